@@ -1,0 +1,1 @@
+"""One file a framework. Only these files import one."""

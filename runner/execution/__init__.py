@@ -1,0 +1,1 @@
+"""Worker processes, the schedule of their rounds, and device locks."""

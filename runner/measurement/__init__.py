@@ -1,0 +1,1 @@
+"""Timing, checking, statistics and what is known about the machine."""

@@ -1,0 +1,171 @@
+"""The sweep folder. Its format is described in docs/results.md; nothing in it names its own location."""
+
+from __future__ import annotations
+
+import contextlib
+import errno
+import fcntl
+import itertools
+import json
+import shutil
+import time
+import uuid
+from collections.abc import Iterator
+from dataclasses import dataclass, field
+from functools import cached_property
+from pathlib import Path
+from typing import Any
+
+from runner.errors import UsageError, suggest
+from runner.result import Result
+from runner.storage.files import write_whole, writing
+from runner.task import Job, field_values, known_fields
+
+FORMAT = 1
+
+
+@dataclass(frozen=True)
+class Manifest:
+    """What holds for a whole sweep. Addresses in it are redacted."""
+
+    command: list[str]  # the arguments after `tensorbench`
+    working_dir: str  # what the users' files in the tasks are relative to
+    environment: dict[str, Any]  # of the process that was started; each result has that of its own worker
+    strict: bool = False
+    tracking_uri: str | None = None  # None is the store beside the folder
+    tracking_experiment: str = "tensorbench"
+    launcher: dict[str, Any] | None = None  # Hydra's config for it, unless it is the basic one
+    uid: str = field(default_factory=lambda: uuid.uuid4().hex)  # tells apart sweeps of one name in a shared store
+    created_at: float = field(default_factory=time.time)
+
+
+class SweepFolder:
+    def __init__(self, path: Path) -> None:
+        self.path = path.resolve()
+        self.name = self.path.name
+        data = _read(self.path / "sweep.json")
+        if not isinstance(data, dict) or data.get("format") != FORMAT:
+            raise UsageError(f"{self.path} is not in sweep format {FORMAT}. A newer tensorbench may read it.")
+        self.manifest = Manifest(**known_fields(Manifest, data))
+
+    @classmethod
+    def create(
+        cls, output_dir: Path, name: str | None, manifest: Manifest, jobs: list[Job], config: str
+    ) -> SweepFolder:
+        """Builds the folder aside and renames it into place, so that a sweep's folder always opens."""
+        draft = output_dir / f".{manifest.uid}.tmp"
+        with writing(output_dir):
+            try:
+                for part in ("results", "logs"):
+                    (draft / part).mkdir(parents=True)
+                write_whole(draft / "tasks.json", json.dumps([job.to_json() for job in jobs]))
+                write_whole(draft / "config.yaml", config)
+                write_whole(draft / "sweep.json", json.dumps({"format": FORMAT, **field_values(manifest)}, indent=1))
+                return cls(_rename(draft, name, manifest.created_at))
+            finally:
+                shutil.rmtree(draft, ignore_errors=True)
+
+    @classmethod
+    def find(cls, sweep: str | None, output_dir: Path) -> SweepFolder:
+        """The sweep of that name or in that folder; None is the latest."""
+        if sweep is not None:
+            for path in (output_dir / sweep, Path(sweep).expanduser()):
+                if (path / "sweep.json").is_file():
+                    return cls(path)
+        folders = cls.all(output_dir)
+        if not folders:
+            wanted = "no sweeps" if sweep is None else f"no sweep named {sweep}"
+            raise UsageError(f"{wanted} in {output_dir}. Run one, or give its folder or --output-dir.")
+        if sweep is not None:
+            raise UsageError(
+                f"no sweep named {sweep} in {output_dir}. {suggest(sweep, (f.name for f in folders[-9:]))}"
+            )
+        return folders[-1]
+
+    @classmethod
+    def all(cls, output_dir: Path) -> list[SweepFolder]:
+        """The sweeps that open, oldest first."""
+        folders = []
+        for path in output_dir.glob("[!.]*/sweep.json"):
+            with contextlib.suppress(UsageError):
+                folders.append(cls(path.parent))
+        return sorted(folders, key=lambda folder: folder.manifest.created_at)
+
+    @cached_property
+    def jobs(self) -> list[Job]:
+        return [Job.from_json(data) for data in _read(self.path / "tasks.json")]
+
+    def result(self, job: Job) -> Result:
+        """The stored result; a job that has none is pending."""
+        path = self._result_path(job.key)
+        pending = {"sweep": self.name, "host": None, "side": job.side, "pair": job.pair}
+        if not path.exists():
+            return Result(task=job.task, status="pending", reason="not measured yet; run tensorbench resume", **pending)  # type: ignore[arg-type]
+        try:
+            return Result.from_json({**_read(path), "sweep": self.name})
+        except (UsageError, KeyError, TypeError):
+            reason = f"results/{path.name} is damaged; tensorbench resume measures it again"
+            return Result(task=job.task, status="failed", reason=reason, **pending)  # type: ignore[arg-type]
+
+    def results(self) -> list[Result]:
+        return [self.result(job) for job in self.jobs]
+
+    def has_result(self, job: Job) -> bool:
+        return self._result_path(job.key).exists()
+
+    def save(self, result: Result) -> None:
+        write_whole(self._result_path(result.key), json.dumps(result.to_json(), allow_nan=False))
+
+    def log_path(self, key: str) -> Path:
+        return self.path / "logs" / f"{key}.log"
+
+    def append_log(self, key: str, text: bytes) -> None:
+        path = self.log_path(key)
+        with writing(path):
+            path.parent.mkdir(exist_ok=True)
+            with path.open("ab") as log:
+                log.write(text)
+
+    @contextlib.contextmanager
+    def running(self) -> Iterator[None]:
+        """Marks the sweep as running. The kernel drops the mark however the process ends."""
+        path = self.path / "running.lock"
+        with writing(path):
+            lock = path.open("a")
+        with lock:
+            try:
+                fcntl.flock(lock, fcntl.LOCK_EX | fcntl.LOCK_NB)
+            except BlockingIOError:
+                raise UsageError(f"sweep {self.name} is still running. Wait for it, or stop it first.") from None
+            except OSError:  # some network file systems have no locks
+                pass
+            yield
+
+    def _result_path(self, key: str) -> Path:
+        return self.path / "results" / f"{key}.json"
+
+
+def refuse_existing(path: Path) -> None:
+    if path.exists():
+        raise UsageError(f"name={path.name} exists in {path.parent}. Choose another, or `tensorbench resume` it.")
+
+
+def _rename(draft: Path, name: str | None, created_at: float) -> Path:
+    stem = name or time.strftime("%Y-%m-%d_%H-%M-%S", time.localtime(created_at))
+    for attempt in itertools.count(1):
+        target = draft.with_name(stem if attempt == 1 else f"{stem}_{attempt}")
+        try:
+            return draft.rename(target)  # fails on a folder with anything in it, so only one of several racers wins
+        except OSError as error:
+            if error.errno not in (errno.ENOTEMPTY, errno.EEXIST, errno.ENOTDIR):
+                raise
+            if name is not None:
+                refuse_existing(target)
+    raise AssertionError("unreachable")
+
+
+def _read(path: Path) -> Any:
+    try:
+        return json.loads(path.read_text(encoding="utf-8-sig"))
+    except (OSError, ValueError) as error:
+        raise UsageError(f"cannot read {path}: {error}") from error

@@ -1,0 +1,31 @@
+"""Figures as people read them."""
+
+from __future__ import annotations
+
+RATE_UNITS = {"gflops": "GFLOP/s", "gbps": "GB/s", "iters_per_s": "it/s"}
+
+
+def figure(value: float) -> str:
+    """Three significant digits, with no exponent in the range that rates and times have."""
+    if abs(value) >= 99.95:
+        return f"{value:,.0f}"
+    return f"{value:#.3g}" if abs(value) >= 1e-4 else f"{value:.2g}"
+
+
+def duration(seconds: float) -> str:
+    for scale, unit in ((1.0, "s"), (1e-3, "ms"), (1e-6, "µs")):
+        if seconds >= scale * 0.9995:
+            return f"{figure(seconds / scale)} {unit}"
+    return f"{figure(seconds * 1e9)} ns"
+
+
+def amount(size_bytes: float) -> str:
+    """Bytes in powers of 1024."""
+    for power, unit in ((40, "TiB"), (30, "GiB"), (20, "MiB"), (10, "KiB")):
+        if size_bytes >= 2**power:
+            return f"{size_bytes / 2**power:.4g} {unit}"
+    return f"{size_bytes:.0f} B"
+
+
+def rate(metric: str, value: float) -> str:
+    return f"{figure(value)} {RATE_UNITS[metric]}"

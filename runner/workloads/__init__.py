@@ -1,0 +1,1 @@
+"""One file a workload: its inputs, its operation and its cost."""

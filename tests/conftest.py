@@ -1,0 +1,66 @@
+"""Tests drive the real command, in a folder of their own."""
+
+import json
+import os
+import subprocess
+import sys
+from pathlib import Path
+
+import pytest
+
+COMMAND = [str(Path(sys.executable).with_name("tensorbench"))]
+
+# The least measuring that still makes a result.
+BRIEF = ["measure.rounds=1", "measure.time=0.005", "roofline=false"]
+
+
+class Bench:
+    """Runs `tensorbench` with `path` as its working directory."""
+
+    def __init__(self, path, cache):
+        self.path = path
+        self.outputs = path / "outputs"
+        self.env = {name: value for name, value in os.environ.items() if not name.startswith("MLFLOW_")}
+        # Locks of its own let tests run side by side.
+        self.env.update(TENSORBENCH_LOCK_DIR=str(path / ".locks"), TENSORBENCH_CACHE_DIR=str(cache))
+
+    def start(self, *args, env=None, prefix=(), **popen):
+        popen = {"stdout": subprocess.PIPE, "stderr": subprocess.PIPE, "stdin": subprocess.DEVNULL, **popen}
+        command = [*prefix, *COMMAND, *map(str, args)]
+        return subprocess.Popen(command, cwd=self.path, env={**self.env, **(env or {})}, text=True, **popen)
+
+    def run(self, *args, status=0, timeout=240, **options):
+        """Runs to the end, and asserts the exit status unless `status` is None."""
+        with self.start(*args, **options) as process:
+            try:
+                stdout, stderr = process.communicate(timeout=timeout)
+            finally:
+                process.kill()
+        assert status is None or process.returncode == status, f"exit {process.returncode}\n{stdout}\n{stderr}"
+        return subprocess.CompletedProcess(args, process.returncode, stdout, stderr)
+
+    def export(self, *args):
+        return json.loads(self.run("export", *args).stdout)
+
+    def sweep(self, *args, **options):
+        """A brief sweep that leaves MLflow out, and its results."""
+        given = {str(arg).partition("=")[0] for arg in args}
+        defaults = [arg for arg in [*BRIEF, "tracking.enabled=false"] if arg.partition("=")[0] not in given]
+        self.last = self.run(*args, *defaults, **options)
+        return self.export()
+
+    def write(self, name, text):
+        path = self.path / name
+        path.parent.mkdir(parents=True, exist_ok=True)
+        path.write_bytes(text if isinstance(text, bytes) else text.encode())
+        return path
+
+
+@pytest.fixture(scope="session")
+def cache(tmp_path_factory):
+    return tmp_path_factory.mktemp("cache")
+
+
+@pytest.fixture
+def bench(tmp_path, cache):
+    return Bench(tmp_path, cache)
