@@ -1,0 +1,166 @@
+"""The table that ends a sweep on the terminal."""
+
+from __future__ import annotations
+
+import re
+from dataclasses import dataclass
+
+from rich.cells import cell_len
+
+from runner.analysis.notes import Note, notes, tally
+from runner.analysis.rows import Row, ranked
+from runner.analysis.text import one_line, pad, wrap
+from runner.analysis.varying import Fields, assignments, grouped, shared, title, varying
+from runner.result import Result
+
+_GAP = "  "
+_NAMED = 4  # rows that a note names before it only counts them
+_ALIKE = 3  # warnings that differ only in their figures, beyond which one stands for all
+
+
+@dataclass
+class Column:
+    heading: str
+    cells: list[str]
+    right: bool = False
+    fields: tuple[str, ...] = ()  # the task's fields that it shows; none for a figure
+
+    def __post_init__(self) -> None:
+        self.heading, self.cells = one_line(self.heading), [one_line(cell) for cell in self.cells]
+        self.width = max(map(cell_len, [self.heading, *self.cells]))
+
+
+def render(results: list[Result], width: int = 100) -> str:
+    rows = [row for group in ranked(results) for row in group]
+    if not rows:
+        return "no tasks"
+    shown = [row for row in rows if row.result.status != "pending"]
+    parts = [
+        wrap(assignments(shared([row.fields for row in rows])), width),
+        _grid(shown, varying([row.fields for row in rows]), width) if shown else [],
+        _notes(notes(rows), width),
+        wrap(_summary(rows), width),
+    ]
+    return "\n\n".join("\n".join(lines) for lines in parts if lines)
+
+
+def _grid(rows: list[Row], names: list[str], width: int) -> list[str]:
+    """Fields that there is no room for move out of the columns, into a heading above the rows that share them."""
+    keys, figures = _key_columns(rows, names), _figure_columns(rows)
+    # Counts that only integrity has would cost every other row its room, so they are the first to go below.
+    extras = _count_columns(rows)
+    if _width(keys + figures + extras) <= width:
+        figures, extras = figures[:-1] + extras + figures[-1:], []
+    figures = [column for column in figures if any(column.cells)]
+    moved: set[str] = set()
+    while keys and _width(keys + figures) > width:
+        # A sprawling column goes first, and the framework, which is what most rows are read for, last.
+        leaving = max(keys, key=lambda column: (column.width > 24, column.fields != ("framework",), -_runs(column)))
+        keys.remove(leaving)
+        moved.update(leaving.fields)
+    while len(figures) > 1 and _width(figures) > width:
+        extras.insert(0, figures.pop())
+    columns = keys + figures
+
+    def line(cells: list[str]) -> str:
+        return _GAP.join(pad(cell, each.width, each.right) for cell, each in zip(cells, columns, strict=True)).rstrip()
+
+    def heading(index: int) -> str:
+        return assignments({name: value for name, value in rows[index].own.items() if name in moved})
+
+    lines = [line([column.heading for column in columns]), line(["-" * column.width for column in columns])]
+    for text, indices in grouped(range(len(rows)), heading).items():
+        if moved:
+            lines += ["", *wrap(f"{text or 'others'}:", width)]
+        for index in indices:
+            lines.append(line([column.cells[index] for column in columns]))
+            below = [f"{column.heading} {column.cells[index]}".strip() for column in extras if column.cells[index]]
+            lines += wrap(", ".join(below), width, "    ", "    ")
+    return lines
+
+
+def _key_columns(rows: list[Row], names: list[str]) -> list[Column]:
+    # Options of different workloads share one column, where a column each would be mostly empty.
+    options = tuple(name for name in names if name.startswith("options."))
+    merged = len(options) > 1 and len({row.fields["workload"] for row in rows}) > 1
+    columns = []
+    for name in names:
+        if not merged or name not in options:
+            columns.append(Column(title(name), [row.own.get(name, "") for row in rows], name == "size", (name,)))
+        elif name == options[0]:
+            columns.append(Column("options", [assignments(_only(row.own, options)) for row in rows], False, options))
+    return [column for column in columns if any(column.cells)]
+
+
+def _figure_columns(rows: list[Row]) -> list[Column]:
+    ties = any(row.tied for row in rows)
+    return [
+        Column("time", [row.time or row.result.status for row in rows], right=True),
+        Column("95%", [row.spread for row in rows], right=True),
+        Column("rate", _aligned([row.rate for row in rows]), right=True),
+        Column("vs best", [row.versus + "    " * (ties and not row.tied and bool(row.versus)) for row in rows], True),
+        Column("roof", [row.roof for row in rows], right=True),
+        Column("bound", [row.bound for row in rows]),
+        Column("", [row.marks for row in rows]),
+    ]
+
+
+def _count_columns(rows: list[Row]) -> list[Column]:
+    return [
+        Column("copies", [row.copies for row in rows], right=True),
+        Column("mismatches", [row.mismatches for row in rows], right=True),
+    ]
+
+
+def _aligned(rates: list[str]) -> list[str]:
+    """Pads the units to one length, so that the numbers line up."""
+    parts = [rate.partition(" ") for rate in rates]
+    longest = max(len(unit) for _, _, unit in parts)
+    return [f"{number} {unit:{longest}}" if number else "" for number, _, unit in parts]
+
+
+def _width(columns: list[Column]) -> int:
+    return sum(column.width + len(_GAP) for column in columns if any(column.cells)) - len(_GAP)
+
+
+def _runs(column: Column) -> int:
+    """How often the value changes down the column. The one that changes least makes the fewest headings."""
+    return sum(above != below for above, below in zip(column.cells, column.cells[1:], strict=False))
+
+
+def _only(fields: Fields, names: tuple[str, ...]) -> Fields:
+    return {name: value for name, value in fields.items() if name in names}
+
+
+def _notes(found: list[Note], width: int) -> list[str]:
+    def pattern(note: Note) -> tuple[str, str]:
+        return note.kind, re.sub(r"\d[\d.,]*", "#", note.message) if note.kind == "warning" else note.message
+
+    lines = []
+    for alike in grouped(found, pattern).values():
+        spelt_out, others = (alike, []) if len(alike) <= _ALIKE else (alike[:1], alike[1:])
+        for note in spelt_out:
+            lines += wrap(f"{note.kind}: {note.message}", width)
+            lines += wrap(_some(note.labels), width, "  in ", "     ")
+        likewise = [label for note in others for label in note.labels]
+        if likewise:
+            lines += wrap(f"and with other figures in {_some(likewise)}", width, "  ", "     ")
+    return lines
+
+
+def _some(labels: list[str]) -> str:
+    named = "; ".join(one_line(label) for label in labels[:_NAMED])
+    return named if len(labels) <= _NAMED else f"{named}; and {len(labels) - _NAMED} more"
+
+
+def _summary(rows: list[Row]) -> str:
+    counts = tally(rows)
+    missed = counts.pop("missed", 0)
+    sentences = [", ".join(f"{count} {status}" for status, count in counts.items()) + "."]
+    if missed:
+        sentences.append(f"{missed} missed a pass mark.")
+    if "pending" in counts:
+        sentences.append("`tensorbench resume` runs what is pending.")
+    if any(row.tied and row.interval_s is None for row in rows):
+        sentences.append("Rows with no interval count as ties; measure.rounds=3 gives them one.")
+    return " ".join(sentences)
