@@ -1,0 +1,114 @@
+"""The HTML report: one file, with no scripts and nothing to fetch."""
+
+from __future__ import annotations
+
+from collections import Counter
+from dataclasses import dataclass, replace
+from importlib import resources
+
+import jinja2
+from markupsafe import Markup
+
+from runner.analysis.chart import Chart
+from runner.analysis.notes import notes, tally
+from runner.analysis.provenance import provenance, side_by_side
+from runner.analysis.roofline import roofline_charts, under_roof
+from runner.analysis.rows import Row, ranked
+from runner.analysis.scaling import queue_charts, rate_charts
+from runner.analysis.text import inert
+from runner.analysis.varying import SIZED_IN_BYTES, assignments, grouped, shared, title, varying
+from runner.analysis.winners import leads
+from runner.storage.folder import SweepFolder
+from runner.units import duration
+
+_MOST_CHARTS = 12  # of one kind in one section; the tables hold every result regardless
+
+
+@dataclass(frozen=True)
+class Section:
+    """One workload."""
+
+    workload: str
+    shared: str
+    columns: list[str]
+    groups: list[list[Row]]
+    rates: list[Chart]
+    queues: list[Chart]
+    transfer: bool
+
+    @property
+    def rows(self) -> list[Row]:
+        return [row for group in self.groups for row in group]
+
+
+def render(folders: list[SweepFolder], plot_lone_result: bool = False) -> str:
+    """Several sweeps are overlaid.
+
+    A roofline with a single point says no more than that row's figures, and loading Matplotlib for it would slow
+    every one-task sweep, so it is drawn only with `plot_lone_result`.
+    """
+    sweeps = _named(folders)
+    results = {name: [replace(result, sweep=name) for result in folder.results()] for name, folder in sweeps.items()}
+    groups = ranked([result for each in results.values() for result in each])
+    rows = [row for group in groups for row in group]
+    frameworks = list(grouped(rows, lambda row: row.result.task.framework))
+    by_workload = grouped(groups, lambda group: group[0].result.task.workload)
+    sections = [_section(workload, own, frameworks) for workload, own in by_workload.items()]
+    roofed = [row for row in rows if under_roof(row)]
+    rooflines = roofline_charts(roofed, frameworks) if len(roofed) > 1 or plot_lone_result else []
+    kinds = [rooflines, *(charts for section in sections for charts in (section.rates, section.queues))]
+    origins = [provenance(name, folder.manifest, results[name]) for name, folder in sweeps.items()]
+    return _template().render(
+        sweeps=origins,
+        environment=side_by_side(origins),
+        tally=tally(rows),
+        notes=notes(rows),
+        leads=leads(groups),
+        sections=sections,
+        rooflines=rooflines,
+        most_charts=_MOST_CHARTS,
+        drawings=_drawings([chart for charts in kinds for chart in charts[:_MOST_CHARTS]]),
+    )
+
+
+def _named(folders: list[SweepFolder]) -> dict[str, SweepFolder]:
+    """Sweeps from different output folders can have one name; those go by their paths."""
+    distinct = {folder.path: folder for folder in folders}.values()
+    uses = Counter(folder.name for folder in distinct)
+    return {folder.name if uses[folder.name] == 1 else str(folder.path): folder for folder in distinct}
+
+
+def _section(workload: str, groups: list[list[Row]], frameworks: list[str]) -> Section:
+    rows = [row for group in groups for row in group]
+    fields = [row.fields for row in rows]
+    timed = [row for row in rows if row.timed]
+    return Section(
+        workload,
+        assignments({name: value for name, value in shared(fields).items() if name != "workload"}),
+        varying(fields),
+        groups,
+        rates=rate_charts(timed, frameworks),
+        queues=queue_charts(timed, frameworks) if workload == "copy" else [],
+        transfer=workload in SIZED_IN_BYTES,
+    )
+
+
+def _drawings(charts: list[Chart]) -> dict[Chart, Markup]:
+    if not charts:
+        return {}
+    from runner.analysis.drawing import draw
+
+    return dict(zip(charts, draw(charts), strict=True))
+
+
+def _template() -> jinja2.Template:
+    def finalize(value: object) -> object:
+        return inert(value) if isinstance(value, str) and not isinstance(value, Markup) else value
+
+    files = resources.files(__package__)
+    environment = jinja2.Environment(
+        autoescape=True, finalize=finalize, undefined=jinja2.StrictUndefined, trim_blocks=True, lstrip_blocks=True
+    )
+    environment.filters.update(duration=duration, heading=title)
+    style = Markup((files / "report.css").read_text(encoding="utf-8"))
+    return environment.from_string((files / "report.html.j2").read_text(encoding="utf-8"), globals={"style": style})

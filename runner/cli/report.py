@@ -1,0 +1,39 @@
+"""Writes one self-contained HTML page about a sweep, or about several overlaid."""
+
+from __future__ import annotations
+
+from pathlib import Path
+
+from runner.analysis.report import render
+from runner.cli.arguments import Parser
+from runner.cli.messages import printable
+from runner.errors import UsageError
+from runner.storage.files import write_whole, writing
+from runner.storage.folder import SweepFolder
+
+
+def main(argv: list[str]) -> int:
+    parser = Parser("report", __doc__)
+    parser.add_argument("sweeps", nargs="*", metavar="SWEEP", help="names or folders (default: the latest)")
+    parser.add_argument(
+        "-o",
+        "--output",
+        type=lambda text: Path(text).expanduser(),
+        metavar="FILE",
+        help="the page to write (default: report.html in the last sweep's folder)",
+    )
+    arguments = parser.parse_intermixed_args(argv)
+    folders = [SweepFolder.find(sweep, arguments.output_dir) for sweep in arguments.sweeps or [None]]
+    path: Path = arguments.output or folders[-1].path / "report.html"
+    if path.is_dir():
+        raise UsageError(f"-o needs a file, and {path} is a folder. Try -o {path / 'report.html'}.")
+
+    page = render(folders, plot_lone_result=True)
+    with writing(path):
+        if path.exists() and not path.is_file():  # such as /dev/stdout, which a rename would replace
+            path.write_text(page, encoding="utf-8")
+            return 0
+        path.parent.mkdir(parents=True, exist_ok=True)
+    write_whole(path.resolve(), page)
+    print(printable(str(path)))
+    return 0
