@@ -1,0 +1,74 @@
+"""Serves the MLflow UI on 127.0.0.1 and prints the address of the results."""
+
+from __future__ import annotations
+
+import re
+from pathlib import Path
+
+from runner.cli.arguments import Parser
+from runner.cli.messages import printable, say, warn
+from runner.cli.sync import parse_with_tracking
+from runner.errors import StorageError, UsageError
+from runner.redaction import MASK, redact
+from runner.storage import mlflow_server, mlflow_sqlite, mlflow_store
+from runner.storage.folder import SweepFolder
+from runner.storage.mirror import cause
+from runner.storage.tracking import Tracking
+
+_TIMEOUT_S = 5
+
+
+def main(argv: list[str]) -> int:
+    parser = Parser("ui", __doc__)
+    parser.add_argument("--port", type=int, help=f"(default: {mlflow_server.DEFAULT_PORT}, or the next that is free)")
+    args = parse_with_tracking(parser, argv)
+    if args.port is not None and not 0 <= args.port <= 65535:
+        parser.error(f"--port must be between 0 and 65535, got {args.port}")
+    if folders := SweepFolder.all(args.output_dir):
+        tracking = Tracking.of(folders[-1], args.tracking_uri, args.experiment, allow_masked=True)
+        if not tracking.is_server:  # a database is opened from here, which takes its password
+            tracking = Tracking.of(folders[-1], args.tracking_uri, args.experiment)
+    else:
+        tracking = Tracking.choose(args.tracking_uri, args.experiment)
+    mlflow_store.configure(_TIMEOUT_S)
+    if tracking.is_server:
+        _point_to_server(tracking, args.output_dir)
+        return 0
+    database = tracking.database(args.output_dir)
+    if database and not mlflow_sqlite.exists(database):
+        remedy = "Fill it with `tensorbench sync`" if folders else "Run a sweep, such as `tensorbench suite=quick`"
+        raise UsageError(f"there is no MLflow store at {database}. {remedy}, or give --output-dir or --tracking-uri.")
+    listener = mlflow_server.listen(args.port)
+    store, page = _open(tracking, args.output_dir)
+
+    def announce() -> None:
+        say(f"Serving {tracking.shown(args.output_dir)} until Ctrl-C.")
+        print(f"http://{mlflow_server.HOST}:{listener.getsockname()[1]}/{page}", flush=True)
+
+    mlflow_server.serve(store, listener, announce)
+    return 0
+
+
+def _point_to_server(tracking: Tracking, output_dir: Path) -> None:
+    uri, page = tracking.uri or "", ""
+    if uri.startswith("http") and MASK not in uri:
+        try:
+            _, page = _open(tracking, output_dir)
+        except StorageError as error:
+            warn(str(error))
+    address = re.sub(r"\?.*", "", redact(uri).replace(f"{MASK}@", "")).rstrip("/")
+    say(f"The results are in experiment {tracking.experiment} on a server that has its own UI.")
+    print(printable(f"{address}/{page}" if page else address))
+
+
+def _open(tracking: Tracking, output_dir: Path) -> tuple[mlflow_store.Store, str]:
+    """The store, and the page of its UI to open."""
+    try:
+        mlflow_store.load(tracking)
+        store = mlflow_store.Store(tracking, output_dir)
+        page = store.runs_page(tracking.experiment)
+    except Exception as error:
+        raise StorageError(f"cannot open MLflow at {tracking.shown(output_dir)}: {cause(error, tracking)}.") from error
+    if page is None:
+        warn(f"the store has no experiment {tracking.experiment}. `tensorbench sync` sends a sweep to it.")
+    return store, page or "#/experiments"
