@@ -57,11 +57,13 @@ class Axis:
     scale: Scale
     low: float
     high: float
+    preferred_ticks: tuple[float, ...] = ()
 
     @classmethod
     def over(cls, label: str, scale: Scale, values: list[float]) -> Axis:
         low, high = min(values), max(values)
-        margin = max((high / low) ** 0.05, 1.15)
+        # An axis that spanned less than a doubling would blow noise up into a trend.
+        margin = max((high / low) ** 0.05, (2.1 * low / high) ** 0.5)
         return cls(label, scale, low / margin, high * margin)
 
 

@@ -3,6 +3,7 @@
 from __future__ import annotations
 
 import io
+import itertools
 import math
 import re
 from typing import Any
@@ -16,10 +17,10 @@ from matplotlib.ticker import NullLocator
 from runner.analysis.chart import Axis, Chart, Line
 from runner.units import amount
 
-_MOST_TICKS = 7
+_MOST_TICKS = 6
 _SETTINGS = {
     "svg.fonttype": "none",
-    "font.size": 9,
+    "font.size": 10,
     "text.parse_math": False,
     "axes.grid": True,
     "axes.spines.top": False,
@@ -41,10 +42,10 @@ def draw(charts: list[Chart]) -> list[Markup]:
         # One figure serves every chart, since making axes and ticks costs more than drawing them.
         figure = Figure(figsize=(5.2, 3.3), frameon=False)
         canvas = FigureCanvasSVG(figure)
-        axes = figure.add_axes((0.135, 0.14, 0.83, 0.84))
+        axes = figure.add_axes((0.16, 0.145, 0.8, 0.835))
         axes.set_title("", y=1)  # every position that is fixed saves a pass over the tick labels
         axes.xaxis.set_label_coords(0.5, -0.11)
-        axes.yaxis.set_label_coords(-0.13, 0.5)
+        axes.yaxis.set_label_coords(-0.155, 0.5)
         return [_svg(canvas, axes, chart, f"chart{number}") for number, chart in enumerate(charts)]
 
 
@@ -78,7 +79,7 @@ def _plot(axes: Any, line: Line) -> None:
     if line.intervals:
         xs = [each for x, _, _ in line.intervals for each in (x, x, math.nan)]
         ys = [each for _, low, high in line.intervals for each in (low, high, math.nan)]
-        axes.plot(_logs(xs), _logs(ys), color=style.colour, linewidth=4, alpha=0.35, solid_capstyle="butt")
+        axes.plot(_logs(xs), _logs(ys), color=style.colour, linewidth=10, alpha=0.3, solid_capstyle="butt")
     axes.plot(
         _logs([x for x, _ in line.points]),
         _logs([y for _, y in line.points]),
@@ -86,13 +87,18 @@ def _plot(axes: Any, line: Line) -> None:
         linewidth=1.4,
         linestyle="none" if style.dash is None else (0, style.dash) if style.dash else "solid",
         marker=style.marker or "none",
-        markersize=4.5,
+        markersize=5,
         markerfacecolor="white" if style.hollow else style.colour,
     )
 
 
 def ticks(axis: Axis) -> list[float]:
-    """Round values within the axis, as closely spaced as stays legible."""
+    """The axis's own choice if their labels have room, else round values as closely spaced as stays legible."""
+    gaps = [
+        math.log(after / before, axis.high / axis.low) for before, after in itertools.pairwise(axis.preferred_ticks)
+    ]
+    if gaps and min(gaps) > 0.16:
+        return list(axis.preferred_ticks)
     base = 2.0 if axis.scale in ("count", "bytes") else 10.0
     powers = range(math.floor(math.log(axis.low, base)), math.ceil(math.log(axis.high, base)) + 1)
     finer = (
@@ -111,7 +117,8 @@ def _tick_label(axis: Axis, value: float) -> str:
     if axis.scale == "bytes":
         return amount(value)
     if axis.scale == "count":
-        return f"{value:.0f}" if value < 2**16 else amount(value).replace(" ", "").removesuffix("B")
+        binary = value >= 2**16 and value % 1024 == 0
+        return amount(value).replace(" ", "").removesuffix("B") if binary else f"{value:.0f}"
     if axis.scale == "seconds":
         units = ((1.0, "s"), (1e-3, "ms"), (1e-6, "µs"), (1e-9, "ns"))
         scale, unit = next((each for each in units if value >= each[0] * 0.999), units[-1])

@@ -3,7 +3,9 @@
 from __future__ import annotations
 
 from collections import Counter
+from collections.abc import Callable
 from dataclasses import dataclass, replace
+from functools import partial
 from importlib import resources
 
 import jinja2
@@ -16,12 +18,24 @@ from runner.analysis.roofline import roofline_charts, under_roof
 from runner.analysis.rows import Row, ranked
 from runner.analysis.scaling import queue_charts, rate_charts
 from runner.analysis.text import inert
-from runner.analysis.varying import SIZED_IN_BYTES, assignments, grouped, shared, title, varying
+from runner.analysis.varying import assignments, grouped, shared, title, varying
 from runner.analysis.winners import leads
 from runner.storage.folder import SweepFolder
-from runner.units import duration
+from runner.units import duration, rate
 
 _MOST_CHARTS = 12  # of one kind in one section; the tables hold every result regardless
+
+# Metrics that get a column in the tables of the workloads that have them.
+_EXTRAS: dict[str, tuple[str, Callable[[float], str]]] = {
+    "queue_s": ("queued", duration),
+    "device_time_s": ("on device", duration),
+    "offload_gbps": ("offload", partial(rate, "gbps")),
+    "reload_gbps": ("reload", partial(rate, "gbps")),
+    "gbps_per_device": ("per device", partial(rate, "gbps")),
+    "first_call_s": ("first call", duration),
+    "copies": ("copies", "{:,.0f}".format),
+    "mismatches": ("mismatches", "{:,.0f}".format),
+}
 
 
 @dataclass(frozen=True)
@@ -34,11 +48,19 @@ class Section:
     groups: list[list[Row]]
     rates: list[Chart]
     queues: list[Chart]
-    transfer: bool
 
     @property
     def rows(self) -> list[Row]:
         return [row for group in self.groups for row in group]
+
+    @property
+    def extras(self) -> dict[str, tuple[str, Callable[[float], str]]]:
+        present = {metric for row in self.rows for metric in row.metrics}
+        if self.workload != "copy":
+            present.discard("queue_s")
+        if all(row.result.task.mode == "eager" for row in self.rows):
+            present.discard("first_call_s")
+        return {metric: column for metric, column in _EXTRAS.items() if metric in present}
 
 
 def render(folders: list[SweepFolder], plot_lone_result: bool = False) -> str:
@@ -89,7 +111,6 @@ def _section(workload: str, groups: list[list[Row]], frameworks: list[str]) -> S
         groups,
         rates=rate_charts(timed, frameworks),
         queues=queue_charts(timed, frameworks) if workload == "copy" else [],
-        transfer=workload in SIZED_IN_BYTES,
     )
 
 
@@ -109,6 +130,6 @@ def _template() -> jinja2.Template:
     environment = jinja2.Environment(
         autoescape=True, finalize=finalize, undefined=jinja2.StrictUndefined, trim_blocks=True, lstrip_blocks=True
     )
-    environment.filters.update(duration=duration, heading=title)
+    environment.filters["heading"] = title
     style = Markup((files / "report.css").read_text(encoding="utf-8"))
     return environment.from_string((files / "report.html.j2").read_text(encoding="utf-8"), globals={"style": style})

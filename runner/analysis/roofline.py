@@ -48,7 +48,7 @@ def _chart(
         Line("", key, [(row.metrics["intensity"], row.metrics["gflops"]) for row in members])
         for key, members in grouped(rows, style).items()
     ]
-    by_framework = {row.result.task.framework: Style(style(row).colour) for row in rows}
+    by_framework = {row.result.task.framework: Style(style(row).colour, dash=None) for row in rows}
     by_workload = {row.result.task.workload: replace(style(row), colour=_GREY, hollow=False) for row in rows}
     legend = [*by_framework.items(), *by_workload.items()]
     if any(line.style.hollow for line in lines):

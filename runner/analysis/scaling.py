@@ -62,11 +62,13 @@ def _charts(
     """The charts share their axes, so that they can be read against each other."""
     drawn = [(title, [line for series in panel for line in make_lines(series)]) for title, panel in panels]
     points = [point for _, lines in drawn for line in lines for point in line.points]
-    if len({x for x, _ in points}) < 2:
+    sizes = sorted({x for x, _ in points})
+    if len(sizes) < 2:
         return []
     workload = panels[0][1][0].rows[0].result.task.workload
     label = "size in elements" if workload == "pw" else "size"
-    x = Axis.over(label, "bytes" if workload in SIZED_IN_BYTES else "count", [x for x, _ in points])
+    x = Axis.over(label, "bytes" if workload in SIZED_IN_BYTES else "count", sizes)
+    x = replace(x, preferred_ticks=tuple(sizes))
     # An interval from two rounds can span decades. It may run off the chart, rather than flatten every line.
     ys = [y for _, y in points]
     ends = [end for _, lines in drawn for line in lines for _, *both in line.intervals for end in both]
@@ -85,8 +87,11 @@ def _panels(rows: list[Row], frameworks: list[str], most_variants: int) -> list[
     def values(fields: list[str]) -> list[tuple[str | None, ...]]:
         return list(grouped(rows, lambda row: _values(row, fields)))
 
+    if "sweep" in names[1:] and len(values([names[0], "sweep"])) > _MOST_LINES:
+        names.sort(key=lambda name: name != "sweep")  # sweeps stay overlaid, and the frameworks part instead
+
     hue = names[:1]
-    hues = [(name,) for name in frameworks] if hue == ["framework"] else values(hue)
+    hues: list[tuple[str | None, ...]] = [(name,) for name in frameworks] if hue == ["framework"] else values(hue)
     dashed: list[str] = []
     for name in names[1:]:
         lines, variants = len(values([*hue, *dashed, name])), len(values([*dashed, name]))
@@ -94,7 +99,7 @@ def _panels(rows: list[Row], frameworks: list[str], most_variants: int) -> list[
         if adds_nothing and not dashed:
             hue.append(name)
             hues = hues if hue[0] == "framework" else values(hue)
-        elif variants <= most_variants and (lines <= _MOST_LINES or name == "sweep"):
+        elif variants <= most_variants and lines <= _MOST_LINES:
             dashed.append(name)
     faceted = [name for name in names if name not in hue + dashed]
     variant_values = values(dashed)
