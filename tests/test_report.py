@@ -1,0 +1,188 @@
+"""The HTML report."""
+
+import re
+import shlex
+import shutil
+import subprocess
+import sys
+from concurrent.futures import ThreadPoolExecutor
+from html import unescape
+
+import pytest
+from test_table import ok, store, task, unmeasured
+
+from runner.analysis.chart import Axis
+from runner.analysis.drawing import ticks
+from runner.analysis.report import render
+from runner.analysis.rows import ranked
+from runner.analysis.scaling import queue_charts, rate_charts
+
+ROOF = {"details": {"roof": {"gflops": 200, "gbps": 20}}, "metrics": {"intensity": 40, "roofline_pct": 50}}
+FRAMEWORKS = ["torch", "paddle", "numpy"]
+
+
+def scaling(workload="mm", time_s=1e-3, **fields):
+    return [ok(task(workload, name, size), time_s, **fields) for name in FRAMEWORKS for size in (64, 256)]
+
+
+def rows(results):
+    return [row for group in ranked(results) for row in group]
+
+
+def words(page, section=None):
+    """The text of the page or of one section, with single spaces."""
+    if section:
+        page = page.partition(f'<section id="{section}">')[2].partition("</section>")[0]
+    return " ".join(unescape(re.sub(r"<[^>]*>", " ", page)).split())
+
+
+def test_the_command_writes_beside_the_sweep_or_where_it_is_told(bench):
+    folder = store(bench.outputs, "lone", [ok(task(), **ROOF)])
+    assert bench.run("report").stdout.strip() == str(folder.path / "report.html")
+    page = (folder.path / "report.html").read_text()
+    assert "100 GFLOP/s" in words(page) and "FLOP per byte" in words(page, "roofline")
+
+    store(bench.outputs, "other", [ok(task(), 2e-3)])
+    bench.run("report", "other", "-o", "pages/other.html")
+    assert "50.0 GFLOP/s" in words((bench.path / "pages/other.html").read_text())
+    assert "is a folder" in bench.run("report", "-o", "pages", status=2).stderr
+    assert "cannot write" in bench.run("report", "-o", "pages/other.html/x", status=1).stderr
+
+
+def test_the_report_that_ends_a_one_task_sweep_does_not_load_matplotlib(tmp_path):
+    folder = store(tmp_path, "lone", [ok(task(), **ROOF)])
+    script = (
+        "import pathlib, sys; from runner.analysis.report import SweepFolder, render;"
+        "render([SweepFolder(pathlib.Path(sys.argv[1]))]); sys.exit('matplotlib' in sys.modules)"
+    )
+    subprocess.run([sys.executable, "-c", script, folder.path], check=True)
+
+
+def test_a_matplotlibrc_does_not_reach_the_report(bench):
+    folder = store(bench.outputs, "sizes", scaling())
+    bench.write("matplotlibrc", "text.usetex: True\naxes.facecolor: 123456\n")
+    bench.run("report")
+    page = (folder.path / "report.html").read_text()
+    assert ">GFLOP/s</text>" in page and "#123456" not in page
+
+
+def test_neighbouring_sizes_with_one_winner_merge_and_ties_stay_ties(tmp_path):
+    numpy_s = {16: 0.25e-3, 32: 0.5e-3, 64: 1.01e-3, 128: 3e-3}
+    results = [ok(task(size=size)) for size in numpy_s]
+    results += [ok(task(framework="numpy", size=size), time_s) for size, time_s in numpy_s.items()]
+    text = words(render([store(tmp_path, "race", results)]), "fastest")
+    assert text.endswith("mm 16 to 32 numpy 2.00× to 4.00× torch 64 tie numpy, torch 128 torch 3.00× numpy")
+
+
+def test_a_chart_has_one_unit_and_intervals_of_the_rate():
+    results = [ok(task(size=64), 1e-3, 0.2, headline="gbps"), ok(task(size=256), 2e-3, None)]
+    (chart,) = rate_charts(rows(results), FRAMEWORKS)
+    (line,) = chart.lines
+    assert (chart.y.label, line.points) == ("GFLOP/s", [(64, 100), (256, 50)])
+    assert line.intervals == [pytest.approx((64, 100 / 1.2, 100 / 0.8))]
+
+
+def test_copies_are_charted_queued_and_finished():
+    results = [ok(task("copy", size=size), size * 1e-6, metrics={"queue_s": 1e-6}) for size in (4, 8)]
+    (chart,) = queue_charts(rows(results), FRAMEWORKS)
+    assert [line.points for line in chart.lines] == [[(4, 1e-6), (8, 1e-6)], [(4, 4e-6), (8, 8e-6)]]
+
+
+@pytest.mark.parametrize(("frameworks", "dtypes", "seeds"), [(3, 2, 1), (3, 3, 4), (1, 1, 20), (2, 1, 5)])
+def test_many_series_are_split_into_charts_whose_lines_differ_in_more_than_colour(frameworks, dtypes, seeds):
+    results = [
+        ok(task("mm", name, size, dtype=dtype, seed=seed))
+        for name in FRAMEWORKS[:frameworks]
+        for dtype in ("float32", "float16", "float64")[:dtypes]
+        for seed in range(seeds)
+        for size in (64, 256)
+    ]
+    charts = rate_charts(rows(results), FRAMEWORKS)
+    assert [len(line.points) for chart in charts for line in chart.lines] == [2] * (len(results) // 2)
+    for chart in charts:
+        assert len({(line.style.marker, line.style.dash) for line in chart.lines}) == len(chart.lines) <= 8
+        assert len({line.label for line in chart.lines}) == len(chart.lines)
+
+
+@pytest.mark.parametrize("scale", ["decimal", "count", "bytes", "seconds"])
+@pytest.mark.parametrize("values", [[3, 4], [100, 101], [7, 70], [1, 1e12]])
+def test_an_axis_has_a_few_ticks_whatever_its_range(scale, values):
+    axis = Axis.over("", scale, values)
+    found = ticks(axis)
+    assert 2 <= len(found) <= 6 and axis.low <= min(found) and max(found) <= axis.high
+
+
+def test_sweeps_are_overlaid_even_when_they_share_a_name(tmp_path):
+    folders = [
+        store(tmp_path / place, "nightly", scaling(time_s=time_s), environment={"git": {"commit": place}, "cores": 2})
+        for place, time_s in (("old", 1e-3), ("new", 2e-3))
+    ]
+    page = render(folders)
+    (legend,) = re.findall(r'<ul class="legend">.*?</ul>', page, re.DOTALL)
+    assert all(f"{name} ({folder.path})" in legend for name in FRAMEWORKS for folder in folders)
+    environment = words(page, "environment")
+    assert "git.commit old new differs" in environment and environment.count("differs") == 1
+
+
+def test_everything_that_went_wrong_is_there_with_its_reason(tmp_path):
+    first = [{"trip": 7, "offset": 1024, "bytes": 64}]
+    corrupted = {
+        "metrics": {"copies": 50, "mismatches": 1},
+        "details": {"processes": [{"process": 0, "copies": 50, "mismatches": 1, "first": first}]},
+    }
+    results = [
+        ok(task(size=1), missed=["below the mark"], warnings=["machine busy"], checked=False),
+        unmeasured(task(size=2), "failed", "crashed"),
+        unmeasured(task(size=3), "skipped", "no such device"),
+        unmeasured(task(size=4), "pending"),
+        unmeasured(task("integrity", size=1024), "wrong", "a copy differed", **corrupted),
+    ]
+    page = render([store(tmp_path, "bad", results)])
+    assert words(page, "problems").endswith(
+        "wrong a copy differed integrity size=1KiB failed crashed mm size=2 missed below the mark mm size=1"
+    )
+    assert "no such device mm size=3" in words(page, "skipped") and "machine busy" in words(page, "warnings")
+    assert "missed unchecked" in words(page, "workload-1") and "1 pending" in words(page)
+    assert "trip 7: 64 bytes from offset 1024" in words(page, "workload-2")
+
+
+def test_the_environment_is_the_workers_and_the_command_can_be_run_again(tmp_path):
+    command = ["size=range(1,3)", "name=once", "env.NAME=a b"]
+    results = [ok(task(framework=name), environment={"versions": {name: "1.2"}}) for name in ("torch", "numpy")]
+    page = render([store(tmp_path, "once", results, command, {"memory_bytes": 2**33})])
+    assert shlex.split(unescape(re.search("<pre>(.*)</pre>", page)[1])) == ["tensorbench", command[0], command[2]]
+    for fact in ("memory 8 GiB", "versions.numpy 1.2", "versions.torch 1.2"):
+        assert fact in words(page, "environment")
+
+
+@pytest.mark.skipif(not shutil.which("chromium"), reason="needs Chromium")
+def test_in_a_browser_it_fetches_nothing_and_names_stay_text(tmp_path):
+    playwright = pytest.importorskip("playwright.sync_api")
+    odd = '"><img src=x><script>document.title=1</script> $\\frac{$'
+    results = [
+        ok(task(size=size, env={"X": value}), warnings=[odd], **ROOF) for size in (64, 256) for value in (odd, "")
+    ]
+    results += [*scaling("copy", mechanism=odd, metrics={"queue_s": 1e-4}), unmeasured(task(odd), "failed", odd * 20)]
+    folder = store(tmp_path, "<b>name", results, [odd, "tracking.uri=http://me:secret@host"], {odd: odd})
+    with ThreadPoolExecutor(1) as pool:  # as at the end of a sweep
+        html = pool.submit(render, [folder]).result()
+    path = tmp_path / "report.html"
+    path.write_text(html)
+    assert "secret" not in html
+
+    with playwright.sync_playwright() as driver:
+        browser = driver.chromium.launch(
+            executable_path=shutil.which("chromium"), args=["--disable-background-networking"]
+        )
+        page = browser.new_page(offline=True)
+        requests = []
+        page.on("request", lambda request: requests.append(request.url))
+        page.goto(path.as_uri())
+        assert requests == [path.as_uri()]
+        assert page.title() == "tensorbench: <b>name" and page.locator("img, script").count() == 0
+        assert f"env.X={odd}" in page.locator(".legend").first.inner_text()
+        assert page.locator("figure > svg").count() == 4  # mm, copy, its queueing, the roofline
+        ids = page.eval_on_selector_all("[id]", "all => all.map(each => each.id)")
+        links = page.eval_on_selector_all("body [href]", "all => all.map(each => each.getAttribute('href').slice(1))")
+        assert len(ids) == len(set(ids)) and set(links) <= set(ids)
+        assert page.evaluate("document.documentElement.scrollWidth <= innerWidth")

@@ -1,0 +1,161 @@
+"""The terminal's table, and the labels that tell tasks apart."""
+
+from dataclasses import replace
+
+import pytest
+from rich.cells import cell_len
+
+from runner.analysis.table import render
+from runner.analysis.varying import labels
+from runner.result import Result
+from runner.storage.folder import Manifest, SweepFolder
+from runner.task import Job, Task
+
+
+def task(workload="mm", framework="torch", size=256, options=None, **fields):
+    defaults = {"mm": {"m": size, "k": size, "layout": "nn"}, "pw": {"op": "add"}, "copy": {"route": "h2d"}}
+    fields.setdefault("sync", "each" if workload == "copy" else "batch")
+    return Task(workload, framework, "cpu", size, options=defaults.get(workload, {}) | (options or {}), **fields)
+
+
+def ok(task, time_s=1e-3, spread=0.02, metrics=None, **fields):
+    figures = {"time_s": time_s, "gflops": 0.1 / time_s, "gbps": 0.01 / time_s, "iters_per_s": 1 / time_s}
+    if spread is not None:
+        figures |= {"time_lo_s": time_s * (1 - spread), "time_hi_s": time_s * (1 + spread)}
+    fields = {"checked": True, "headline": "gflops" if task.workload == "mm" else "gbps", **fields}
+    return Result("sweep", "node7", task, "ok", metrics=figures | (metrics or {}), **fields)
+
+
+def unmeasured(task, status, reason=None, **fields):
+    return Result("sweep", None, task, status, reason, **fields)
+
+
+def store(output_dir, name, results, command=(), environment=None):
+    jobs = [Job(result.task, "", "", side=result.side, pair=result.pair) for result in results]
+    folder = SweepFolder.create(output_dir, name, Manifest(list(command), "/project", environment or {}), jobs, "")
+    for result in results:
+        if result.status != "pending":
+            folder.save(result)
+    return folder
+
+
+def grid(results):
+    """The words of the heading, and of each row."""
+    heading, _, *rows = render(results).split("\n\n")[1].splitlines()
+    return heading.split(), [" ".join(row.split()) for row in rows]
+
+
+def test_only_what_varies_gets_a_column_and_the_rest_is_said_once():
+    results = [ok(task(workload, size=size)) for workload in ("mm", "pw", "copy") for size in (512, 2**21)]
+    heading, rows = grid(results)
+    assert heading == ["workload", "size", "time", "95%", "rate"]
+    assert render(results).splitlines()[0] == "framework=torch device=cpu dtype=float32 threads=1"
+    assert rows[0] == "mm 512 1.00 ms ±2.0% 100 GFLOP/s"
+    assert rows[-1] == "copy 2 MiB 1.00 ms ±2.0% 10.0 GB/s"
+
+
+@pytest.mark.parametrize(
+    ("tasks", "expected"),
+    [
+        ([task()], ["mm"]),
+        ([task(size=64), task(size=128, framework="numpy")], ["mm size=64 torch", "mm size=128 numpy"]),
+        ([task(), task("pw"), task("pw", options={"op": "mul_add"})], ["mm", "pw op=add", "pw op=mul_add"]),
+        ([task(options={"m": 1}), task()], ["mm m=1", "mm m=256"]),
+        ([task(size=s, options={"k": 64}) for s in (64, 128)], ["mm size=64", "mm size=128"]),
+        ([task(), task(cache="cold", sync="each")], ["mm cache=hot", "mm cache=cold"]),
+        ([task(), task(sync="each")], ["mm sync=batch", "mm sync=each"]),
+        ([task(), task(env={"BEAM": "2"})], ["mm", "mm env.BEAM=2"]),
+        ([task("copy", size=2**20), task("copy", size=2**20 + 4)], ["copy size=1MiB", "copy size=1048580B"]),
+    ],
+)
+def test_labels_say_what_tells_tasks_apart(tasks, expected):
+    assert labels(tasks) == expected
+
+
+def test_rows_are_ranked_against_the_same_work_and_overlapping_intervals_tie():
+    _, rows = grid(
+        [
+            ok(task(framework="torch"), 1.00e-3),
+            ok(task(framework="torch", options={"m": 1}), 1e-6),
+            ok(task(framework="paddle"), 1.03e-3),
+            ok(task(framework="numpy"), 1.10e-3),
+        ]
+    )
+    assert [row.partition("GFLOP/s")[2].strip() for row in rows] == ["1.00× tie", "1.03× tie", "1.10×", ""]
+
+
+def test_rows_without_intervals_tie_and_the_table_says_why():
+    text = render([ok(task(), 1e-3, None), ok(task(framework="numpy"), 2e-3, None)])
+    assert "2.00× tie" in text and "no interval" in text
+
+
+def test_identical_sides_are_ranked_within_their_own_pair():
+    times = {("a", 0): 1e-3, ("b", 0): 2e-3, ("a", 1): 4e-3, ("b", 1): 12e-3}
+    heading, rows = grid([ok(task(), time_s, side=side, pair=pair) for (side, pair), time_s in times.items()])
+    assert heading[0] == "side"
+    assert [row.split()[-1] for row in rows] == ["1.00×", "2.00×", "1.00×", "3.00×"]
+
+
+def test_roof_misses_and_unchecked_rows_are_marked():
+    miss = "gflops is 100, below expect.gflops.min=200"
+    results = [
+        ok(task(size=1), metrics={"roofline_pct": 81.6}, bound="compute", missed=[miss]),
+        ok(task(size=2), bound="cache", checked=False),
+    ]
+    _, rows = grid(results)
+    assert rows[0].endswith("82% compute MISSED") and rows[1].endswith("GFLOP/s cache unchecked")
+    assert f"missed: {miss}\n  in mm size=1\n" in render(results)
+
+
+def test_a_wrong_integrity_run_shows_its_counts_and_no_speed():
+    counts = {"copies": 4000, "mismatches": 3, "time_s": 1e-3, "gbps": 5.0}
+    heading, rows = grid([unmeasured(task("integrity"), "wrong", "3 copies differed", metrics=counts)])
+    assert (heading, rows) == (["time", "copies", "mismatches"], ["wrong 4,000 3"])
+
+
+def test_identical_reasons_are_given_once_and_pending_tasks_are_only_counted():
+    skipped = [unmeasured(task(size=size), "skipped", "no paddle. Install it.") for size in range(1, 8)]
+    text = render([*skipped, unmeasured(task(size=8), "failed", "crashed"), unmeasured(task(size=999), "pending")])
+    assert text.count("no paddle. Install it.") == 1 and "and 3 more" in text
+    assert "failed: crashed\n  in mm size=8" in text
+    assert "1 failed, 7 skipped, 1 pending" in text and "999" not in text
+
+
+def test_many_warnings_that_differ_only_in_figures_are_given_once():
+    text = render([ok(task(size=size), warnings=[f"the interval is ±{size}%"]) for size in range(10, 60)])
+    assert text.count("the interval is") == 1 and "and 45 more" in text
+
+
+@pytest.mark.parametrize("width", [100, 60, 40])
+def test_a_crowded_table_fits_and_loses_nothing(width):
+    pythons = [f"/opt/{'环境' * 70}/{name}/bin/python" for name in ("old", "new")]
+    tasks = [
+        task(workload, framework, 2**24, dtype=dtype, python=python, env={"BEAM": beam})
+        for workload in ("mm", "integrity")
+        for framework in ("torch", "tinygrad")
+        for dtype in ("float32", "bfloat16")
+        for python in pythons
+        for beam in "02"
+    ]
+    counts = {"mm": {"roofline_pct": 50}, "integrity": {"copies": 123456, "mismatches": 0}}
+    results = [
+        ok(each, (101 + i) * 1e-6, metrics=counts[each.workload], bound="compute", checked=False, warnings=["x" * 300])
+        for i, each in enumerate(tasks)
+    ]
+    text = render(results, width)
+    assert max(map(cell_len, text.splitlines())) <= width
+    assert text.count("123,456") == 16
+    for i, each in enumerate(tasks):
+        (block,) = [block for block in text.split("\n\n") if f"{101 + i} µs" in block]
+        heading = "".join(block.partition(":\n")[0].split())
+        (row,) = [line.split() for line in block.splitlines() if f"{101 + i} µs" in line]
+        own = {"workload": each.workload, "framework": each.framework, "dtype": each.dtype, "python": each.python}
+        for name, value in (own | {"env.BEAM": each.env["BEAM"]}).items():
+            assert f"{name}={value}" in heading or value in row
+
+
+def test_names_and_reasons_cannot_drive_the_terminal():
+    odd = task(env={"X": "[bold]\x1b[2J\nnext"})
+    text = render([ok(task()), replace(ok(odd), status="failed", reason="\x1b]0;title\x07 at http://me:secret@host/")])
+    assert "\x1b" not in text and "\x07" not in text and "secret" not in text
+    assert r"[bold]\x1b[2J\nnext" in text
