@@ -9,7 +9,14 @@ from runner.result import Result
 from runner.units import RATE_UNITS, duration, figure, rate
 
 # Options that choose how the work is done rather than what it is, so rows that differ in them are rivals.
-_WAYS = frozenset(f"options.{name}" for name in ("out", "layout", "function", "reference", "flops", "bytes"))
+_WAYS = frozenset(
+    f"options.{name}"
+    for name in (
+        *("out", "layout", "chain", "source", "pinned", "peer"),
+        *("sync_create", "same_stream", "raw", "repeat", "inject"),
+        *("function", "reference", "flops", "bytes", "tolerance"),
+    )
+)
 
 
 def names_work(field: str) -> bool:

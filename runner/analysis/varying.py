@@ -17,7 +17,7 @@ Fields = dict[str, str]  # a task's flat fields as text; one that is unset is le
 
 SIZED_IN_BYTES = ("copy", "offload", "integrity")
 _ORDER = ("workload", "size", "options", "framework", "device", "dtype", "mode")
-_BARE = ("workload", "framework", "device", "dtype", "mode", "sweep")
+_BARE = ("workload", "framework", "device", "dtype", "mode")
 _USUAL = {"tf32": "false", "mode": "eager", "cache": "hot", "sync": "batch", "seed": "0"}
 _FOLLOWS = "size"
 
@@ -121,10 +121,9 @@ def assignments(fields: Fields) -> str:
 
 def phrase(fields: Fields) -> str:
     """Such as `mm size=1024 torch float16`: values that explain themselves go without their names."""
-    words = [
-        f"({value})" if name == "sweep" and len(fields) > 1 else value if name in _BARE else _assignment(name, value)
-        for name, value in fields.items()
-    ]
+    words = [value if name in _BARE else _assignment(name, value) for name, value in fields.items() if name != "sweep"]
+    if "sweep" in fields:
+        words.append(f"({fields['sweep']})" if words else fields["sweep"])
     return " ".join(words)
 
 
