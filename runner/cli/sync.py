@@ -12,7 +12,7 @@ from runner.storage.folder import SweepFolder
 from runner.storage.mirror import Mirror
 from runner.storage.tracking import Tracking
 
-_REQUEST_S = 5.0  # here a slow server holds up no measurement
+_REQUEST_S = 10.0  # here a slow server holds up no measurement
 _KEYS = {"tracking.uri": "--tracking-uri", "tracking.experiment": "--experiment", "output_dir": "--output-dir"}
 
 

@@ -25,9 +25,7 @@ def main(argv: list[str]) -> int:
     if args.port is not None and not 0 <= args.port <= 65535:
         parser.error(f"--port must be between 0 and 65535, got {args.port}")
     if folders := SweepFolder.all(args.output_dir):
-        tracking = Tracking.of(folders[-1], args.tracking_uri, args.experiment, allow_masked=True)
-        if not tracking.is_server:  # a database is opened from here, which takes its password
-            tracking = Tracking.of(folders[-1], args.tracking_uri, args.experiment)
+        tracking = Tracking.of(folders[-1], args.tracking_uri, args.experiment, browsing=True)
     else:
         tracking = Tracking.choose(args.tracking_uri, args.experiment)
     mlflow_store.configure(_TIMEOUT_S)

@@ -1,19 +1,22 @@
 """MLflow's UI, served from this process.
 
-`mlflow server` is a tree of processes that outlives a killed parent. Its application alone is a fraction of the memory
-and cannot be left behind.
+`mlflow server` is a tree of processes that outlives a killed parent, and around the UI it puts a job runner, a model
+gateway and an assistant that runs commands and looks for Docker. The Flask application within is all that browsing
+needs, takes a fraction of the memory, and cannot be left behind.
 """
 
 from __future__ import annotations
 
 import errno
-import os
+import logging
 import socket
-import threading
 from collections.abc import Callable
+from socketserver import BaseServer
+from typing import Any
 
-from runner.errors import StorageError, UsageError
+from runner.errors import UsageError
 from runner.storage.mlflow_store import Store
+from runner.storage.mlflow_view import FIRST_VISIT_SCRIPT
 
 HOST = "127.0.0.1"
 DEFAULT_PORT = 5000
@@ -31,27 +34,20 @@ def listen(port: int | None) -> socket.socket:
 
 def serve(store: Store, listener: socket.socket, ready: Callable[[], None]) -> None:
     """Calls `ready` once the server answers, and serves until a signal ends the process."""
-    import uvicorn
+    from werkzeug.serving import make_server
 
-    os.environ.update(
-        # How `mlflow server` passes its options to its workers.
-        _MLFLOW_SERVER_FILE_STORE=store.uri,
-        _MLFLOW_SERVER_REGISTRY_STORE=store.uri,
-        _MLFLOW_SERVER_ARTIFACT_ROOT=store.artifact_root,
-        MLFLOW_TRACKING_URI=store.uri,
-        MLFLOW_SERVER_ENABLE_JOB_EXECUTION="false",
-        MLFLOW_MODEL_CATALOG_URI="",  # or it is fetched from the internet
-    )
-    config = uvicorn.Config("mlflow.server.fastapi_app:app", log_level="critical")
-    config.load()
-    server = uvicorn.Server(config)
-    # Outside the main thread uvicorn leaves the signals alone; its own handlers wait for the browser to hang up.
-    thread = threading.Thread(target=server.run, args=([listener],), daemon=True)
-    thread.start()
-    while thread.is_alive() and not server.started:
-        thread.join(0.02)
-    if server.started:
-        ready()
-    while thread.is_alive():
-        thread.join(0.5)  # a signal that lands on another thread does not wake an endless wait
-    raise StorageError("MLflow's server stopped. `mlflow ui --backend-store-uri ADDRESS` shows why.")
+    logging.getLogger("werkzeug").disabled = True  # a line for every request
+    application = store.application()
+    application.after_request(_prepare_first_visit)
+    server = make_server(HOST, 0, application, threaded=True, fd=listener.fileno())
+    ready()
+    BaseServer.serve_forever(server)  # Werkzeug's own swallows Ctrl-C, and the exit status with it
+
+
+def _prepare_first_visit(response: Any) -> Any:
+    from flask import request
+
+    if request.path == "/" and response.status_code == 200:
+        response.direct_passthrough = False
+        response.set_data(response.get_data(as_text=True).replace("<head>", f"<head>{FIRST_VISIT_SCRIPT}", 1))
+    return response

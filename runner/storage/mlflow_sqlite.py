@@ -42,9 +42,10 @@ def create(database: Path, version: str, build_empty: Callable[[], bytes]) -> No
         if exists(database):
             return
         cached = cache_dir() / f"empty-mlflow-{version}.db"
-        try:
+        empty = b""
+        with contextlib.suppress(OSError):
             empty = cached.read_bytes()
-        except OSError:
+        if not empty:
             empty = build_empty()
             with contextlib.suppress(OSError):
                 cached.parent.mkdir(parents=True, exist_ok=True)

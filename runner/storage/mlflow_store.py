@@ -77,8 +77,8 @@ class Store:
 
         self._request = request
         self._database = tracking.database(output_dir)
-        self.artifact_root = mlflow_sqlite.artifact_root(self._database or output_dir.resolve() / DATABASE)
-        self.uri = tracking.uri or ""
+        self._artifact_root = mlflow_sqlite.artifact_root(self._database or output_dir.resolve() / DATABASE)
+        self._uri = tracking.uri or ""
         if self._database:
             from sqlalchemy import URL
 
@@ -86,9 +86,24 @@ class Store:
             if os.access(self._database, os.W_OK):
                 mlflow_sqlite.follow_move(self._database)
             # SQLAlchemy's versions differ in which characters of a path they escape.
-            self.uri = str(URL.create("sqlite", database=str(self._database))) + "".join(self.uri.partition("?")[1:])
+            self._uri = str(URL.create("sqlite", database=str(self._database))) + "".join(self._uri.partition("?")[1:])
         with request():
-            self._store = _get_store(self.uri, self.artifact_root)
+            self._store = _get_store(self._uri, self._artifact_root)
+
+    def application(self) -> Any:
+        """MLflow's UI on this store, as a Flask application."""
+        os.environ.update(
+            # How `mlflow server` passes its options on. They are read during the import.
+            _MLFLOW_SERVER_FILE_STORE=self._uri,
+            _MLFLOW_SERVER_REGISTRY_STORE=self._uri,
+            _MLFLOW_SERVER_ARTIFACT_ROOT=self._artifact_root,
+            MLFLOW_TRACKING_URI=self._uri,
+            MLFLOW_SERVER_ENABLE_JOB_EXECUTION="false",
+            MLFLOW_MODEL_CATALOG_URI="",  # or it is fetched from the internet
+        )
+        from mlflow.server import app
+
+        return app
 
     def runs_page(self, name: str) -> str | None:
         """Where in the UI an experiment's runs are, if it is there."""
@@ -157,7 +172,7 @@ class Store:
         with tempfile.TemporaryDirectory() as scratch, self._request():
             path = Path(scratch, name)
             path.write_bytes(content)
-            get_artifact_repository(run.artifact_uri, tracking_uri=self.uri).log_artifact(str(path))
+            get_artifact_repository(run.artifact_uri, tracking_uri=self._uri).log_artifact(str(path))
 
     def end(self, run: Run, status: str, ended_at: float) -> None:
         from mlflow.entities import RunStatus

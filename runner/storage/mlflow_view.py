@@ -5,12 +5,12 @@ from __future__ import annotations
 import json
 
 _KEY = "tensorbench"
-_RATES = {"gflops": "GFLOP/s", "gbps": "GB/s", "iters_per_s": "Iterations/s"}
-_COLUMNS = {
-    "metrics": ("size", "time_s", *_RATES),
-    "params": ("workload", "framework", "device", "dtype"),
-    "tags": ("sweep", "status", "missed"),
-}
+_RATES = ("gflops", "gbps", "iters_per_s")
+_COLUMNS = [
+    *(f"params.`{name}`" for name in ("workload", "framework")),
+    *(f"metrics.`{name}`" for name in ("size", "time_s", *_RATES)),
+    *(f"tags.`{name}`" for name in ("missed", "status", "sweep")),
+]
 
 # Without this the UI takes a new experiment for a GenAI one, whose pages have no runs table.
 KIND_TAG = {"mlflow.experimentKind": "custom_model_development"}
@@ -18,24 +18,33 @@ KIND_TAG = {"mlflow.experimentKind": "custom_model_development"}
 VIEW_TAG = f"mlflow.sharedViewState.{_KEY}"
 VIEW = json.dumps(
     {
-        "selectedColumns": [f"{kind}.`{name}`" for kind, names in _COLUMNS.items() for name in names],
+        "selectedColumns": _COLUMNS,
+        "columnOrder": _COLUMNS,
+        # A time cut short would lose its exponent.
+        "columnWidths": {"metrics.`time_s`": 190, "tags.`status`": 80, "tags.`sweep`": 180},
+        "runsHiddenMode": "SHOW_ALL",  # or the charts have only the first ten runs
         "compareRunSections": [{"uuid": _KEY, "name": "Rate against size", "display": True, "isReordered": True}],
         "compareRunCharts": [
             {
                 "uuid": f"{_KEY}-{metric}",
                 "type": "SCATTER",
                 "metricSectionId": _KEY,
-                "displayName": f"{unit} against size",
                 "xaxis": {"type": "METRIC", "key": "size"},
                 "yaxis": {"type": "METRIC", "key": metric},
                 "runsCountToCompare": 100,
                 "deleted": False,
                 "isGenerated": False,
             }
-            for metric, unit in _RATES.items()
+            for metric in _RATES
         ],
     }
 )
+
+# A browser's first visit would open an assistant over a quarter of the page, and show each run among the GenAI pages.
+FIRST_VISIT_SCRIPT = """<script>
+localStorage["mlflow.assistant.fab.autoOpenedOnFirstLoad_v1"] = "true";
+localStorage["mlflow.workflowType_v1"] ??= '"machine_learning"';
+</script>"""
 
 
 def runs_page(experiment_id: str, with_view: bool) -> str:
@@ -44,4 +53,4 @@ def runs_page(experiment_id: str, with_view: bool) -> str:
 
 
 def artifact_page(experiment_id: str, run_id: str, name: str) -> str:
-    return f"#/experiments/{experiment_id}/runs/{run_id}/artifacts/{name}"
+    return f"#/experiments/{experiment_id}/runs/{run_id}/artifacts/{name}?workflowType=machine_learning"

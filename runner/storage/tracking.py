@@ -37,7 +37,7 @@ class Tracking:
 
     @classmethod
     def of(
-        cls, folder: SweepFolder, uri: str | None = None, experiment: str | None = None, *, allow_masked: bool = False
+        cls, folder: SweepFolder, uri: str | None = None, experiment: str | None = None, *, browsing: bool = False
     ) -> Tracking:
         """For a stored sweep: what was given, else the environment variables, else what the sweep was run with."""
         manifest = folder.manifest
@@ -48,7 +48,7 @@ class Tracking:
         if database := recorded.database(folder.path.parent):
             # A sweep that has been moved must not bring back the directories that it came from.
             return recorded if database.parent.is_dir() else chosen
-        if MASK in manifest.tracking_uri and not allow_masked:
+        if MASK in manifest.tracking_uri and not (browsing and recorded.is_server):  # a browser logs in by itself
             raise UsageError(
                 f"sweep {folder.name} is tracked at {manifest.tracking_uri} but its credentials are never stored. "
                 "Give the whole address again, in MLFLOW_TRACKING_URI or as tracking.uri=ADDRESS."
