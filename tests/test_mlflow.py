@@ -1,0 +1,204 @@
+"""What a sweep becomes in a real SQLite store."""
+
+import json
+import math
+import shutil
+import sqlite3
+import threading
+import time
+
+import pytest
+from mlflow_support import LOCAL, artifacts, client, job, make_sweep, mirror, result, runs
+
+from runner.storage.folder import SweepFolder
+from runner.storage.mirror import Mirror
+from runner.storage.tracking import RESERVED_NAMES, Tracking
+from runner.task import Job
+
+
+@pytest.fixture(autouse=True)
+def own_cache(monkeypatch, cache):
+    monkeypatch.setenv("TENSORBENCH_CACHE_DIR", str(cache))
+
+
+def test_each_task_that_ran_is_one_flat_run(tmp_path):
+    jobs = [job(64, options={"layout": "nt"}, env={"BEAM": "2"}), *map(job, (128, 256, 512, 1024))]
+    folder = make_sweep(tmp_path, jobs=jobs, measured=False)
+    folder.save(result(folder, jobs[0], missed=["gbps is 3, below 20"]))
+    folder.save(result(folder, jobs[1], "failed", reason="killed by SIGSEGV"))
+    folder.append_log(jobs[1].key, b"last words \xff")
+    folder.save(result(folder, jobs[2], "wrong", reason="off by one"))
+    folder.save(result(folder, jobs[3], "skipped", reason="no such device"))
+    assert mirror(folder) == []
+
+    ok, failed, wrong = runs(tmp_path)
+    assert [run.info.status for run in (ok, failed, wrong)] == ["FINISHED", "FAILED", "FAILED"]
+    assert ok.info.run_name == "mm torch 64"
+    params = {"workload": "mm", "framework": "torch", "size": "64", "options.layout": "nt", "env.BEAM": "2"}
+    assert params.items() <= ok.data.params.items()
+    assert {"size": 64, "time_s": 0.002, "gflops": 8}.items() <= ok.data.metrics.items()
+    tags = {"sweep": "sweep", "task_id": jobs[0].task.id, "status": "ok", "missed": "gbps is 3, below 20"}
+    assert tags.items() <= ok.data.tags.items()
+    history = client(tmp_path).get_metric_history(ok.info.run_id, "sample_s")
+    assert sorted((each.step, each.value) for each in history) == [(0, 0.003), (1, 0.001), (2, 0.002)]
+    assert artifacts(ok)["config.yaml"] == "seed: 0\n"
+    assert json.loads(artifacts(ok)["environment.json"]) == {"cpu": "Example CPU", "torch": "2.13"}
+    assert artifacts(failed)["log.txt"].startswith("last words")
+    assert wrong.data.tags["status"] == "wrong"
+    assert "killed by SIGSEGV" in artifacts(ok)["report.html"]
+    assert f"{ok.info.run_id}/artifacts/report.html" in wrong.data.tags["mlflow.note.content"]
+    assert {path.name for path in tmp_path.glob("[!.]*")} - {"sweep"} <= RESERVED_NAMES
+
+
+def test_run_names_tell_apart_the_tasks_and_sides_that_share_a_size(tmp_path):
+    twins = [Job(job(8).task, "workload", "backend", side=side, pair=0) for side in "ab"]
+    jobs = [job(64, options={"layout": "nn"}), job(64, dtype="float16", options={"layout": "nt"}), *twins]
+    mirror(make_sweep(tmp_path, jobs=jobs))
+    assert sorted(run.info.run_name for run in runs(tmp_path)) == [
+        "mm torch 64 float16 layout=nt",
+        "mm torch 64 float32 layout=nn",
+        "mm torch 8 side=a",
+        "mm torch 8 side=b",
+    ]
+
+
+def test_a_failed_task_that_is_measured_later_keeps_its_run(tmp_path):
+    folder = make_sweep(tmp_path, jobs=[job(64)], measured=False)
+    folder.save(result(folder, job(64), "failed", reason="flaky driver"))
+    mirror(folder)
+    [before] = runs(tmp_path)
+    folder.save(result(folder, job(64)))
+    mirror(folder)
+    [after] = runs(tmp_path)
+    assert (after.info.run_id, after.info.status, after.data.tags["status"]) == (before.info.run_id, "FINISHED", "ok")
+    assert "flaky driver" not in str(after.data.tags) + artifacts(after)["report.html"]
+
+
+def test_a_failed_task_that_is_skipped_later_loses_its_run(tmp_path):
+    folder = make_sweep(tmp_path)
+    folder.save(result(folder, job(64), "failed", reason="flaky driver"))
+    mirror(folder)
+    folder.save(result(folder, job(64), "skipped", reason="no such device"))
+    mirror(folder)
+    [other] = runs(tmp_path)
+    assert f"{other.info.run_id}/artifacts/report.html" in other.data.tags["mlflow.note.content"]
+    assert "no such device" in artifacts(other)["report.html"]
+
+
+def test_sweeps_of_one_name_share_a_store_without_sharing_runs(tmp_path):
+    shared = Tracking(f"sqlite:///{tmp_path}/mlflow.db", "tensorbench")
+    for place in ("here", "there"):
+        assert mirror(make_sweep(tmp_path / place), shared) == []
+    assert len(runs(tmp_path)) == 4
+
+
+def test_values_that_mlflow_would_refuse_cost_nothing_else(tmp_path):
+    many = {f"V{number}": "1" for number in range(150)}
+    odd = job(64, env={**many, "LONG": "a" + "x" * 20_000 + "z"}, options={"a[0]": 1, "a(0)": 2, "k" * 300: 3})
+    folder = make_sweep(tmp_path, jobs=[odd], measured=False)
+    metrics = {"time_s": 0.5, "gbps": math.inf, "rel_error": math.nan}
+    measured = result(folder, odd, metrics=metrics, warnings=["\udcff" + "w" * 20_000])
+    measured.rounds[0].samples_s.extend([0.5] * 5000)
+    warnings = []
+    Mirror(folder, LOCAL, warnings.append).send([measured])
+    [run] = runs(tmp_path)
+    assert (warnings, run.info.status) == ([], "FINISHED")
+    assert set(run.data.metrics) == {"time_s", "size", "sample_s"}
+    assert run.data.tags["not_finite"] == "gbps=inf, rel_error=nan"
+    assert run.data.params["env.LONG"][0] + run.data.params["env.LONG"][-1] == "az"
+    assert sorted(value for name, value in run.data.params.items() if name.startswith("options.")) == ["1", "2", "3"]
+    assert run.data.params["env.V149"] == "1"
+
+
+def test_a_deleted_experiment_gives_up_its_name_and_stays_deleted(tmp_path):
+    mirror(make_sweep(tmp_path, "old"))
+    old = runs(tmp_path)[0].info
+    client(tmp_path).delete_experiment(old.experiment_id)
+    assert mirror(make_sweep(tmp_path, "new")) == []
+    assert {run.data.tags["sweep"] for run in runs(tmp_path)} == {"new"}
+    assert client(tmp_path).get_experiment(old.experiment_id).lifecycle_stage == "deleted"
+    assert client(tmp_path).get_run(old.run_id).info.lifecycle_stage == "deleted"
+
+
+def test_moved_outputs_keep_their_artifacts_and_leave_the_old_place_alone(tmp_path):
+    before, after = tmp_path / "résultats 50%41 #1?", tmp_path / "moved"
+    assert mirror(make_sweep(before, "old")) == []
+    before.rename(after)
+    assert mirror(make_sweep(after, "new")) == []
+    assert mirror(SweepFolder(after / "old")) == []
+    assert list(tmp_path.iterdir()) == [after]
+    assert [artifacts(run)["config.yaml"] for run in runs(after)] == ["seed: 0\n"] * 4
+
+
+def test_artifacts_that_the_user_keeps_elsewhere_stay_there(tmp_path):
+    mirror(make_sweep(tmp_path, "first"))
+    client(tmp_path).create_experiment("mine", (tmp_path / "big disk").as_uri())
+    mirror(make_sweep(tmp_path, "second"), Tracking(None, "mine"))
+    assert len(list((tmp_path / "big disk").glob("*/artifacts/config.yaml"))) == 2
+
+
+def test_artifacts_out_of_reach_cost_one_warning_and_no_values(tmp_path):
+    folder = make_sweep(tmp_path)
+    obstacle = tmp_path / "mlflow.db.artifacts"
+    obstacle.touch()
+    [warning] = mirror(folder)
+    assert "not the files" in warning
+    assert [(run.info.status, run.data.metrics["gflops"]) for run in runs(tmp_path)] == [
+        ("FINISHED", 8),
+        ("FINISHED", 16),
+    ]
+    obstacle.unlink()
+    assert mirror(folder) == []
+    assert ["config.yaml" in artifacts(run) for run in runs(tmp_path)] == [True, True]
+
+
+def test_a_damaged_store_is_one_warning_and_is_not_overwritten(tmp_path):
+    (tmp_path / "mlflow.db").write_text("not a database " * 100)
+    [warning] = mirror(make_sweep(tmp_path))
+    assert "not a database" in warning and "tensorbench sync" in warning
+    assert (tmp_path / "mlflow.db").read_text() == "not a database " * 100
+
+
+def test_the_thread_is_idle_after_waiting(tmp_path):
+    folder, others = make_sweep(tmp_path), set(threading.enumerate())
+    opened = Mirror(folder, LOCAL, pytest.fail)
+    [thread] = set(threading.enumerate()) - others
+    opened.send(folder.results())
+    assert len(runs(tmp_path)) == 2
+    clock = time.pthread_getcpuclockid(thread.ident)
+    used_s = time.clock_gettime(clock)
+    time.sleep(0.2)
+    assert time.clock_gettime(clock) == used_s
+
+
+def test_abandoning_sends_what_it_can_and_leaves_no_run_running(tmp_path):
+    folder = make_sweep(tmp_path, jobs=[job(size) for size in range(1, 400)])
+    warnings = []
+    opened = Mirror(folder, LOCAL, warnings.append)
+    opened.wait()
+    opened.abandon()
+    assert {run.info.status for run in runs(tmp_path)} == {"FINISHED"}
+    [warning] = warnings
+    assert "tensorbench sync" in warning
+
+
+def test_four_processes_create_one_store_at_once(bench, tmp_path):
+    names = [make_sweep(bench.outputs, f"sweep{number}").name for number in range(4)]
+    cold = {"TENSORBENCH_CACHE_DIR": str(tmp_path / ".cold")}
+    for process in [bench.start("sync", name, env=cold) for name in names]:
+        stdout, stderr = process.communicate(timeout=200)
+        assert (process.returncode, stdout) == (0, ""), stderr
+        [line] = stderr.splitlines()  # nothing of MLflow's own
+        assert "Sent 2 runs" in line and str(bench.outputs / "mlflow.db") in line
+    assert sorted(run.data.tags["sweep"] for run in runs(bench.outputs)) == sorted(names * 2)
+    assert [path.name for path in tmp_path.glob("[!.]*")] == ["outputs"]
+
+
+def test_what_a_deleted_store_left_behind_does_not_spoil_the_next(tmp_path):
+    other = sqlite3.connect(tmp_path / "other.db", isolation_level=None)
+    other.executescript("CREATE TABLE t (x); INSERT INTO t VALUES (randomblob(900000));")
+    other.executescript("PRAGMA cache_size = 1; BEGIN; UPDATE t SET x = randomblob(900000);")  # as a kill leaves it
+    shutil.copy(tmp_path / "other.db-journal", tmp_path / "mlflow.db-journal")
+    other.close()
+    assert mirror(make_sweep(tmp_path)) == []
+    assert len(runs(tmp_path)) == 2

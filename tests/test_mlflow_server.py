@@ -1,0 +1,154 @@
+"""A real `mlflow server`, reached through a relay that can hang, crawl or die at a chosen request."""
+
+import contextlib
+import http.client
+import http.server
+import itertools
+import socket
+import threading
+import time
+from urllib.parse import urlsplit
+
+import pytest
+from mlflow_support import client, fetch, job, make_sweep, mirror, mlflow_command, runs
+
+from runner.storage.mirror import Mirror
+from runner.storage.tracking import Tracking
+
+
+@pytest.fixture(scope="module")
+def server(tmp_path_factory):
+    directory = tmp_path_factory.mktemp("server")
+    with mlflow_command("server", directory, directory / "server.db") as address:
+        yield address
+
+
+@contextlib.contextmanager
+def relay(server, passes):
+    """An address for the server. `passes(path)` is asked about each request, and may take its time."""
+
+    class Handler(http.server.BaseHTTPRequestHandler):
+        def forward(self):
+            body = self.rfile.read(int(self.headers.get("Content-Length", 0)))
+            if not passes(self.path):
+                return
+            with contextlib.closing(http.client.HTTPConnection(urlsplit(server).netloc)) as upstream:
+                upstream.request(self.command, self.path, body, dict(self.headers))
+                response = upstream.getresponse()
+                self.send_response_only(response.status)
+                self.end_headers()
+                self.wfile.write(response.read())
+
+        do_GET = do_POST = do_PUT = forward
+
+    with http.server.ThreadingHTTPServer(("127.0.0.1", 0), Handler) as listener:
+        threading.Thread(target=listener.serve_forever, args=(0.02,), daemon=True).start()
+        try:
+            yield f"http://127.0.0.1:{listener.server_port}"
+        finally:
+            listener.shutdown()
+
+
+@pytest.fixture
+def down():
+    """The host and port of a server that refuses connections."""
+    with socket.socket() as reserved:
+        reserved.bind(("127.0.0.1", 0))
+        yield f"127.0.0.1:{reserved.getsockname()[1]}"
+
+
+def follow_sweep(folder, tracking):
+    """Makes a sweep's calls, and returns the warnings and the seconds that they held it up."""
+    warnings, start = [], time.monotonic()
+    opened = Mirror(folder, tracking, warnings.append)
+    opened.wait()
+    for each in folder.results():
+        opened.send([each])
+    opened.close()
+    return warnings, time.monotonic() - start
+
+
+def test_sync_sends_a_sweep_to_another_store_once(bench, server):
+    make_sweep(bench.outputs)
+    first = bench.run("sync", f"tracking.uri={server}", "tracking.experiment='by hand'")
+    assert "Sent 2 runs" in first.stderr and server in first.stderr and first.stdout == ""
+    assert "Sent 0 runs" in bench.run("sync", "sweep", "--tracking-uri", server, "--experiment", "by hand").stderr
+    small, _ = runs(server, "by hand")
+    assert small.data.metrics["gflops"] == 8
+    assert "<html" in fetch(f"{server}/get-artifact?run_uuid={small.info.run_id}&path=report.html")
+    assert [path.name for path in bench.outputs.iterdir()] == ["sweep"]
+
+
+@pytest.mark.parametrize("last_request", ["runs/create", "config.yaml", "runs/log-batch", "runs/update", "report.html"])
+def test_a_server_that_dies_midway_is_caught_up_with_later(tmp_path, server, last_request):
+    folder, seen = make_sweep(tmp_path), []
+
+    def alive(path):
+        seen.append(path)
+        return not any(each.endswith(last_request) for each in seen[:-1]) and not path.endswith("report.html")
+
+    with relay(server, alive) as address:
+        [warning], _ = follow_sweep(folder, Tracking(address, last_request))
+    assert f"tensorbench sync {folder.path}" in warning
+    assert mirror(folder, Tracking(server, last_request)) == []
+    found = runs(server, last_request)
+    assert [(run.info.status, run.data.metrics["size"]) for run in found] == [("FINISHED", 64), ("FINISHED", 128)]
+    assert len(client(server).get_metric_history(found[0].info.run_id, "sample_s")) == 3
+    names = [each.path for run in found for each in client(server).list_artifacts(run.info.run_id)]
+    assert (names.count("config.yaml"), names.count("report.html")) == (2, 1)
+
+
+@pytest.mark.parametrize(("stalls_at", "stall_s"), [("config.yaml", 60), ("", 3)], ids=["hangs", "crawls"])
+def test_a_server_that_stalls_costs_ten_seconds_at_most(tmp_path, server, stalls_at, stall_s):
+    over = threading.Event()
+    with relay(server, lambda path: not (path.endswith(stalls_at) and over.wait(stall_s))) as address:
+        [warning], cost_s = follow_sweep(make_sweep(tmp_path), Tracking(address, f"stalls {stall_s}"))
+        over.set()
+    assert "does not answer" in warning
+    assert cost_s < 10
+
+
+def test_abandoning_ends_the_run_in_hand_on_a_distant_server(tmp_path, server):
+    folder = make_sweep(tmp_path, jobs=[job(size) for size in range(1, 9)])
+    latency_s = itertools.repeat(0)
+    with relay(server, lambda path: not time.sleep(next(latency_s))) as address:
+        opened = Mirror(folder, Tracking(address, "distant"), lambda message: None)
+        opened.wait()
+        latency_s = itertools.repeat(0.1)
+        opened.abandon()
+        assert {run.info.status for run in runs(server, "distant")} == {"FINISHED"}
+
+
+def test_a_deleted_experiment_on_a_server_gives_up_its_name(tmp_path, server):
+    old = client(server).create_experiment("deleted")
+    client(server).delete_experiment(old)
+    assert mirror(make_sweep(tmp_path), Tracking(server, "deleted")) == []
+    assert len(runs(server, "deleted")) == 2
+    assert client(server).get_experiment(old).lifecycle_stage == "deleted"
+
+
+@pytest.mark.parametrize(
+    "address",
+    ["http://ann:hunter2@{}", "http://ann:hun@ter2@{}", "http://{}/?token=hunter2", "http://ann:hunter2/x@{}"],
+)
+def test_a_server_that_is_down_is_one_warning_without_the_password(tmp_path, down, address):
+    [warning], _ = follow_sweep(make_sweep(tmp_path), Tracking(address.format(down), "tensorbench"))
+    assert down in warning and "ter2" not in warning
+
+
+def test_sync_fails_when_the_server_is_down(bench, down):
+    make_sweep(bench.outputs)
+    [line] = bench.run("sync", status=1, env={"MLFLOW_TRACKING_URI": f"http://ann:hunter2@{down}"}).stderr.splitlines()
+    assert "Connection refused" in line and "hunter2" not in line
+
+
+def test_ui_prints_the_address_of_the_server_that_has_the_latest_sweep(bench, server):
+    folder = make_sweep(bench.outputs, tracking_uri=server, tracking_experiment="remote")
+    mirror(folder, Tracking(server, "remote"))
+    number = client(server).get_experiment_by_name("remote").experiment_id
+    assert bench.run("ui").stdout.startswith(f"{server}/#/experiments/{number}/runs?")
+
+
+def test_ui_needs_no_password_to_point_to_a_server(bench, down):
+    make_sweep(bench.outputs, tracking_uri=f"http://***@{down}")
+    assert bench.run("ui").stdout == f"http://{down}\n"

@@ -1,0 +1,137 @@
+"""`tensorbench ui`, and what a browser finds at the address that it prints."""
+
+import contextlib
+import shutil
+import signal
+import socket
+from urllib.parse import urlsplit
+
+import psutil
+import pytest
+from conftest import Bench
+from mlflow_support import fetch, job, make_sweep, mirror, mlflow_command, result, runs
+
+SIZES = [64, 512, 1024, 16384]  # as text they would sort otherwise
+
+
+@pytest.fixture(scope="module")
+def bench(tmp_path_factory, cache):
+    """Two sweeps, in outputs that were moved after MLflow last saw them."""
+    bench = Bench(tmp_path_factory.mktemp("ui"), cache)
+    origin = bench.path / "origin"
+    first = make_sweep(origin, "first", [job(size) for size in SIZES])
+    second = make_sweep(origin, "second", [job(8, "paddle"), job(16, "paddle")], measured=False)
+    second.save(result(second, job(8, "paddle"), missed=["gbps is 3, below 20"]))
+    second.save(result(second, job(16, "paddle"), "failed", reason="<b>crashed</b>"))
+    second.append_log(job(16, "paddle").key, b"last words")
+    with pytest.MonkeyPatch.context() as patch:
+        patch.setenv("TENSORBENCH_CACHE_DIR", str(cache))
+        assert mirror(first) == mirror(second) == []
+    origin.rename(bench.outputs)
+    return bench
+
+
+@contextlib.contextmanager
+def serving(bench, *args):
+    with bench.start("ui", *args) as process:
+        try:
+            address = process.stdout.readline().strip()
+            assert address, process.stderr.read()
+            yield process, address
+        finally:
+            process.kill()
+
+
+@pytest.fixture(scope="module")
+def ui(bench):
+    with serving(bench, "--port", "0") as served:
+        yield served
+
+
+@pytest.fixture(scope="module")
+def browser():
+    chromium = shutil.which("chromium") or pytest.skip("no chromium on PATH")
+    api = pytest.importorskip("playwright.sync_api")
+    offline = ["--disable-background-networking", "--host-resolver-rules=MAP * ~NOTFOUND, EXCLUDE 127.0.0.1"]
+    with api.sync_playwright() as playwright:
+        yield playwright.chromium.launch(executable_path=chromium, args=offline)
+
+
+@pytest.fixture
+def page(browser, ui):
+    with browser.new_context(viewport={"width": 1920, "height": 1000}) as context:
+        context.set_default_timeout(60_000)
+        page = context.new_page()
+        page.goto(ui[1])
+        page.get_by_text("6 matching runs").wait_for()
+        yield page
+
+
+def test_the_address_opens_on_a_table_that_can_be_filtered_and_charted(page):
+    page.get_by_role("gridcell", name="gbps is 3, below 20").wait_for()
+    headers = [text.strip() for text in page.get_by_role("columnheader").all_inner_texts()]
+    assert {"workload", "framework", "size", "time_s", "gflops", "gbps", "sweep"} <= set(headers)
+    assert not page.get_by_text("Welcome to MLflow Assistant").is_visible()
+
+    search = page.get_by_placeholder("metrics.rmse")
+    search.fill("tags.sweep = 'first'")
+    search.press("Enter")
+    page.get_by_text("4 matching runs").wait_for()
+
+    page.goto(f"{page.url}&compareRunsMode=CHART")
+    page.get_by_text("size vs. gflops").wait_for()
+    page.wait_for_function("document.querySelector('.js-plotly-plot')?.querySelectorAll('.point').length === 4")
+    axis, points = page.locator(".js-plotly-plot").first.evaluate(
+        "plot => [plot._fullLayout.xaxis.type, plot.data.flatMap(each => each.x.map((x, i) => [x, each.y[i]]))]"
+    )
+    assert (axis, sorted(points)) == ("linear", [[size, size / 8] for size in SIZES])
+
+
+def test_a_run_has_its_files_and_leads_to_the_report(page):
+    page.get_by_role("link", name="mm paddle 16").click()
+    page.get_by_text("<b>crashed</b>").first.wait_for()
+    with page.context.expect_page() as opened:
+        page.get_by_role("link", name="Report of this sweep").click()
+    opened.value.frame_locator("iframe").get_by_role("heading", name="second").first.wait_for()
+
+    page.get_by_role("tab", name="Artifacts").click()
+    for name, content in [("log.txt", "last words"), ("environment.json", "Example CPU"), ("config.yaml", "seed")]:
+        page.get_by_text(name, exact=True).first.click()
+        page.get_by_text(content).first.wait_for()
+
+
+def test_the_server_is_one_lean_process_on_the_loopback_address(ui):
+    process, address = psutil.Process(ui[0].pid), urlsplit(ui[1])
+    assert "tensorbench" in fetch(f"http://{address.netloc}/api/2.0/mlflow/experiments/get?experiment_id=1")
+    assert [each.laddr.ip for each in process.net_connections() if each.status == "LISTEN"] == ["127.0.0.1"]
+    assert process.children() == []  # so not even kill -9 leaves anything
+    assert process.memory_info().rss < 600e6
+
+
+def test_a_taken_default_port_is_passed_over_and_ctrl_c_ends_it(bench):
+    with contextlib.ExitStack() as stack:
+        with contextlib.suppress(OSError):  # taken already
+            stack.enter_context(socket.create_server(("127.0.0.1", 5000)))
+        process, address = stack.enter_context(serving(bench))
+        assert urlsplit(address).port != 5000
+        assert "MLflow" in fetch(address)
+        process.send_signal(signal.SIGINT)
+        assert process.wait(timeout=30) == 130
+        assert len(process.stderr.readlines()) == 1
+
+
+def test_a_taken_port_that_was_asked_for_is_refused(bench):
+    with socket.create_server(("127.0.0.1", 0)) as taken:
+        assert "is taken" in bench.run("ui", "--port", taken.getsockname()[1], status=2).stderr
+
+
+def test_without_results_it_says_how_to_get_some(bench):
+    assert "Run a sweep" in bench.run("ui", "--output-dir", "nowhere", status=2).stderr
+    assert not (bench.path / "nowhere").exists()
+
+
+def test_plain_mlflow_ui_reads_the_same_store(bench, ui, tmp_path):
+    with mlflow_command("ui", tmp_path, bench.outputs / "mlflow.db") as address:
+        found = runs(address)
+        assert len(found) == 6
+        assert fetch(f"{address}/get-artifact?run_uuid={found[0].info.run_id}&path=config.yaml") == "seed: 0\n"
