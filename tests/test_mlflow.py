@@ -42,7 +42,10 @@ def test_each_task_that_ran_is_one_flat_run(tmp_path):
     history = client(tmp_path).get_metric_history(ok.info.run_id, "sample_s")
     assert sorted((each.step, each.value) for each in history) == [(0, 0.003), (1, 0.001), (2, 0.002)]
     assert artifacts(ok)["config.yaml"] == "seed: 0\n"
-    assert json.loads(artifacts(ok)["environment.json"]) == {"cpu": "Example CPU", "torch": "2.13"}
+    assert json.loads(artifacts(ok)["environment.json"]) == {
+        "worker": {"torch": "2.13"},
+        "sweep": {"cpu": "Example CPU"},
+    }
     assert artifacts(failed)["log.txt"].startswith("last words")
     assert wrong.data.tags["status"] == "wrong"
     assert "killed by SIGSEGV" in artifacts(ok)["report.html"]

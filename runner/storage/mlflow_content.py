@@ -67,7 +67,7 @@ def description(result: Result, report_page: str) -> str:
 
 def files(folder: SweepFolder, result: Result) -> dict[str, str]:
     summary = result.summary()
-    environment = {**folder.manifest.environment, **summary.pop("environment")}
+    environment = {"worker": summary.pop("environment"), "sweep": folder.manifest.environment}  # their hosts may differ
     found = {
         "config.yaml": _tail(folder.path / "config.yaml"),
         "environment.json": json.dumps(environment, indent=1),
