@@ -113,6 +113,12 @@ def test_a_wrong_integrity_run_shows_its_counts_and_no_speed():
     assert (heading, rows) == (["time", "copies", "mismatches"], ["wrong 4,000 3"])
 
 
+def test_stress_tests_are_not_ranked():
+    counts = {"copies": 4000, "mismatches": 0}
+    heading, _ = grid([ok(task("integrity", name), spread=None, metrics=counts) for name in ("torch", "numpy")])
+    assert heading == ["framework", "time", "rate", "copies", "mismatches"]
+
+
 def test_identical_reasons_are_given_once_and_pending_tasks_are_only_counted():
     skipped = [unmeasured(task(size=size), "skipped", "no paddle. Install it.") for size in range(1, 8)]
     text = render([*skipped, unmeasured(task(size=8), "failed", "crashed"), unmeasured(task(size=999), "pending")])

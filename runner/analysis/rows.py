@@ -13,7 +13,6 @@ _WAYS = frozenset(
     f"options.{name}"
     for name in (
         *("out", "layout", "chain", "source", "pinned", "peer"),
-        *("sync_create", "same_stream", "raw", "repeat", "inject"),
         *("function", "reference", "flops", "bytes", "tolerance"),
     )
 )
@@ -106,7 +105,8 @@ def ranked(results: list[Result]) -> list[list[Row]]:
         for group in grouped(workload, _work).values()
     ]
     for group in groups:
-        _rank([row for row in group if row.timed])
+        # A stress test runs once, so it never has an interval and every ranking of it would be a tie.
+        _rank([row for row in group if row.timed and not row.copies])
     return groups
 
 
