@@ -36,6 +36,10 @@ class Round:
     def median_s(self) -> float:
         return statistics.median(self.samples_s)
 
+    def time_of(self, metric: str) -> float | None:
+        """This round's time_s or device_time_s."""
+        return self.median_s if metric == "time_s" else self.readings.get(metric)
+
 
 @dataclass(frozen=True)
 class Result:
@@ -76,10 +80,3 @@ class Result:
     def from_json(cls, data: dict[str, Any]) -> Result:
         rounds = [Round(**known_fields(Round, each)) for each in data.get("rounds", [])]
         return cls(**{**known_fields(cls, data), "task": Task.from_json(data["task"]), "rounds": rounds})
-
-
-def exit_status(results: list[Result], strict: bool) -> int:
-    allowed = {"ok"} if strict else {"ok", "skipped"}
-    statuses = {result.status for result in results}
-    passed = "ok" in statuses and statuses <= allowed and not any(result.missed for result in results)
-    return 0 if passed else 1

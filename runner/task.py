@@ -10,6 +10,13 @@ from typing import Any
 
 ITEM_BYTES = {"float32": 4, "float16": 2, "bfloat16": 2, "float64": 8}
 
+# Between the config and the survey of the machine, a task may hold these in place of a choice.
+AUTO, INSTALLED, ALL, ALL_CORES = "auto", "installed", "all", 0
+
+
+def device_name(kind: str, index: int | str) -> str:
+    return kind if index == 0 else f"{kind}:{index}"
+
 
 def field_values(value: Any) -> dict[str, Any]:
     """A dataclass as a shallow dict."""
@@ -109,6 +116,9 @@ class Job:
     task: Task
     workload_class: str  # "module.Class" or "FILE.py:Class"
     backend_class: str
+    transfer: bool = False
+    processes: int = 0  # of a stress test; 0 for a task that is measured in rounds
+    files: tuple[str, ...] = ()  # the user's code that it runs
     measure: Measure = Measure()
     expect: dict[str, dict[str, float]] = field(default_factory=dict)  # {"gbps": {"min": 20}}
     timeout: float = 300.0
@@ -127,7 +137,9 @@ class Job:
     @classmethod
     def from_json(cls, data: dict[str, Any]) -> Job:
         task, measure = Task.from_json(data["task"]), Measure(**known_fields(Measure, data["measure"]))
-        return cls(**{**known_fields(cls, data), "task": task, "measure": measure})
+        return cls(
+            **{**known_fields(cls, data), "task": task, "measure": measure, "files": tuple(data.get("files", ()))}
+        )
 
 
 def result_key(task: Task, side: str | None, pair: int | None) -> str:

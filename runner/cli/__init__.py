@@ -29,6 +29,8 @@ def main(argv: list[str]) -> int:
     except StorageError as error:
         say(f"error: {error}")
         return 1
+    except SystemExit as leaving:  # --help
+        return leaving.code if isinstance(leaving.code, int) else 0
     except Stopped as stop:
         return stop.exit_status
 

@@ -17,6 +17,7 @@ from pathlib import Path
 from typing import Any
 
 from runner.errors import UsageError, suggest
+from runner.loading import kept_copy
 from runner.result import Result
 from runner.storage.files import write_whole, writing
 from runner.task import Job, field_values, known_fields
@@ -32,6 +33,7 @@ class Manifest:
     working_dir: str  # what the users' files in the tasks are relative to
     environment: dict[str, Any]  # of the process that was started; each result has that of its own worker
     strict: bool = False
+    tracking_enabled: bool = True
     tracking_uri: str | None = None  # None is the store beside the folder
     tracking_experiment: str = "tensorbench"
     launcher: dict[str, Any] | None = None  # Hydra's config for it, unless it is the basic one
@@ -60,6 +62,10 @@ class SweepFolder:
                     (draft / part).mkdir(parents=True)
                 write_whole(draft / "tasks.json", json.dumps([job.to_json() for job in jobs]))
                 write_whole(draft / "config.yaml", config)
+                for file in {file for job in jobs for file in job.files}:
+                    copy = kept_copy(draft / "code", file)
+                    copy.parent.mkdir(parents=True)
+                    shutil.copyfile(file, copy)
                 write_whole(draft / "sweep.json", json.dumps({"format": FORMAT, **field_values(manifest)}, indent=1))
                 return cls(_rename(draft, name, manifest.created_at))
             finally:
@@ -114,6 +120,8 @@ class SweepFolder:
         return self._result_path(job.key).exists()
 
     def save(self, result: Result) -> None:
+        with writing(self.path):
+            (self.path / "results").mkdir(exist_ok=True)  # some ways of copying a folder drop the empty ones
         write_whole(self._result_path(result.key), json.dumps(result.to_json(), allow_nan=False))
 
     def log_path(self, key: str) -> Path:
@@ -127,10 +135,11 @@ class SweepFolder:
                 log.write(text)
 
     @contextlib.contextmanager
-    def running(self) -> Iterator[None]:
-        """Marks the sweep as running. The kernel drops the mark however the process ends."""
-        path = self.path / "running.lock"
+    def running(self, key: str = "sweep") -> Iterator[None]:
+        """Marks the sweep, or one launched job of it, as running. The kernel drops the mark however it ends."""
+        path = self.path / "running" / key
         with writing(path):
+            path.parent.mkdir(exist_ok=True)
             lock = path.open("a")
         with lock:
             try:
@@ -140,6 +149,18 @@ class SweepFolder:
             except OSError:  # some network file systems have no locks
                 pass
             yield
+
+    def refuse_running_jobs(self) -> None:
+        """Jobs on a cluster go on after the process that submitted them has died."""
+        for path in self.path.glob("running/*"):
+            if path.name != "sweep":
+                with self.running(path.name):
+                    pass
+
+    def forget(self, job: Job) -> None:
+        """Makes the job pending again."""
+        with writing(path := self._result_path(job.key)):
+            path.unlink(missing_ok=True)
 
     def _result_path(self, key: str) -> Path:
         return self.path / "results" / f"{key}.json"

@@ -1,0 +1,3 @@
+# The host itself.
+kind: cpu
+index: 0

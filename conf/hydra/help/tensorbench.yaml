@@ -1,0 +1,30 @@
+app_name: tensorbench
+header: ""
+footer: ""
+template: |
+  Examples:
+    tensorbench                                          one matmul, on the best device
+    tensorbench workload=mm size=1024 framework=torch device=cuda:1 dtype=bfloat16
+    tensorbench -m workload=pw,mm framework=torch,tinygrad,paddle size=small,medium
+    tensorbench suite=quick                              six workloads on every installed framework
+    tensorbench suite=sizes workload=mm dry_run=true     list the tasks, and run nothing
+    tensorbench workload=custom workload.function=ops.py:softmax framework=torch
+    tensorbench ab workload=mm --a framework=torch --b framework=paddle
+
+  Commands (each has its own --help):
+    ui        serve the MLflow UI on the results
+    export    print a sweep's results as JSON, CSV or Markdown
+    report    write one HTML page with plots
+    compare   compare two stored sweeps
+    ab        measure two variants against each other
+    resume    run what a sweep has pending or failed
+    sync      send to MLflow what it does not have yet
+    doctor    say which frameworks and devices work here
+
+  Groups (choose with group=option; add your own with --config-dir):
+
+  $APP_CONFIG_GROUPS
+  Keys (set with key=value, or sweep with key=a,b):
+
+  $CONFIG
+  `tensorbench workload=copy --help` shows that workload's options, and --hydra-help shows Hydra's flags.

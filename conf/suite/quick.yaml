@@ -1,0 +1,8 @@
+# The six workloads on every installed framework, in about a minute on two cores.
+#
+# A suite is a list of blocks, and a block is a small sweep: every combination of its values.
+blocks:
+  - workload: [copy, offload, pw, mm, mm_pw, mha]
+    size: medium
+    framework: installed
+    measure.max_time: 1.5

@@ -1,0 +1,143 @@
+"""Two results of one task, or of two variants, side by side."""
+
+from __future__ import annotations
+
+import math
+from collections import defaultdict
+from collections.abc import Iterator
+from dataclasses import dataclass
+from statistics import fmean
+from typing import Any
+
+from runner.errors import UsageError, suggest
+from runner.measurement.statistics import Estimate, around, ratio_half_width
+from runner.measurement.verdict import verdict
+from runner.result import Result
+from runner.task import Task, digest, flatten
+
+# Between two sweeps a machine drifts in ways that the reference operation does not feel: its neighbours' use of the
+# memory and of the other cores. An interval allows for this much, and for a share of what rounds differ by.
+DRIFT_FLOOR = 0.03
+DRIFT_PER_DEVIATION = 1.0
+
+# These follow from another field, so they differ wherever it does.
+FOLLOWERS = {"size": ("options.m", "options.k"), "workload": ("sync",), "cache": ("sync",), "mode": ("compile",)}
+
+
+@dataclass(frozen=True)
+class Comparison:
+    a: Result | None
+    b: Result | None
+    ratio: Estimate | None
+    verdict: str
+
+    @classmethod
+    def of(cls, a: Result | None, b: Result | None, ratio: Estimate | None, threshold: float) -> Comparison:
+        if ratio is not None:
+            return cls(a, b, ratio, verdict(ratio, threshold))
+        broken = a is not None and b is not None and a.status == "ok" and b.status in ("wrong", "failed")
+        return cls(a, b, None, "broken" if broken else "missing")
+
+    def to_json(self) -> dict[str, Any]:
+        ratio = self.ratio
+        return {
+            "a": self.a and self.a.task.to_json(),
+            "b": self.b and self.b.task.to_json(),
+            "ratio": ratio and ratio.value,
+            "ratio_lo": ratio and ratio.lo,
+            "ratio_hi": ratio and ratio.hi,
+            "verdict": self.verdict,
+        }
+
+
+def compare(old: list[Result], new: list[Result], ignore: list[str], metric: str, threshold: float) -> list[Comparison]:
+    ignored = _ignored_fields(ignore, [result.task for result in (*old, *new)])
+    return [
+        Comparison.of(a, b, stored_ratio(a, b, metric) if a and b else None, threshold)
+        for a, b in _matches(old, new, ignored)
+    ]
+
+
+def stored_ratio(a: Result, b: Result, metric: str) -> Estimate | None:
+    """The ratio as measured, in an interval widened for the drift between two sweeps."""
+    if metric not in a.metrics or metric not in b.metrics:
+        return None
+    value = b.metrics[metric] / a.metrics[metric]
+    times = [[time_s for each in result.rounds if (time_s := each.time_of(metric))] for result in (a, b)]
+    if (half_width := ratio_half_width(*times)) is None:
+        return Estimate(value)
+    unseen = max(DRIFT_FLOOR, DRIFT_PER_DEVIATION * min(map(_deviation, times)))
+    return around(math.log(value), math.hypot(half_width, unseen) + abs(math.log(machine_drift([(a, b)]) or 1)))
+
+
+def machine_drift(pairs: list[tuple[Result, Result]]) -> float | None:
+    """How much longer the reference operation took beside the second results than beside the first."""
+    logs = [
+        math.log(b.metrics["reference_s"] / a.metrics["reference_s"])
+        for a, b in pairs
+        if "reference_s" in a.metrics and "reference_s" in b.metrics
+    ]
+    return math.exp(fmean(logs)) if logs else None
+
+
+def environment_changes(old: list[dict[str, Any]], new: list[dict[str, Any]]) -> list[str]:
+    """A line for each fact whose values differ between two sets of environments."""
+    sides: list[dict[str, set[str]]] = [defaultdict(set), defaultdict(set)]
+    for side, environments in zip(sides, (old, new), strict=True):
+        for environment in environments:
+            for name, value in flatten(environment).items():
+                if value is not None:
+                    side[name].add(str(value))
+    return [
+        f"{name}: {' → '.join(', '.join(sorted(side[name])) or 'none' for side in sides)}"
+        for name in sorted({*sides[0], *sides[1]})
+        if sides[0][name] != sides[1][name]
+    ]
+
+
+def _deviation(times: list[float]) -> float:
+    logs = sorted(map(math.log, times))
+    middle = logs[len(logs) // 2]
+    return 1.48 * sorted(abs(each - middle) for each in logs)[len(logs) // 2]  # from the median, to resist outliers
+
+
+def _ignored_fields(names: list[str], tasks: list[Task]) -> set[str]:
+    """Takes a field by its name in a task or by its config key."""
+    known = {"options", "env", "compile", *(name for task in tasks for name in task.flat())}
+    spellings = {"workload.": "options.", "measure.": "", "framework.": "", "device.index": "device"}
+    ignored = {"python"}
+    for given in names:
+        name = next((given.replace(key, field, 1) for key, field in spellings.items() if given.startswith(key)), given)
+        name = name if name in known else f"options.{name}"
+        if not any(each == name or each.startswith(f"{name}.") for each in known):
+            raise UsageError(f"--ignore {given}: these tasks have no such field. {suggest(given, known)}")
+        ignored.add(name)
+    return ignored
+
+
+def _identity(task: Task, ignored: set[str]) -> str:
+    following = {name for field in ignored for name in FOLLOWERS.get(field, ())}
+    return digest(
+        {
+            name: value
+            for name, value in task.flat().items()
+            if not any(name == each or name.startswith(f"{each}.") for each in ignored)
+            and not (name.split(".")[0] in following or (name in following and value == task.size))
+        }
+    )
+
+
+def _matches(old: list[Result], new: list[Result], ignored: set[str]) -> Iterator[tuple[Result | None, Result | None]]:
+    """Where ignoring a field leaves several candidates, the very same task is preferred; else every pair is shown."""
+    candidates: dict[str, list[Result]] = defaultdict(list)
+    for result in new:
+        candidates[_identity(result.task, ignored)].append(result)
+    matched = set()
+    for a in old:
+        found = candidates[_identity(a.task, ignored)]
+        for b in [each for each in found if each.key == a.key] or found:
+            matched.add(b.key)
+            yield a, b
+        if not found:
+            yield a, None
+    yield from ((None, b) for b in new if b.key not in matched)

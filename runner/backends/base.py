@@ -1,0 +1,279 @@
+"""What the harness needs of a framework. The defaults are those of a framework that has only a CPU."""
+
+from __future__ import annotations
+
+from abc import ABC, abstractmethod
+from collections.abc import Callable, Iterator
+from dataclasses import dataclass
+from typing import TYPE_CHECKING, Any, ClassVar
+
+import numpy as np
+
+from runner.backends.streams import Stream, ThreadStream
+from runner.errors import Unavailable
+from runner.measurement import machine
+from runner.measurement.inputs import Values
+from runner.task import Task
+
+if TYPE_CHECKING:
+    from runner.backends.offloading import Offloader
+    from runner.backends.raw import RawMemory
+
+Array = Any  # the framework's own tensor
+Step = Callable[..., Any]
+
+UNKNOWN_CACHE_BYTES = 2**27  # more than the last-level cache of most accelerators
+
+
+@dataclass(frozen=True)
+class Place:
+    """Where an array lives: on the device of that index, or on the host."""
+
+    index: int | None = None
+    pinned: bool = False
+
+    @property
+    def is_host(self) -> bool:
+        return self.index is None
+
+
+@dataclass(frozen=True)
+class Count:
+    """A framework's own tally of one iteration."""
+
+    flops: int | None
+    bytes: int | None
+    all_flops: int  # with an estimate for the operations that its counter leaves out
+    idle: bool = False  # nothing at all was run
+
+
+class Ops(ABC):
+    """The operations that have no operator, each as that framework's users would call it."""
+
+    @abstractmethod
+    def add(self, a: Array, b: Array, out: Array) -> Array: ...
+
+    @abstractmethod
+    def multiply(self, a: Array, b: Array, out: Array) -> Array: ...
+
+    @abstractmethod
+    def matmul(self, x: Array, weight: Array, transposed: bool = False, out: Array = None) -> Array:
+        """`x @ weight`, or `x @ weight.T`."""
+
+    @abstractmethod
+    def linear(self, x: Array, weight: Array, bias: Array) -> Array:
+        """`x @ weight + bias`."""
+
+    @abstractmethod
+    def attention(self, query: Array, key: Array, value: Array, heads: int) -> Array:
+        """Scaled dot-product attention. All four arrays are batch × sequence × embedding."""
+
+    @abstractmethod
+    def softmax(self, x: Array) -> Array:
+        """Along the last axis."""
+
+    @abstractmethod
+    def relu(self, x: Array) -> Array: ...
+
+    @abstractmethod
+    def exp(self, x: Array) -> Array: ...
+
+
+class Backend(ABC):
+    """One framework on one device. Importing its module must touch no device: workers are forked afterwards."""
+
+    name: ClassVar[str]
+    ops: ClassVar[Ops]
+    accelerators: ClassVar[tuple[str, ...]] = ()  # the kinds that it can drive, best first
+    single_queue = False  # all work on a device goes through one queue, so streams are not to be had
+    can_pin = False
+    compiler_holds_outputs = False  # so what compiling leaves allocated is mostly the workload's
+
+    device: Any = "cpu"  # the framework's own objects, as a user's function gets them
+    dtype: Any
+
+    def __init__(self, task: Task) -> None:
+        self.task = task
+        self.kind, self.index = task.device_kind, task.device_index
+        self.on_cpu = self.kind == "cpu"
+        self.place = Place(self.index)
+        if self.kind not in ("cpu", *self.accelerators):
+            kinds = ", ".join((*self.accelerators, "cpu"))
+            raise Unavailable(f"{self.name} has no {self.kind} device. Use device={kinds}, or another framework.")
+        if self.index >= (count := self.count_devices(self.kind)):
+            if count:
+                raise Unavailable(
+                    f"there is no {task.device}: {self.name} sees {count}. Use device.index below {count}."
+                )
+            raise Unavailable(f"{self.name} finds no {self.kind} device. {self.remedy(self.kind)}")
+
+    # Before any device is opened.
+
+    @classmethod  # noqa: B027
+    def preload(cls, task: Task) -> None:
+        """Does once, in the template, what every worker would otherwise repeat."""
+
+    @classmethod
+    def can_fork(cls, task: Task) -> bool:
+        return True
+
+    @classmethod
+    @abstractmethod
+    def versions(cls) -> dict[str, str]: ...
+
+    # Devices.
+
+    @classmethod
+    def count_devices(cls, kind: str) -> int:
+        return int(kind == "cpu")
+
+    @classmethod
+    def best_device(cls) -> str:
+        return next((kind for kind in cls.accelerators if cls.count_devices(kind)), "cpu")
+
+    @classmethod
+    def remedy(cls, kind: str) -> str:
+        return f"Check the driver and install a {kind} build of {cls.name}, or use device=cpu."
+
+    def describe_device(self) -> dict[str, Any]:
+        """Its name, memory_bytes and driver, as far as they are known. The CPU is described with the machine."""
+        return {}
+
+    def device_uuid(self) -> str | None:
+        return None
+
+    def free_bytes(self) -> int | None:
+        return None
+
+    def cache_bytes(self) -> int:
+        return machine.last_level_cache_bytes() if self.on_cpu else UNKNOWN_CACHE_BYTES
+
+    @abstractmethod
+    def threads_used(self, has_matmul: bool) -> int | None:
+        """Read back from the framework; None where it does not say."""
+
+    @abstractmethod
+    def seed(self, seed: int) -> None: ...
+
+    def explain(self, error: Exception) -> str | None:
+        """If the error only says that the framework lacks this operation in this dtype: that, with the remedy."""
+        return None
+
+    # Arrays.
+
+    @abstractmethod
+    def array(self, values: Values, place: Place | None = None) -> Array:
+        """New memory holding the values, on the task's device unless a place is given."""
+
+    @abstractmethod
+    def is_array(self, value: Any) -> bool: ...
+
+    @abstractmethod
+    def to_numpy(self, array: Array, rows: np.ndarray | None = None) -> np.ndarray:
+        """The array or some rows of it, bfloat16 as float32. It may share the array's memory."""
+
+    # Running.
+
+    def wait(self, index: int | None = None) -> None:  # noqa: B027
+        """Returns when the device, by default the task's, has finished all that was queued."""
+
+    def eager(self, step: Step) -> Step:
+        """The step, made to really execute each time that it is called."""
+        return step
+
+    def compiled(self, step: Step) -> Step:
+        raise Unavailable(f"{self.name} has no compiler. Use mode=eager, or another framework.")
+
+    def forbid_compiling(self) -> None:  # noqa: B027
+        """From here on a recompilation is an error, where the framework can be told so."""
+
+    def store(self, result: Array, out: Array) -> Array:
+        """Completes a step that was to write to `out`. Only a lazy framework has anything left to do."""
+        return result
+
+    def settle(self) -> None:
+        """Finishes what setting up has left to do."""
+        self.wait()
+
+    def count(self, run: Callable[[], Any]) -> Count | None:
+        """Calls `run` once, under the framework's counter if there is one."""
+        run()
+        return None
+
+    def device_time_s(self, run: Callable[[], Any], queue_s: float) -> float | None:
+        """Calls `run`, which takes about `queue_s` to return, and times it on the device. None if it cannot."""
+        return None
+
+    def peak_bytes(self) -> int | None:
+        """The most device memory in use since `settle`."""
+        return None
+
+    def save_caches(self) -> bytes | None:
+        """What the next round of this task need not work out again."""
+        return None
+
+    def load_caches(self, saved: bytes) -> None:  # noqa: B027
+        pass
+
+    # Moving bytes. A buffer is a flat array of uint8.
+
+    @abstractmethod
+    def allocate(self, size_bytes: int, place: Place) -> Array:
+        """A buffer that has not been written."""
+
+    @abstractmethod
+    def share(self, name: str, memory: np.ndarray) -> Array:
+        """A buffer over the POSIX shared memory of that name, which is mapped as `memory`."""
+
+    @abstractmethod
+    def copy(self, destination: Array, source: Array) -> None:
+        """Queues a copy into an existing buffer."""
+
+    @abstractmethod
+    def copy_to(self, place: Place, source: Array) -> Array:
+        """Queues a copy into a new buffer, even within one place."""
+
+    @abstractmethod
+    def copy_call(self, new: bool) -> str:
+        """The framework's name for `copy_to` (new) or `copy`."""
+
+    def randomize(self, buffer: Array) -> None:
+        """Queues the writing of random bytes by the device."""
+        memory = self.to_numpy(buffer)
+        memory[:] = np.frombuffer(np.random.default_rng().bytes(memory.size), np.uint8)
+
+    def stream(self, index: int) -> Stream:
+        """A new queue on that device."""
+        return ThreadStream()
+
+    def offloader(self, size_bytes: int) -> Offloader:
+        from runner.backends.offloading import CopyOffloader
+
+        return CopyOffloader(self, size_bytes)
+
+    def raw_memory(self) -> RawMemory:
+        raise Unavailable(
+            f"workload.raw=true is not to be had on {self.name}. Use framework=torch, or workload.raw=false."
+        )
+
+
+def leaves(output: Any) -> Iterator[Any]:
+    """What an output holds, through tuples, lists, dicts and dataclasses."""
+    if isinstance(output, dict):
+        output = [output[key] for key in sorted(output, key=str)]
+    elif hasattr(type(output), "__dataclass_fields__"):
+        output = [getattr(output, name) for name in output.__dataclass_fields__]
+    if isinstance(output, tuple | list):
+        for each in output:
+            yield from leaves(each)
+    elif output is not None:
+        yield output
+
+
+def pool_threads(user_api: str, prefix: str = "") -> int | None:
+    """The size of a loaded library's thread pool: "blas" or "openmp"."""
+    import threadpoolctl
+
+    pools = [pool for pool in threadpoolctl.threadpool_info() if pool["user_api"] == user_api]
+    preferred = [pool for pool in pools if pool["prefix"].startswith(prefix)]
+    return max((pool["num_threads"] for pool in preferred or pools), default=None)

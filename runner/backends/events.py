@@ -1,0 +1,40 @@
+"""Timing on the device with events, for frameworks that have streams and events."""
+
+from __future__ import annotations
+
+from collections.abc import Callable
+from typing import Any
+
+MAX_HOLD_S = 0.1  # a call that takes longer to return is waiting for the device, and no hold would outlast it
+
+
+class EventTimer:
+    """Keeps the device busy while the work is queued, so that the events see no gap left by the host.
+
+    `filler` queues some fixed work; `new_event` makes an event with `record()`, `synchronize()` and `elapsed_time()`.
+    """
+
+    def __init__(self, new_event: Callable[[], Any], filler: Callable[[], Any]) -> None:
+        self._new_event, self._filler = new_event, filler
+        filler()  # its first call loads a kernel
+        self._filler_s = max(self._between_events(filler), 1e-5)
+
+    def time_s(self, run: Callable[[], Any], queue_s: float, current: Any = None, side_streams: Any = ()) -> float:
+        def joined() -> None:
+            for stream in side_streams:
+                stream.wait_stream(current)
+            run()
+            for stream in side_streams:
+                current.wait_stream(stream)
+
+        for _ in range(1 + int(min(2 * queue_s + 5e-4, MAX_HOLD_S) / self._filler_s)):
+            self._filler()
+        return self._between_events(joined)
+
+    def _between_events(self, work: Callable[[], Any]) -> float:
+        start, end = self._new_event(), self._new_event()
+        start.record()
+        work()
+        end.record()
+        end.synchronize()
+        return start.elapsed_time(end) / 1e3

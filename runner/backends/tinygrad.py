@@ -1,0 +1,275 @@
+"""tinygrad on the CPU, NVIDIA and AMD (`cuda`), Apple (`mps`) and OpenCL."""
+
+from __future__ import annotations
+
+import contextlib
+import ctypes
+import gc
+import io
+import os
+import pickle
+from collections.abc import Callable
+from importlib import metadata
+from typing import Any
+
+import numpy as np
+from tinygrad import Context, Device, GlobalCounters, Tensor, TinyJit, codegen, dtypes, helpers
+from tinygrad.device import Buffer
+from tinygrad.tensor import all_tensors
+
+from runner.backends.base import Array, Backend, Count, Ops, Place, Step, leaves
+from runner.backends.clang import provide_clang
+from runner.backends.streams import SingleQueue, Stream
+from runner.errors import Unavailable
+from runner.measurement import machine
+from runner.measurement.inputs import Values
+from runner.task import Task
+
+HAS_CLANG = provide_clang()
+
+# tinygrad's runtimes for each kind of device, in the order that they are tried. `env.DEV` chooses among them.
+RUNTIMES = {"cpu": ("CPU",), "cuda": ("CUDA", "NV", "AMD", "HIP"), "mps": ("METAL",), "opencl": ("CL",)}
+
+# A transfer to the device that a tensor is on does nothing, so the host is a CPU device of its own.
+HOST = "CPU:999"
+
+
+class TinygradOps(Ops):
+    """`out` is left to `TinygradBackend.store`: nothing runs before it, so the whole step still fuses."""
+
+    def add(self, a: Array, b: Array, out: Array) -> Array:
+        return a + b
+
+    def multiply(self, a: Array, b: Array, out: Array) -> Array:
+        return a * b
+
+    def matmul(self, x: Array, weight: Array, transposed: bool = False, out: Array = None) -> Array:
+        return x @ (weight.T if transposed else weight)
+
+    def linear(self, x: Array, weight: Array, bias: Array) -> Array:
+        return x.linear(weight, bias)
+
+    def attention(self, query: Array, key: Array, value: Array, heads: int) -> Array:
+        q, k, v = (x.reshape(*x.shape[:2], heads, -1).transpose(1, 2) for x in (query, key, value))
+        return q.scaled_dot_product_attention(k, v).transpose(1, 2).reshape(query.shape)
+
+    def softmax(self, x: Array) -> Array:
+        return x.softmax(-1)
+
+    def relu(self, x: Array) -> Array:
+        return x.relu()
+
+    def exp(self, x: Array) -> Array:
+        return x.exp()
+
+
+class TinygradBackend(Backend):
+    name = "tinygrad"
+    ops = TinygradOps()
+    accelerators = ("cuda", "mps", "opencl")
+    single_queue = True
+    compiler_holds_outputs = True
+
+    def __init__(self, task: Task) -> None:
+        super().__init__(task)
+        self._runtime = _runtime(self.kind)
+        self.device, self.dtype = self._device(self.place), getattr(dtypes, task.dtype)
+        if self._runtime != helpers.DEV.device:
+            helpers.DEV.value = self._runtime
+        helpers.ALLOW_TF32.value = int(task.tf32)
+        self._opened = Device[self.device]
+        self._preloaded = len(getattr(codegen, "to_program_cache", ()))
+        if self.dtype not in self._opened.renderer.supported_dtypes():
+            raise Unavailable(f"tinygrad has no {task.dtype} on this {self.kind} device. Use dtype=float32.")
+
+    @classmethod
+    def preload(cls, task: Task) -> None:
+        if not helpers.BEAM and "PARALLEL" not in os.environ:
+            helpers.PARALLEL.value = 0  # its pool of compilers takes longer to start than our kernels to compile
+        if not HAS_CLANG:
+            return
+        # Opening a CPU device and the first kernel cost a second, none of which leaves anything but private memory.
+        for device in ("CPU", HOST):
+            x = Tensor.empty(8, 8, device=device)
+            (x @ x + x).realize()
+        del x
+        gc.collect()
+        for device in ("CPU", HOST):
+            Device[device].allocator.free_cache()
+        if helpers._db_connection is not None:  # an SQLite connection must not cross a fork
+            helpers._db_connection.close()
+            helpers._db_connection = None
+
+    @classmethod
+    def can_fork(cls, task: Task) -> bool:
+        # Its buffers are shared mappings: if any is left, one worker would write to another's.
+        return "/dev/zero" not in machine.read(machine.PROC / "self/maps")
+
+    @classmethod
+    def versions(cls) -> dict[str, str]:
+        try:
+            return {"tinygrad": metadata.version("tinygrad")}
+        except metadata.PackageNotFoundError:  # a checkout on PYTHONPATH
+            return {"tinygrad": "unknown"}
+
+    @classmethod
+    def count_devices(cls, kind: str) -> int:
+        runtime = _runtime(kind)
+        return 0 if runtime is None else 1 if kind == "cpu" else Device[runtime].count()
+
+    @classmethod
+    def best_device(cls) -> str:
+        best = super().best_device()
+        on_gpu = best != "opencl" or _opencl_info(Device["CL"], "CL_DEVICE_TYPE") & 4  # CL_DEVICE_TYPE_GPU
+        return best if on_gpu else "cpu"
+
+    @classmethod
+    def remedy(cls, kind: str) -> str:
+        if kind == "cpu":
+            return "It compiles its kernels with clang: install that, or pip install ziglang."
+        driver = "an OpenCL driver (pocl-opencl-icd runs on any CPU)" if kind == "opencl" else "the driver"
+        return f"Install {driver}, or use device=cpu."
+
+    def describe_device(self) -> dict[str, Any]:
+        if self.kind == "opencl":
+            return {
+                "name": self._opened.device_name,
+                "memory_bytes": self.free_bytes(),
+                "driver": self._opened.driver_version,
+            }
+        return {} if self.on_cpu else {"name": f"{self.device} {self._opened.renderer.target.arch}"}
+
+    def free_bytes(self) -> int | None:
+        return _opencl_info(self._opened, "CL_DEVICE_GLOBAL_MEM_SIZE") if self.kind == "opencl" else None
+
+    def cache_bytes(self) -> int:
+        known = self.kind == "opencl" and _opencl_info(self._opened, "CL_DEVICE_GLOBAL_MEM_CACHE_SIZE")
+        return known or super().cache_bytes()
+
+    def threads_used(self, has_matmul: bool) -> int | None:
+        return 1  # it runs the parts of a CPU kernel one after another, whatever NUM_CPU_THREADS says
+
+    def seed(self, seed: int) -> None:
+        Tensor.manual_seed(seed)
+
+    def array(self, values: Values, place: Place | None = None) -> Array:
+        array = Tensor.empty(
+            *values.shape, dtype=getattr(dtypes, values.dtype), device=self._device(place or self.place)
+        )
+        buffer = array.uop.base.buffer.ensure_allocated()
+        if array.device.startswith("CPU"):
+            values.fill(np.frombuffer(buffer.as_memoryview(force_zero_copy=True), np.uint8))
+        else:
+            staged = memoryview(values.stored().reshape(-1).view(np.uint8))
+            buffer.copy_from(Buffer("PYTHON", buffer.size, buffer.dtype, opaque=staged))
+            Device[array.device].synchronize()
+        return array
+
+    def is_array(self, value: Any) -> bool:
+        return isinstance(value, Tensor)
+
+    def to_numpy(self, array: Array, rows: np.ndarray | None = None) -> np.ndarray:
+        for device in (HOST, self.device) if HAS_CLANG else ():  # freed buffers make room for the copy on the host
+            getattr(Device[device].allocator, "free_cache", lambda: None)()
+        if array.dtype == dtypes.uint8 and array.ndim == 1 and array.uop.has_buffer_identity():
+            return np.frombuffer(array.uop.buffer.as_memoryview(allow_zero_copy=True), np.uint8)
+        return array.numpy() if rows is None else array.numpy()[rows]
+
+    def wait(self, index: int | None = None) -> None:
+        (self._opened if index is None else Device[self._device(Place(index))]).synchronize()
+
+    def eager(self, step: Step) -> Step:
+        def realized(*arrays: Array) -> Any:
+            output = step(*arrays)
+            if output is not None and (tensors := [each for each in leaves(output) if isinstance(each, Tensor)]):
+                Tensor.realize(*tensors)
+            return output
+
+        return realized
+
+    def compiled(self, step: Step) -> Step:
+        return TinyJit(self.eager(step), **self.task.compile)
+
+    def store(self, result: Array, out: Array) -> Array:
+        return out.assign(result)
+
+    def settle(self) -> None:
+        # Left lazy, what a user's set-up made would be computed again inside every iteration.
+        if tensors := [tensor for ref in list(all_tensors) if (tensor := ref()) is not None]:
+            Tensor.realize(*tensors)
+        self.wait()
+
+    def count(self, run: Callable[[], Any]) -> Count | None:
+        GlobalCounters.reset()
+        run()
+        flops = int(GlobalCounters.global_ops)
+        return Count(flops, int(GlobalCounters.global_mem), flops, idle=not GlobalCounters.kernel_count)
+
+    def device_time_s(self, run: Callable[[], Any], queue_s: float) -> float | None:
+        if self.on_cpu:
+            return None
+        GlobalCounters.reset()
+        # At this level it times each kernel with the device's own events, and prints a line for it.
+        with Context(DEBUG=2), contextlib.redirect_stdout(io.StringIO()):
+            run()
+        # A transfer has no operations, and is timed by the host's clock even here.
+        return GlobalCounters.time_sum_s if GlobalCounters.global_ops else None
+
+    def peak_bytes(self) -> int | None:
+        # Freed buffers are kept for reuse, so together with the live ones they are the most that was needed.
+        cached = getattr(self._opened.allocator, "cache", {})
+        return GlobalCounters.mem_used_per_device[self.device] + sum(key[0] * len(kept) for key, kept in cached.items())
+
+    def save_caches(self) -> bytes | None:
+        # Generating the kernels again would take a fresh process seconds. The cache is private, so do without if need be.
+        with contextlib.suppress(Exception):
+            return pickle.dumps(dict(list(codegen.to_program_cache.items())[self._preloaded :]))
+        return None
+
+    def load_caches(self, saved: bytes) -> None:
+        codegen.to_program_cache.update(pickle.loads(saved))
+
+    def allocate(self, size_bytes: int, place: Place) -> Array:
+        return Tensor.empty(size_bytes, dtype=dtypes.uint8, device=self._device(place))
+
+    def share(self, name: str, memory: np.ndarray) -> Array:
+        buffer = Tensor.empty(memory.size, dtype=dtypes.uint8, device=f"disk:shm:{name}")
+        buffer.uop.base.buffer.ensure_allocated()  # maps it now, while the name exists
+        return buffer
+
+    def copy(self, destination: Array, source: Array) -> None:
+        destination.assign(source.to(destination.device)).realize()
+
+    def copy_to(self, place: Place, source: Array) -> Array:
+        device = self._device(place)
+        return (source.clone() if source.device == device else source.to(device)).realize()
+
+    def copy_call(self, new: bool) -> str:
+        return "Tensor.to or Tensor.clone" if new else "Tensor.assign"
+
+    def randomize(self, buffer: Array) -> None:
+        words = Tensor.rand((len(buffer) + 1) // 2, dtype=dtypes.float32, device=buffer.device)
+        buffer.assign((words * 65536).cast(dtypes.uint16).bitcast(dtypes.uint8)[: len(buffer)]).realize()
+
+    def stream(self, index: int) -> Stream:
+        return SingleQueue(Device[self._device(Place(index))].synchronize)
+
+    def _device(self, place: Place) -> str:
+        return HOST if place.is_host else Device.canonicalize(f"{self._runtime}:{place.index}")
+
+
+def _runtime(kind: str) -> str | None:
+    """The first of the kind's runtimes that opens."""
+    asked = helpers.DEV.device
+    for runtime in (asked,) if asked in RUNTIMES[kind] else RUNTIMES[kind]:
+        with contextlib.suppress(Exception):
+            return Device[runtime].device
+    return None
+
+
+def _opencl_info(device: Any, name: str) -> int:
+    from tinygrad.runtime.autogen import opencl
+
+    value = ctypes.c_uint64()
+    opencl.clGetDeviceInfo(device.cl_dev, getattr(opencl, name), ctypes.sizeof(value), ctypes.byref(value), None)
+    return value.value

@@ -1,0 +1,100 @@
+"""Is B slower than A? Measures two variants against each other, interleaved. The ratio is B's time over A's."""
+
+from __future__ import annotations
+
+import argparse
+from dataclasses import replace
+
+from runner.analysis.comparison import Comparison
+from runner.cli import conduct, verdicts
+from runner.cli.arguments import Parser
+from runner.cli.messages import say, warn
+from runner.cli.sweep import list_tasks
+from runner.config import hydra_settings
+from runner.config.axes import parse_override
+from runner.config.composer import Sources
+from runner.config.schema import SWEEP_KEYS, is_under
+from runner.config.sweeper import Sweep
+from runner.errors import UsageError
+from runner.execution.duel import Duel
+from runner.execution.processes import Pool
+from runner.execution.schedule import Schedule
+from runner.execution.survey import Survey
+from runner.task import Job
+
+MAX_TIME_S = 9  # for one verdict, unless measure.max_time says otherwise
+
+
+def main(argv: list[str]) -> int:
+    given = _parser().parse_intermixed_args(argv)
+    sweeps = [_side(given, side) for side in "ab"]
+    sides = [sweep.jobs() for sweep in sweeps]
+    if hydra_settings.launcher(sweeps[0].first):
+        raise UsageError(
+            "hydra/launcher is not supported by ab, whose sides take turns on one machine. Run it under srun."
+        )
+    if any(job.processes for jobs in sides for job in jobs):
+        raise UsageError("ab compares times, and workload=integrity is a stress test. Run it as a sweep.")
+    destination = conduct.Destination(sweeps[0])
+    with Pool() as pool:
+        survey = Survey(pool)
+        pairs = _pairs(*([each for job in jobs for each in survey.complete(job)] for jobs in sides))
+        jobs = [job for pair in pairs for job in pair]
+        if sweeps[0].settings.dry_run:
+            list_tasks([job.task for job in jobs])
+            return 0
+        folder = destination.create(jobs, ["ab", *argv])
+        with folder.running(), conduct.watching(folder, jobs, destination.tracking) as progress, pool:
+            schedule = Schedule(folder, pool, progress)
+            outcomes = [Duel(schedule, a, b, given.metric, given.threshold).run() for a, b in pairs]
+    for text in dict.fromkeys(text for a, b, _ in outcomes for text in (*a.warnings, *b.warnings)):
+        warn(text)
+    comparisons = [Comparison.of(a, b, ratio, given.threshold) for a, b, ratio in outcomes]
+    say(f"A is {' '.join(given.a) or 'as given'}, and B is {' '.join(given.b) or 'as given'}")
+    status = verdicts.show(comparisons, given, ("A", "B"))
+    if any(each.verdict == "inconclusive" for each in comparisons):
+        say("for a narrower interval, raise measure.max_time")
+    return max(status, conduct.gates(folder))
+
+
+def _parser() -> Parser:
+    parser = Parser("ab", __doc__)
+    parser.set_defaults(output_dir=None)
+    parser.add_argument("overrides", nargs="*", metavar="KEY=VALUE", help="for both sides; they may sweep")
+    for side in "ab":
+        parser.add_argument(
+            f"--{side}", action="append", default=[], metavar="KEY=VALUE", help=f"for side {side.upper()} only; repeats"
+        )
+    parser.add_argument("--config-dir", "-cd", metavar="DIR", help="a folder of your own suites and workloads")
+    parser.add_argument("--config-name", "-cn", metavar="NAME", help="a primary config of your own")
+    parser.add_argument("--multirun", "-m", action="store_true", help=argparse.SUPPRESS)
+    verdicts.add_flags(parser, threshold="2%")
+    return parser
+
+
+def _side(given: argparse.Namespace, side: str) -> Sweep:
+    for text in getattr(given, side):
+        axis = parse_override(text)
+        if is_under(axis.key, (*SWEEP_KEYS, "hydra", "suite")):
+            raise UsageError(f"--{side} {text}: {axis.key} holds for both sides. Give it without --{side}.")
+        if axis.count != 1:
+            raise UsageError(f"--{side} {text}: a side takes one value. Only the shared overrides may sweep.")
+    output_dir = [f"output_dir={given.output_dir}"] if given.output_dir else []
+    overrides = [f"measure.max_time={MAX_TIME_S}", *output_dir, *given.overrides, *getattr(given, side)]
+    return Sweep(Sources(given.config_dir, None, given.config_name), overrides)
+
+
+def _pairs(first: list[Job], second: list[Job]) -> list[tuple[Job, Job]]:
+    if len(first) != len(second):
+        raise UsageError(
+            f"side A has {len(first)} tasks and side B {len(second)}. Sweep only keys that neither side sets."
+        )
+    distinct = {(a.key, b.key): (a, b) for a, b in reversed(list(zip(first, second, strict=True)))}
+    order = dict.fromkeys((a.key, b.key) for a, b in zip(first, second, strict=True))
+    pairs = []
+    for number, (a, b) in enumerate(distinct[key] for key in order):
+        function = a.task.options.get("function")
+        only_function = a.task != b.task and a.task == replace(b.task, options={**b.task.options, "function": function})
+        b = replace(b, reference=function, files=(*b.files, *a.files)) if only_function else b
+        pairs.append((replace(a, side="a", pair=number), replace(b, side="b", pair=number)))
+    return pairs

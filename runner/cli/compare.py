@@ -1,0 +1,49 @@
+"""Compares two stored sweeps, task by task. The ratio is NEW's time over OLD's."""
+
+from __future__ import annotations
+
+from typing import Any
+
+from runner.analysis.comparison import DRIFT_FLOOR, compare, environment_changes, machine_drift
+from runner.cli import verdicts
+from runner.cli.arguments import Parser
+from runner.cli.messages import say
+from runner.storage.folder import SweepFolder
+
+
+def main(argv: list[str]) -> int:
+    parser = Parser("compare", __doc__)
+    parser.add_argument("old", metavar="OLD", help="a sweep's name or folder")
+    parser.add_argument("new", metavar="NEW")
+    parser.add_argument(
+        "--ignore",
+        action="append",
+        default=[],
+        metavar="FIELDS",
+        help="match tasks that differ in these, such as framework, threads or env.BEAM",
+    )
+    verdicts.add_flags(parser, threshold="10%")
+    given = parser.parse_args(argv)
+    old, new = (SweepFolder.find(name, given.output_dir) for name in (given.old, given.new))
+    ignore = [name.strip() for names in given.ignore for name in names.split(",")]
+    comparisons = compare(old.results(), new.results(), ignore, given.metric, given.threshold)
+    status = verdicts.show(comparisons, given, ("old", "new"))
+    if changes := environment_changes(_environments(old), _environments(new)):
+        say("\n  ".join(["the environments differ:", *changes]))
+    drift = machine_drift([(each.a, each.b) for each in comparisons if each.a and each.b])
+    if drift and not 1 / (1 + 2 * DRIFT_FLOOR) < drift < 1 + 2 * DRIFT_FLOOR:
+        say(
+            f"the machine itself changed speed: a fixed reference operation took {drift:.2f}× as long in the new sweep. The intervals are wider for it."
+        )
+    if any(each.verdict == "inconclusive" for each in comparisons):
+        say(
+            "two stored sweeps cannot settle an inconclusive row. `tensorbench ab` measures both sides at once, and can."
+        )
+    if all(each.a is None or each.b is None for each in comparisons):
+        say("the sweeps have no task in common. To match tasks that differ in a field, name it in --ignore.")
+    return status
+
+
+def _environments(folder: SweepFolder) -> list[dict[str, Any]]:
+    workers = [{"host": each.host, **each.environment} for each in folder.results() if each.environment]
+    return [{"git": folder.manifest.environment.get("git") or {}}, *workers]

@@ -1,0 +1,118 @@
+"""Measures jobs here, or through the Hydra launcher that was chosen."""
+
+from __future__ import annotations
+
+import os
+import shutil
+import uuid
+from pathlib import Path
+from typing import TYPE_CHECKING, Any
+
+from runner.cli.conduct import watching
+from runner.cli.messages import say
+from runner.cli.progress import Progress
+from runner.errors import StorageError
+from runner.execution.processes import Pool
+from runner.execution.schedule import Schedule
+from runner.result import Result
+from runner.storage.files import writing
+from runner.storage.folder import SweepFolder
+from runner.storage.tracking import Tracking
+from runner.task import Job
+
+if TYPE_CHECKING:
+    from runner.config.launcher import Launch
+
+Launcher = dict[str, Any] | None
+
+
+def is_remote(launcher: Launcher, remedy: str = "Run it on a machine of the cluster, or drop the launcher.") -> bool:
+    if launcher is None:
+        return False
+    from runner.config.launcher import is_slurm, require_usable
+
+    require_usable(launcher, remedy)
+    return is_slurm(launcher)
+
+
+def measure(folder: SweepFolder, jobs: list[Job], tracking: Tracking | None, pool: Pool, launcher: Launcher) -> None:
+    with watching(folder, jobs, tracking) as progress, pool:
+        if launcher is None:
+            Schedule(folder, pool, progress).run(jobs)
+        else:
+            _launch(folder, jobs, launcher, progress)
+
+
+def survey_a_node(launcher: Any, output_dir: Path, jobs: list[Job]) -> list[Job]:
+    from runner.config.launcher import Launch
+    from runner.execution.launched import SurveyNode
+
+    say("asking a node of the cluster for its frameworks, devices and cores")
+    scratch = output_dir / f".survey-{uuid.uuid4().hex}"
+    with writing(scratch):
+        scratch.mkdir(parents=True)
+    launch = Launch(launcher, scratch, SurveyNode(jobs), [0])
+    try:
+        while not launch.is_over(0.5):
+            pass
+        launch.settle()
+    except KeyboardInterrupt:
+        launch.cancel()
+        raise
+    finally:
+        shutil.rmtree(scratch, ignore_errors=True)
+    if not launch.returns:
+        raise StorageError(f"the cluster did not run the job that asks: {_cause(launch)}")
+    return launch.returns[0].return_value
+
+
+def _launch(folder: SweepFolder, jobs: list[Job], launcher: dict[str, Any], progress: Progress) -> None:
+    from runner.config.launcher import Launch
+    from runner.execution.launched import MeasureOne
+
+    remote = is_remote(launcher)
+    if not remote:
+        progress.fall_silent()
+    for job in jobs:  # an earlier failure must not pass for this attempt's
+        folder.forget(job)
+    numbers = {job.key: number for number, job in enumerate(folder.jobs)}
+    function = MeasureOne(folder.path, None if remote else os.getpid())
+    launch, waiting, over = (
+        Launch(launcher, folder.path / "launcher", function, [numbers[job.key] for job in jobs]),
+        jobs,
+        False,
+    )
+    try:
+        while waiting and not over:
+            over = launch.is_over(1.0)
+            arrived = {job.key: folder.result(job) for job in waiting if folder.has_result(job)}
+            for job in waiting:
+                if job.key in arrived:
+                    progress.finished(job, arrived[job.key])
+            waiting = [job for job in waiting if job.key not in arrived]
+            if waiting:
+                progress.working_on(waiting[0], 0)
+            if remote and arrived:  # on this machine, logging would disturb the job that is measuring
+                progress.group_finished(list(arrived.values()))
+    except BaseException:
+        launch.cancel()
+        raise
+    for job in waiting:
+        reason = f"its job ended without a result: {_cause(launch)}. Its log is under launcher/."
+        folder.save(result := Result(folder.name, None, job.task, "failed", reason))
+        progress.finished(job, result)
+
+
+def _cause(launch: Launch) -> str:
+    errors = [
+        launch.error,
+        *(each._return_value for each in launch.returns if isinstance(each._return_value, Exception)),
+    ]
+    lines = [
+        line.strip()
+        for error in errors
+        if error
+        for line in f"{type(error).__name__}: {error}".splitlines()
+        if line.strip()
+    ]
+    return " ".join(lines[:3])[:400] or "it was cancelled, ran out of time or lost its node"

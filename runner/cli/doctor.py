@@ -1,0 +1,103 @@
+"""Says which frameworks and devices work here, why the others do not, and what would spoil a measurement."""
+
+from __future__ import annotations
+
+import os
+import shutil
+import time
+from collections.abc import Iterator
+from dataclasses import replace
+from pathlib import Path
+
+from runner.backends.catalog import frameworks
+from runner.cli.arguments import Parser
+from runner.cli.messages import printable, say
+from runner.execution import locks
+from runner.execution.processes import Ended, Pool
+from runner.execution.roofline import PROBES
+from runner.execution.survey import Survey
+from runner.measurement import machine
+from runner.measurement.environment import describe_machine
+from runner.task import Job, Measure, Task, device_name
+from runner.units import amount
+
+
+def main(argv: list[str]) -> int:
+    parser = Parser("doctor", __doc__)
+    parser.add_argument("--python", metavar="PATH", help="examine another interpreter's frameworks")
+    given = parser.parse_args(argv)
+    facts = describe_machine()
+    memory = f"{amount(machine.available_memory_bytes())} of {amount(facts['memory_bytes'])} available"
+    print(
+        f"{facts['cpu']}, {facts['cores']} cores, {amount(machine.last_level_cache_bytes())} cache, {memory}, {facts['os']}\n"
+    )
+    spoilers = list(_spoilers(given.output_dir))  # before our own work makes the machine busy
+    task = Task("mm", "", "cpu", 64, threads=facts["cores"], python=given.python)
+    brief = Job(task, PROBES["mm"], "", measure=Measure(iters=1, warmup=0), timeout=120)
+    jobs = [replace(brief, backend_class=each.target, task=replace(task, framework=each.name)) for each in frameworks()]
+    works = False
+    with locks.holding(jobs, "tensorbench doctor", say), Pool() as pool:
+        pool.load(jobs)
+        for job in jobs:
+            for device, ok, text in _examine(pool, job):
+                works |= ok
+                print(printable(f"{job.task.framework:<9} {device:<8} {'ok' if ok else 'no':<3} {text}"), flush=True)
+    print("\nWhat would spoil a measurement:" if spoilers else "\nNothing was found that would spoil a measurement.")
+    for text in spoilers:
+        print(printable(f"- {text}"))
+    return 0 if works else 1
+
+
+def _examine(pool: Pool, job: Job) -> Iterator[tuple[str, bool, str]]:
+    """A device works if a small matmul on it comes out right."""
+    try:
+        seen = Survey(pool).devices(job)
+    except Ended as ended:
+        yield "", False, ended.reason
+        return
+    for kind, count in sorted(seen["counts"].items(), key=lambda item: not item[1]):
+        if not count:
+            yield kind, False, f"none found. {seen['remedies'][kind]}"
+        for device in (device_name(kind, index) for index in range(count)):
+            try:
+                with pool.start(replace(job, task=replace(job.task, device=device)), "round", first=True) as worker:
+                    environment = worker.receive()["facts"]["environment"]
+            except Ended as ended:
+                yield device, False, f"{ended.status}: {ended.reason}"
+                continue
+            found = environment["device"]
+            parts = [f"version {environment['versions'].get(job.task.framework, 'unknown')}", found.get("name")]
+            parts += [
+                found.get("driver") and f"driver {found['driver']}",
+                device == seen["best"] and "chosen by device=auto",
+            ]
+            yield device, True, ", ".join(filter(None, parts))
+
+
+def _spoilers(output_dir: Path) -> Iterator[str]:
+    cores, quota, before = len(machine.allowed_cpus()), machine.cpu_quota(), machine.busy_cpu_s()
+    time.sleep(0.5)
+    if (busy := (machine.busy_cpu_s() - before) / 0.5) > max(0.3, cores / 20):
+        yield f"The machine is busy: other processes use {busy:.1f} of its {cores} cores. Stop them."
+    if quota is not None and quota < cores:
+        yield f"The container may use {quota:g} of the {cores} cores that it sees. Keep threads at {machine.usable_cores()} or below."
+    cpu = Path("/sys/devices/system/cpu")
+    if (governor := machine.read(cpu / "cpu0/cpufreq/scaling_governor").strip()) not in ("", "performance"):
+        yield f"The CPU's clock follows the load (governor {governor}). Run `cpupower frequency-set -g performance`."
+    if machine.read(cpu / "intel_pstate/no_turbo").strip() == "0" or machine.read(cpu / "cpufreq/boost").strip() == "1":
+        yield "Turbo boost is on, so speed depends on temperature. Turn it off for figures that repeat."
+    if any(machine.read(path).strip() == "Discharging" for path in Path("/sys/class/power_supply").glob("*/status")):
+        yield "The machine is on its battery. Plug it in."
+    if " hypervisor" in machine.read(machine.PROC / "cpuinfo"):
+        yield "This is a virtual machine, whose neighbours can change its speed. Decide small differences with `tensorbench ab`."
+    memory = machine.kib_fields(machine.PROC / "meminfo")
+    if (swapped := memory.get("SwapTotal", 0) - memory.get("SwapFree", 0)) > memory.get("MemAvailable", 2**60):
+        yield f"Memory is short, with {amount(swapped)} in swap. Close other programs."
+    if Path("/dev/shm").is_dir() and (free := shutil.disk_usage("/dev/shm").free) < 2**30:
+        yield f"/dev/shm has {amount(free)} free, so larger copies with workload.route=shm are skipped. Enlarge it."
+    for name in ("CUDA_LAUNCH_BLOCKING", "ASCEND_LAUNCH_BLOCKING", "DEBUG", "NOOPT", "PYTHONTRACEMALLOC"):
+        if os.environ.get(name, "0") not in ("", "0"):
+            yield f"{name}={os.environ[name]} is set, which slows a framework down. Unset it."
+    existing = next(path for path in (output_dir.absolute(), *output_dir.absolute().parents) if path.exists())
+    if not os.access(existing, os.W_OK):
+        yield f"{existing} cannot be written, so no sweep can be stored. Set output_dir."

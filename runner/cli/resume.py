@@ -1,0 +1,68 @@
+"""Measures the tasks of a stored sweep that are pending or failed."""
+
+from __future__ import annotations
+
+from typing import Any
+
+from runner.analysis.comparison import environment_changes
+from runner.backends.catalog import distributions
+from runner.cli import conduct, dispatch
+from runner.cli.arguments import Parser
+from runner.cli.messages import say, warn
+from runner.errors import UsageError
+from runner.execution.processes import Pool
+from runner.measurement.environment import describe_sweep
+from runner.storage.folder import SweepFolder
+from runner.storage.tracking import Tracking
+
+COMPARED = ("host", "cpu", "cores", "os", "python", "versions", "variables")
+
+
+def main(argv: list[str]) -> int:
+    parser = Parser("resume", __doc__)
+    parser.add_sweep()
+    parser.add_argument("--local", action="store_true", help="measure here, even if the sweep used a launcher")
+    given = parser.parse_args(argv)
+    folder = SweepFolder.find(given.sweep, given.output_dir)
+    manifest = folder.manifest
+    with folder.running(), Pool(manifest.working_dir) as pool:
+        folder.refuse_running_jobs()
+        jobs = [job for job in folder.jobs if folder.result(job).status in ("pending", "failed")]
+        launcher = None if given.local or not jobs else manifest.launcher
+        dispatch.is_remote(launcher, "Resume it on the cluster, or add --local to measure it on this machine.")
+        if jobs:
+            changes = environment_changes(
+                [_compared(manifest.environment)], [_compared(describe_sweep(distributions()))]
+            )
+            if changes:
+                warn(
+                    f"the machine or a library has changed since the sweep began, so its results may not be comparable: {'; '.join(changes)}"
+                )
+            if jobs[0].side is not None:
+                warn("the sides are measured one by one, which gives no verdict. For that, run `tensorbench ab` again.")
+        else:
+            say(f"sweep {folder.name} has nothing pending or failed")
+        before = folder.results()
+        dispatch.measure(folder, jobs, _tracking(folder), pool, launcher)
+    _warn_of_workers([each.environment for each in before], [folder.result(job).environment for job in jobs])
+    return conduct.conclude(folder)
+
+
+def _tracking(folder: SweepFolder) -> Tracking | None:
+    try:
+        return Tracking.of(folder) if folder.manifest.tracking_enabled else None
+    except UsageError as error:  # missing credentials are no reason not to measure
+        warn(f"nothing is sent to MLflow: {error} Then run `tensorbench sync`.")
+        return None
+
+
+def _compared(environment: dict[str, Any]) -> dict[str, Any]:
+    return {name: environment.get(name) for name in COMPARED}
+
+
+def _warn_of_workers(before: list[dict[str, Any]], after: list[dict[str, Any]]) -> None:
+    """Another interpreter's libraries, or a node's, are known only from its workers."""
+    old, new = ({pair for each in side for pair in each.get("versions", {}).items()} for side in (before, after))
+    for name, version in sorted(new - old):
+        if earlier := sorted(each for library, each in old if library == name):
+            warn(f"{name} has changed: {', '.join(earlier)} for the earlier results, and {version} now.")

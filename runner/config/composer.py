@@ -1,0 +1,168 @@
+"""Hydra itself: the search path, the groups, and one composition for each choice of them."""
+
+from __future__ import annotations
+
+import contextlib
+import re
+from collections.abc import Iterator
+from dataclasses import dataclass
+from pathlib import Path
+from typing import Any
+
+import yaml
+from hydra import version
+from hydra._internal.hydra import Hydra
+from hydra._internal.utils import create_config_search_path
+from hydra.core.config_search_path import SearchPathQuery
+from hydra.core.global_hydra import GlobalHydra
+from hydra.core.hydra_config import HydraConfig
+from hydra.core.object_type import ObjectType
+from hydra.errors import HydraException
+from hydra.types import RunMode
+from omegaconf import DictConfig, OmegaConf
+from omegaconf.errors import OmegaConfBaseException
+
+from runner.backends.catalog import CONF_DIR
+from runner.config import yaml_file
+from runner.config.keys import all_keys
+from runner.config.schema import GROUPS
+from runner.errors import UsageError
+
+Tree = dict[str, Any]
+
+
+@dataclass(frozen=True)
+class Sources:
+    """Hydra's flags that say where the config is."""
+
+    config_dir: str | None = None
+    config_path: str | None = None
+    config_name: str | None = None
+
+
+@contextlib.contextmanager
+def as_usage_error() -> Iterator[None]:
+    try:
+        yield
+    except (HydraException, OmegaConfBaseException, yaml.YAMLError, OSError, ValueError, RecursionError) as error:
+        text = str(error).split("Config search path:")[0].split("full_key:")[0]
+        cause = f" ({str(error.__cause__).splitlines()[0]})" if error.__cause__ and str(error.__cause__) else ""
+        raise UsageError(" ".join(f"{text}{cause}".split())) from None
+
+
+class Composer:
+    def __init__(self, sources: Sources, hydra_overrides: list[str]) -> None:
+        self.config_name = sources.config_name or "config"
+        self.hydra_overrides = hydra_overrides
+        primary, extra = _folder("--config-path", sources.config_path), _folder("--config-dir", sources.config_dir)
+        search_path = create_config_search_path(str(primary or CONF_DIR))
+        for provider, folder in (("tensorbench", primary and CONF_DIR), ("command-line", extra)):
+            if folder:
+                search_path.prepend(provider, f"file://{folder}", anchor=SearchPathQuery(provider="schema"))
+        version.setbase("1.3")
+        GlobalHydra.instance().clear()
+        self.hydra = Hydra.create_main_hydra2(task_name="tensorbench", config_search_path=search_path)
+        self._composed: dict[tuple[str, ...], Tree] = {}
+        self._groups: dict[str, bool] = {}
+        self._defaults: set[str] = set()
+        self.folders = [folder for folder in (primary, CONF_DIR, extra) if folder]
+        if extra:
+            _refuse_shadowed(extra)
+        self._vet(self.config_name)
+
+    def begin(self, choices: dict[str, str]) -> DictConfig:
+        """The first composition, whole. Its `hydra` node is the sweep's."""
+        with as_usage_error():
+            config = self._load(choices)
+            HydraConfig.instance().set_config(config)
+        sources = [Path(each.path) for each in config.hydra.runtime.config_sources if each.schema == "file"]
+        for folder in sources:
+            if folder.resolve() not in self.folders:  # hydra.searchpath
+                _refuse_shadowed(folder.resolve())
+                self.folders.append(folder.resolve())
+                self._groups.clear()
+        if not choices:  # naming a group's default then changes nothing, and need not be composed again
+            self._defaults = set(
+                self._spell({group: config.hydra.runtime.choices.get(group) or "" for group in GROUPS})
+            )
+        self._composed[self._spell(choices)] = _tree(config)
+        return config
+
+    def compose(self, choices: dict[str, str]) -> Tree:
+        """The job's config as plain values, with interpolations left as they are. Do not change it: it is shared."""
+        if (key := tuple(each for each in self._spell(choices) if each not in self._defaults)) not in self._composed:
+            with as_usage_error():
+                self._composed[key] = _tree(self._load(choices))
+        return self._composed[key]
+
+    def is_group(self, key: str) -> bool:
+        if (group := key.partition("@")[0]) not in self._groups:
+            has_files = "." not in group and any(any((folder / group).glob("*.yaml")) for folder in self.folders)
+            self._groups[group] = group in GROUPS or (has_files and group not in all_keys())
+        return self._groups[group]
+
+    def options(self, group: str) -> list[str]:
+        group = group.partition("@")[0]
+        found = set(self.hydra.config_loader.get_group_options(group, results_filter=ObjectType.CONFIG))
+        suffixes = (".yaml", ".yml") if group == "suite" else (".yaml",)
+        files = (path for folder in self.folders for path in (folder / group).glob("*") if path.suffix in suffixes)
+        return sorted({name for name in found if "." not in name} | {path.stem for path in files})
+
+    def file(self, group: str, option: str) -> Path | None:
+        paths = (folder / group / f"{option}{suffix}" for folder in self.folders for suffix in (".yaml", ".yml"))
+        return next((path for path in paths if path.is_file()), None)
+
+    def overrides(self, choices: dict[str, str]) -> list[str]:
+        return [*self.hydra_overrides, *self._spell(choices)]
+
+    def _load(self, choices: dict[str, str]) -> DictConfig:
+        for key, option in choices.items():
+            self._vet(f"{key.lstrip('+~').partition('@')[0]}/{option}")
+        return self.hydra.config_loader.load_configuration(self.config_name, self.overrides(choices), RunMode.RUN)
+
+    def _vet(self, name: str) -> None:
+        """Gives a user's file the same errors as a suite, and the same guard against expanding without end."""
+        path = self.file("", name.removesuffix(".yaml"))
+        if (
+            path
+            and not path.is_relative_to(CONF_DIR)
+            and isinstance(root := yaml_file.read_nodes(path), yaml.MappingNode)
+        ):
+            yaml_file.entries(path, root)
+
+    @staticmethod
+    def _spell(choices: dict[str, str]) -> tuple[str, ...]:
+        quoted = {key: re.sub(r"(['\\])", r"\\\1", option) for key, option in choices.items()}
+        return tuple(key if key.startswith("~") else f"{key}='{option}'" for key, option in quoted.items())
+
+
+def _tree(config: DictConfig) -> Tree:
+    tree: Tree = {}
+    for key, value in config.items_ex(resolve=False):
+        if key != "hydra":
+            tree[str(key)] = OmegaConf.to_container(value) if OmegaConf.is_config(value) else value
+    for group in GROUPS:
+        if not isinstance(tree.get(group), dict) or not config.hydra.runtime.choices.get(group):
+            raise UsageError(
+                f"no {group} is chosen. Start your config with `defaults: [config, _self_]`, and choose it by {group}=."
+            )
+        tree[group] = {**tree[group], "name": config.hydra.runtime.choices[group]}
+    tree["suite"] = config.hydra.runtime.choices.get("suite")
+    return tree
+
+
+def _folder(flag: str, given: str | None) -> Path | None:
+    if given is None:
+        return None
+    if not (folder := Path(given).expanduser().resolve()).is_dir():
+        raise UsageError(f"{flag} {given}: there is no such folder.")
+    return folder
+
+
+def _refuse_shadowed(folder: Path) -> None:
+    for built_in in CONF_DIR.rglob("*.yaml") if folder != CONF_DIR else ():
+        for suffix in (".yaml", ".yml"):
+            if (path := folder / built_in.relative_to(CONF_DIR).with_suffix(suffix)).exists():
+                raise UsageError(
+                    f"{path} has the name of a built-in file, so Hydra would ignore it. Rename it, say to my_{path.name}."
+                )

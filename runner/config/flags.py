@@ -1,0 +1,86 @@
+"""Hydra's command-line flags: those that say where the config is, and those that only show something."""
+
+from __future__ import annotations
+
+import argparse
+import sys
+from importlib import metadata
+from typing import NoReturn
+
+from hydra._internal.utils import get_args_parser
+from omegaconf import OmegaConf
+
+from runner.config.composer import Composer, Sources, as_usage_error
+from runner.config.points import interpolated
+from runner.config.spellings import plain
+from runner.config.sweeper import Sweep
+from runner.errors import UsageError
+from runner.redaction import redact
+
+
+def parse(argv: list[str]) -> argparse.Namespace:
+    if "--version" in argv:
+        print(f"tensorbench {metadata.version('tensorbench')} (Hydra {metadata.version('hydra-core')})")
+        sys.exit(0)
+    flags = _parser().parse_intermixed_args(argv)  # so that -m may stand anywhere
+    if flags.experimental_rerun:
+        raise UsageError("--experimental-rerun is not supported. Use `tensorbench resume`.")
+    if (flags.resolve and not (flags.cfg or flags.help)) or (flags.package and not flags.cfg):
+        raise UsageError("--resolve and --package go with --cfg.")
+    return flags
+
+
+def sources(flags: argparse.Namespace) -> Sources:
+    return Sources(flags.config_dir, flags.config_path, flags.config_name)
+
+
+def show(flags: argparse.Namespace) -> bool:
+    """Prints what a flag asks to see. False if none does."""
+    if flags.cfg:
+        _show_config(Sweep(sources(flags), flags.overrides), flags)
+    elif flags.shell_completion:
+        composer = Composer(sources(flags), [])
+        with as_usage_error():
+            composer.hydra.shell_completion(composer.config_name, flags.overrides)
+    elif flags.help or flags.hydra_help or flags.info:
+        sweep = Sweep(sources(flags), flags.overrides)
+        hydra, name = sweep.composer.hydra, sweep.composer.config_name
+        flags.overrides = sweep.first_overrides()
+        with as_usage_error():
+            if flags.info:
+                hydra.show_info(flags.info, name, flags.overrides)
+            else:
+                (hydra.app_help if flags.help else hydra.hydra_help)(name, _parser(), flags)
+    else:
+        return False
+    return True
+
+
+def config_text(sweep: Sweep) -> str:
+    """The first point, resolved, for the sweep's folder."""
+    return redact(OmegaConf.to_yaml(plain(interpolated(sweep.first_point()))))
+
+
+def _show_config(sweep: Sweep, flags: argparse.Namespace) -> None:
+    with as_usage_error():
+        tree = plain(interpolated(sweep.first_point()) if flags.resolve else sweep.first_point())
+        hydra = {"hydra": OmegaConf.to_container(sweep.first.hydra, enum_to_str=True)} if flags.cfg != "job" else {}
+        config = OmegaConf.create({**hydra, **tree})
+        if flags.resolve and hydra:
+            OmegaConf.resolve(config)
+        shown = OmegaConf.masked_copy(config, "hydra") if flags.cfg == "hydra" else config
+        if flags.package not in (None, "_global_"):
+            if (shown := OmegaConf.select(shown, flags.package)) is None:
+                raise UsageError(f"--package {flags.package} is not in the config.")
+            if OmegaConf.is_config(shown):
+                print(f"# @package {flags.package}")
+        print(redact(OmegaConf.to_yaml(shown) if OmegaConf.is_config(shown) else f"{shown}\n"), end="")
+
+
+def _parser() -> argparse.ArgumentParser:
+    def error(message: str) -> NoReturn:
+        raise UsageError(f"{message}. A sweep takes KEY=VALUE; see `tensorbench --help`.")
+
+    parser = get_args_parser()
+    parser.prog, parser.error = "tensorbench", error  # type: ignore[method-assign]
+    return parser

@@ -1,0 +1,207 @@
+"""From one point of a sweep, as plain values, to its job."""
+
+from __future__ import annotations
+
+import functools
+import json
+import os
+import re
+import shutil
+from dataclasses import is_dataclass
+from pathlib import Path
+from typing import Any
+
+from omegaconf import OmegaConf
+
+from runner.config.axes import REMOVED
+from runner.config.coercion import build, field_types
+from runner.config.composer import Tree, as_usage_error
+from runner.config.schema import SWEEP_KEYS, PointConfig
+from runner.config.sizes import parse_size
+from runner.config.spellings import plain
+from runner.errors import UsageError, suggest
+from runner.loading import file_of, load
+from runner.result import METRICS
+from runner.task import ALL_CORES, ITEM_BYTES, Job, Measure, Task, device_name, field_values, known_fields
+from runner.workloads.base import BaseWorkload
+
+WORKLOAD_KEYS = ("_target_", "name", "sizes")  # in a workload's YAML, and not options
+MAX_THREADS = 4096
+
+
+def assign(tree: Tree, key: str, value: Any) -> Tree:
+    """A copy with the value set; what is not on the way to it is shared."""
+    head, _, rest = key.partition(".")
+    if rest:
+        branch = tree.get(head)
+        return {**tree, head: assign(branch if isinstance(branch, dict) else {}, rest, value)}
+    if value is REMOVED:
+        return {name: each for name, each in tree.items() if name != head}
+    if isinstance(value, dict) and isinstance(tree.get(head), dict):
+        value = {**tree[head], **value}
+    return {**tree, head: value}
+
+
+def interpolated(tree: Tree) -> Tree:
+    if "${" not in json.dumps(tree, default=str):
+        return tree
+    # A name is replaced first, so that `workload.m=${size}` is a number.
+    size = (tree["workload"].get("sizes") or {}).get(str(tree.get("size")).lower(), tree.get("size"))
+    typed = {
+        **plain({**tree, "size": size}),
+        "env": {name: each and str(each) for name, each in (tree.get("env") or {}).items()},
+    }
+    with as_usage_error():
+        return OmegaConf.to_container(OmegaConf.create(typed), resolve=True)  # type: ignore[return-value]
+
+
+def workload_class(tree: Tree, folders: list[Path]) -> tuple[str, type[BaseWorkload]]:
+    name, target = tree["workload"]["name"], tree["workload"].get("_target_")
+    if not isinstance(target, str):
+        raise UsageError(f"workload/{name}.yaml needs `_target_: FILE.py:Class`, naming its Workload.")
+    located = locate(target, "workload", tuple(folders))
+    return located, _load_workload(located, name)
+
+
+@functools.cache
+def locate(target: str, group: str, folders: tuple[Path, ...]) -> str:
+    """A class in a user's file, with the file's whole path. It is looked for in the config folders, then here."""
+    file, name = file_of(target), re.split(r"[:.]", target)[-1]
+    if target.startswith("runner.") and not file:
+        return target
+    relative = Path(file or target.rpartition(".")[0].replace(".", "/") + ".py").expanduser()
+    for folder in (*(each for folder in folders for each in (folder / group, folder)), Path.cwd()):
+        if (folder / relative).is_file():
+            return f"{(folder / relative).resolve()}:{name}"
+    if file:
+        raise UsageError(f"cannot find {file}, the `_target_` of a {group}. Put it beside the YAML file.")
+    return target
+
+
+@functools.cache
+def _load_workload(target: str, name: str) -> type[BaseWorkload]:
+    try:
+        found = load(target)
+        if not (isinstance(found, type) and issubclass(found, BaseWorkload) and is_dataclass(found)):
+            raise UsageError(f"{target} is not a subclass of runner.Workload.")
+        if missing := sorted(found.__abstractmethods__):
+            raise UsageError(f"{target} lacks the method {missing[0]}.")
+        field_types(found)
+    except UsageError:
+        raise
+    except Exception as error:
+        raise UsageError(f"cannot load {target} for workload={name}: {type(error).__name__}: {error}") from None
+    return found
+
+
+def resolve(tree: Tree, folders: list[Path], extra_keys: set[str]) -> Job:
+    """`extra_keys` are the user's own, there for interpolations to refer to."""
+    tree = interpolated(tree)
+    point = {key: value for key, value in tree.items() if key not in (*SWEEP_KEYS, "suite", *extra_keys)}
+    config = build(PointConfig, point)
+    _check_ranges(config)
+    name, (target, cls) = tree["workload"]["name"], workload_class(tree, folders)
+    workload = build(
+        cls, {key: value for key, value in tree["workload"].items() if key not in WORKLOAD_KEYS}, "workload."
+    )
+    try:
+        size = parse_size(
+            tree.get("size", "medium"), cls.size_unit, ITEM_BYTES[config.dtype], config.workload.get("sizes") or {}
+        )
+        workload.validate(size)
+        workload = workload.resolved(size)
+    except (UsageError, ValueError) as error:
+        raise UsageError(f"workload={name}{':' if str(error).startswith('size=') else ''} {error}") from None
+    measure, framework = config.measure, config.framework
+    if measure.cache == "cold" and measure.sync == "batch":
+        raise UsageError(
+            "measure.cache=cold evicts before each iteration, so it cannot have measure.sync=batch. Drop one."
+        )
+    usual_sync = "each" if cls.transfer or measure.cache == "cold" else "batch"
+    task = Task(
+        workload=name,
+        framework=framework.name,
+        device=device_name(config.device.kind, config.device.index),
+        size=size,
+        dtype=config.dtype,
+        tf32=config.tf32,
+        threads=config.threads if isinstance(config.threads, int) else ALL_CORES,
+        mode=config.mode,
+        cache=measure.cache,
+        sync="each" if workload.must_wait_each() else measure.sync or usual_sync,
+        seed=config.seed,
+        env={name: value for name, value in config.env.items() if value is not None},
+        options=_as_json(field_values(workload)),
+        compile=framework.compile if config.mode == "compiled" else {},
+        python=_interpreter(framework.python),
+    )
+    return Job(
+        task,
+        workload_class=target,
+        backend_class=locate(framework._target_, "framework", tuple(folders)) if framework._target_ else "",
+        transfer=cls.transfer,
+        processes=workload.processes(),
+        files=(*filter(None, [file_of(target)]), *workload.files()),
+        measure=Measure(**known_fields(Measure, field_values(measure))),
+        expect=_marks(config),
+        timeout=config.timeout,
+        roofline=config.roofline,
+    )
+
+
+def _check_ranges(config: PointConfig) -> None:
+    measure = config.measure
+    at_least = {
+        "measure.rounds": (measure.rounds, 1),
+        "measure.iters": (measure.iters, 1),
+        "measure.warmup": (measure.warmup, 0),
+    }
+    at_least |= {"seed": (config.seed, 0), "threads": (config.threads, 1), "device.index": (config.device.index, 0)}  # type: ignore[dict-item]
+    for key, (value, least) in at_least.items():
+        if isinstance(value, int) and value < least:
+            raise UsageError(f"{key} must be at least {least}, got {key}={value}.")
+    positive = {f"measure.{name}": getattr(measure, name) for name in ("time", "precision", "max_time")}
+    for key, value in {**positive, "timeout": config.timeout}.items():
+        if value is not None and value <= 0:
+            raise UsageError(f"{key} must be above 0, got {key}={value:g}.")
+    for key, value, most in (("seed", config.seed, 2**32 - 1), ("threads", config.threads, MAX_THREADS)):
+        if isinstance(value, int) and value > most:
+            raise UsageError(f"{key} must be at most {most}, got {key}={value}.")
+    for name, text in config.env.items():
+        if not name or "=" in name or "\0" in name + (text or ""):
+            raise UsageError(f"env.{name} cannot be an environment variable. Remove any `=` or NUL from it.")
+
+
+def _marks(config: PointConfig) -> dict[str, dict[str, float]]:
+    for metric, marks in config.expect.items():
+        if metric not in METRICS:
+            raise UsageError(f"expect.{metric} names no metric. {suggest(metric, METRICS)}")
+        if marks.min is not None and marks.max is not None and marks.min > marks.max:
+            raise UsageError(
+                f"expect.{metric}.min={marks.min:g} is above expect.{metric}.max={marks.max:g}, so nothing can pass."
+            )
+    found = {
+        metric: {end: mark for end, mark in field_values(marks).items() if mark is not None}
+        for metric, marks in config.expect.items()
+    }
+    return {metric: marks for metric, marks in found.items() if marks}
+
+
+def _as_json(options: dict[str, Any]) -> dict[str, Any]:
+    try:
+        return json.loads(json.dumps(options, allow_nan=False))
+    except (TypeError, ValueError) as error:
+        raise UsageError(f"a workload's options must be finite numbers, text, lists or mappings: {error}.") from None
+
+
+@functools.cache
+def _interpreter(given: str | None) -> str | None:
+    if given is None:
+        return None
+    path = os.path.expanduser(given)
+    found = shutil.which(os.path.join(path, "bin", "python") if os.path.isdir(path) else path)
+    if found is None:
+        raise UsageError(
+            f"framework.python={given} is not an interpreter that can be run. Give the path of a `python`."
+        )
+    return os.path.abspath(found)  # not resolved: a virtual environment's python is a link out of it

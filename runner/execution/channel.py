@@ -1,0 +1,44 @@
+"""JSON messages, one a line, over a socket of their own: what a workload prints cannot reach it."""
+
+from __future__ import annotations
+
+import json
+import socket
+import time
+from typing import Any
+
+Message = dict[str, Any]
+
+
+class Channel:
+    def __init__(self, connection: socket.socket) -> None:
+        self.socket = connection
+        self._buffer = bytearray()
+
+    def send(self, **message: Any) -> None:
+        # The leading newline ends whatever a killed writer left half written.
+        self.socket.settimeout(None)
+        self.socket.sendall(b"\n" + json.dumps(message).encode() + b"\n")
+
+    def receive(self, deadline: float | None = None) -> Message | None:
+        """The next message, or None once the other end has closed. Raises TimeoutError at the (monotonic) deadline."""
+        while True:
+            while (end := self._buffer.find(b"\n")) >= 0:
+                line = self._buffer[:end]
+                del self._buffer[: end + 1]
+                if line:
+                    try:
+                        return json.loads(line)
+                    except ValueError:
+                        continue
+            self.socket.settimeout(None if deadline is None else min(max(deadline - time.monotonic(), 1e-4), 1e8))
+            try:
+                data = self.socket.recv(2**18)
+            except ConnectionError:
+                return None
+            if not data:
+                return None
+            self._buffer += data
+
+    def close(self) -> None:
+        self.socket.close()

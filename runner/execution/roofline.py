@@ -1,0 +1,118 @@
+"""Measures the roof of a device with the built-in workloads, once, and keeps it in the cache folder."""
+
+from __future__ import annotations
+
+import contextlib
+import json
+import socket
+from collections.abc import Callable
+from dataclasses import replace
+from typing import Any
+
+from runner.backends.catalog import installed
+from runner.errors import StorageError
+from runner.execution.processes import Ended, Pool
+from runner.measurement.roof import Roof
+from runner.storage.files import cache_dir, write_whole
+from runner.task import Job, Measure, digest
+
+METHOD = 1  # raise it when the probes change, so that cached roofs are measured again
+MATMUL_S = 0.02  # a matmul that takes this long has reached its device's rate
+PROBES = {
+    "mm": "runner.workloads.mm.Matmul",
+    "pw": "runner.workloads.pw.Pointwise",
+    "copy": "runner.workloads.copy.Copy",
+}
+
+
+class Rooflines:
+    def __init__(self, pool: Pool, say: Callable[[str], None]) -> None:
+        self._pool, self._say = pool, say
+        self._known: dict[str, float | None] = {}
+
+    def roof(self, job: Job, facts: dict[str, Any]) -> Roof:
+        task, found, device = job.task, installed(job.task.python), facts["environment"]["device"]
+        # The roof is the device's: of a task's variables, only those that choose the device have a say in it.
+        env = {name: value for name, value in task.env.items() if name.endswith("_VISIBLE_DEVICES")}
+        base = Job(replace(task, env=env, compile={}, cache="hot", sync="batch", seed=0), "", job.backend_class)
+        backends = {each.target: each.name for each in found} | {job.backend_class: task.framework}
+        rivals = [
+            replace(base, backend_class=target, task=replace(base.task, framework=name, mode="eager"))
+            for target, name in backends.items()
+        ]
+        machine = [
+            METHOD,
+            socket.gethostname(),
+            device,
+            task.device,
+            env,
+            task.threads,
+            [each.version for each in found],
+        ]
+        cache_bytes = facts["cache_bytes"]
+        return Roof(
+            gflops=self._cached(
+                [*machine, task.dtype, task.tf32], f"peak {task.dtype} GFLOP/s", rivals, self._peak_gflops
+            ),
+            gbps=self._cached(machine, "memory bandwidth", rivals, lambda jobs: self._peak_gbps(jobs, cache_bytes)),
+            cache_bytes=cache_bytes,
+            launch_s=self._cached([*machine, job.backend_class, task.mode], None, [base], self._launch_s),
+        )
+
+    def _cached(
+        self, key: list[Any], what: str | None, jobs: list[Job], measure: Callable[[list[Job]], float | None]
+    ) -> float | None:
+        name = digest(key)
+        if name not in self._known:
+            path = cache_dir() / "roofline" / f"{name}.json"
+            try:
+                self._known[name] = float(json.loads(path.read_text())["value"])
+            except (OSError, ValueError, KeyError, TypeError):
+                if what:
+                    self._say(f"measuring the roofline of {jobs[0].task.device} once: {what} (roofline=false skips it)")
+                self._pool.load(jobs)
+                self._known[name] = value = measure(jobs)
+                with contextlib.suppress(OSError, StorageError):
+                    path.parent.mkdir(parents=True, exist_ok=True)
+                    write_whole(path, json.dumps({"value": value, "key": key}))
+        return self._known[name]
+
+    def _peak_gflops(self, jobs: list[Job]) -> float | None:
+        """Each framework's matmul, grown until it is long enough. One that is far behind at the start is dropped."""
+        size = 256
+        starts = [(time_s, job) for job in jobs if (time_s := self._best_s(job, "mm", size))]
+        rates = []
+        for time_s, job in starts:
+            n, hopeful = size, job.task.device_kind != "cpu" or time_s < 5 * min(each for each, _ in starts)
+            rates.append(2 * n**3 / time_s / 1e9)
+            while hopeful and time_s < MATMUL_S / 2 and n < 8192:
+                n = min(8192, max(2 * n, round(n * (MATMUL_S / time_s) ** (1 / 3) / 256) * 256))
+                if not (time_s := self._best_s(job, "mm", n)):
+                    break
+                rates.append(2 * n**3 / time_s / 1e9)
+        return max(rates, default=None)
+
+    def _peak_gbps(self, jobs: list[Job], cache_bytes: int) -> float | None:
+        """A copy and an add into written memory, each over several times the cache."""
+        rates = []
+        for job in jobs:
+            job = replace(job, task=replace(job.task, dtype="float32"))
+            size_bytes = max(2 * cache_bytes, 2**26 if job.task.device_kind == "cpu" else 2**28)
+            if time_s := self._best_s(replace(job, transfer=True), "copy", size_bytes, route="d2d"):
+                rates.append(2 * size_bytes / time_s / 1e9)
+            if time_s := self._best_s(job, "pw", size_bytes // 4, out="reuse"):
+                rates.append(3 * size_bytes / time_s / 1e9)
+        return max(rates, default=None)
+
+    def _launch_s(self, jobs: list[Job]) -> float | None:
+        return self._best_s(replace(jobs[0], task=replace(jobs[0].task, dtype="float32")), "pw", 16)
+
+    def _best_s(self, job: Job, workload: str, size: int, **options: Any) -> float:
+        """The fastest sample of one checked round; 0 if it cannot be had."""
+        task = replace(job.task, workload=workload, size=size, options=options)
+        probe = replace(job, task=task, workload_class=PROBES[workload], measure=Measure(time=0.04))
+        try:
+            with self._pool.start(probe, "round", first=True) as worker:
+                return min(worker.receive()["round"]["samples_s"])
+        except Ended:
+            return 0.0

@@ -1,0 +1,107 @@
+"""Measures jobs in groups of neighbours, whose rounds take turns so that drift falls on all of them alike."""
+
+from __future__ import annotations
+
+import contextlib
+import time
+from collections.abc import Iterator
+
+from runner.execution import locks
+from runner.execution.observer import Observer
+from runner.execution.processes import Ended, Pool, Worker, template_key
+from runner.execution.roofline import Rooflines
+from runner.execution.stress import run_stress
+from runner.execution.tally import Tally
+from runner.result import Result
+from runner.storage.folder import SweepFolder
+from runner.task import Job
+
+GROUP_TASKS = 8  # few enough that results keep arriving, and that another sweep soon gets its turn
+GROUP_TEMPLATES = 4
+
+
+class Schedule:
+    def __init__(self, folder: SweepFolder, pool: Pool, observer: Observer) -> None:
+        self.folder, self.pool, self.observer = folder, pool, observer
+        self._rooflines = Rooflines(pool, observer.say)
+
+    def run(self, jobs: list[Job]) -> None:
+        for group in groups(jobs):
+            with self.alone_with(group) as results:
+                tallies = [Tally(job) for job in group]
+                while tallies:
+                    for tally in list(tallies):
+                        self.round(tally)
+                        if tally.finished:
+                            results.append(self.store(tally))
+                            tallies.remove(tally)
+
+    @contextlib.contextmanager
+    def alone_with(self, jobs: list[Job]) -> Iterator[list[Result]]:
+        """Holds the jobs' devices, with nothing else at work. Importing and logging would disturb another sweep as
+        much as measuring, so they are done inside too."""
+        results: list[Result] = []
+        with locks.holding(jobs, f"sweep {self.folder.name}", self.observer.say):
+            self.observer.working_on(jobs[0], 0)
+            self.pool.load(jobs)
+            self.observer.fall_silent()
+            yield results
+            self.observer.group_finished(results)
+
+    @contextlib.contextmanager
+    def worker(self, tally: Tally, mode: str, **request: object) -> Iterator[Worker]:
+        """A worker for the task's next round. Its log is kept if the block ends well, and else comes with `Ended`."""
+        job, began = tally.job, time.monotonic()
+        request = {**tally.request(), "code_dir": str(self.folder.path / "code"), **request}
+        with self.pool.start(job, mode, **request) as worker:
+            try:
+                yield worker
+            finally:
+                tally.spent_s += time.monotonic() - began
+            self.keep_log(job, worker.log())
+
+    def end(self, tally: Tally, ended: Ended) -> None:
+        tally.end(ended)
+        self.keep_log(
+            tally.job, ended.log + (f"{ended.reason}\n".encode(errors="replace") if ended.status == "failed" else b"")
+        )
+
+    def keep_log(self, job: Job, log: bytes) -> None:
+        if log:
+            self.folder.append_log(job.key, log)
+
+    def store(self, tally: Tally) -> Result:
+        job, facts = tally.job, tally.facts
+        wants_roof = job.roofline and tally.ended is None and not job.processes
+        if wants_roof and not facts["over_link"] and (facts["flops"] or facts["bytes"]):
+            tally.roof = self._rooflines.roof(job, facts)
+        result = tally.result(self.folder.name)
+        self.folder.save(result)
+        self.observer.finished(job, result)
+        return result
+
+    def round(self, tally: Tally) -> None:
+        self.observer.working_on(tally.job, tally.progress)
+        try:
+            if tally.job.processes:
+                run_stress(self, tally)
+            else:
+                with self.worker(tally, "round") as worker:
+                    tally.add(worker.receive())
+        except Ended as ended:
+            self.end(tally, ended)
+
+
+def groups(jobs: list[Job]) -> Iterator[list[Job]]:
+    """Runs of neighbours. One ends early rather than part a point's frameworks, which are what people compare."""
+    group: list[Job] = []
+    for job in jobs:
+        templates = {template_key(each) for each in (*group, job)}
+        if len(group) == GROUP_TASKS or len(templates) > GROUP_TEMPLATES:
+            same = [(each.task.workload, each.task.size) == (job.task.workload, job.task.size) for each in group]
+            cut = len(group) - same[::-1].index(False) if False in same else len(group)
+            yield group[:cut]
+            group = group[cut:]
+        group.append(job)
+    if group:
+        yield group

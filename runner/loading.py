@@ -1,0 +1,68 @@
+"""Finds a class or function from its name in a config: `package.module.Name` or `FILE.py:NAME`."""
+
+from __future__ import annotations
+
+import importlib
+import importlib.util
+import sys
+from pathlib import Path
+from types import ModuleType
+from typing import Any
+
+from runner.errors import UsageError, suggest
+from runner.task import digest
+
+_loaded: dict[Path, ModuleType] = {}
+
+
+def file_of(target: str) -> str | None:
+    file, _, _ = target.rpartition(":")
+    return file or None
+
+
+def kept_copy(code_dir: Path, file: str) -> Path:
+    """Where a sweep's folder keeps its copy of a user's file."""
+    return code_dir / digest(file) / Path(file).name
+
+
+def load(target: str, code_dir: Path | None = None) -> Any:
+    """The named object. A file that is gone is taken from the sweep's copies in `code_dir`."""
+    if file := file_of(target):
+        path = Path(file)
+        if not path.exists() and code_dir is not None and kept_copy(code_dir, file).exists():
+            path = kept_copy(code_dir, file)
+        module, name = _load_file(path.resolve()), target.rpartition(":")[2]
+    else:
+        module_name, _, name = target.rpartition(".")
+        module = importlib.import_module(module_name)
+    if not hasattr(module, name):
+        names = (each for each, value in vars(module).items() if callable(value) and not each.startswith("_"))
+        raise UsageError(f"{file or module.__name__} has no {name}. {suggest(name, names)}")
+    return getattr(module, name)
+
+
+def _load_file(path: Path) -> ModuleType:
+    if path not in _loaded:
+        _forget_siblings(path.parent)
+        sys.path.insert(0, str(path.parent))
+        name = path.stem if path.stem not in sys.modules else f"{path.stem}_{digest(str(path))}"
+        spec = importlib.util.spec_from_file_location(name, path)
+        if spec is None or spec.loader is None:
+            raise UsageError(f"{path} is not a Python file")
+        module = sys.modules[name] = importlib.util.module_from_spec(spec)
+        # Not the loader's own way: its bytecode cache misses an edit made within the second that keeps the length.
+        exec(compile(path.read_bytes(), str(path), "exec", dont_inherit=True), vars(module))
+        _loaded[path] = module
+    return _loaded[path]
+
+
+def _forget_siblings(folder: Path) -> None:
+    """Two versions of a user's code have modules of the same names, and each must import its own."""
+    others = {path.parent for path in _loaded} - {folder}
+    for name, module in list(sys.modules.items()) if others else ():
+        top, file = name.partition(".")[0], getattr(module, "__dict__", {}).get("__file__")
+        shadowed = top != "runner" and file and ((folder / f"{top}.py").exists() or (folder / top).is_dir())
+        if shadowed and any(
+            Path(file).is_relative_to(other / top) or Path(file) == other / f"{top}.py" for other in others
+        ):
+            del sys.modules[name]

@@ -1,0 +1,119 @@
+"""What this process may use of the machine: cores, memory and caches, within its container's limits."""
+
+from __future__ import annotations
+
+import contextlib
+import functools
+import glob
+import math
+import os
+import resource
+import subprocess
+import sys
+from collections.abc import Iterator
+from pathlib import Path
+
+PROC = Path("/proc")
+CGROUP = Path("/sys/fs/cgroup")
+
+# Where a driver shows that its accelerator is present.
+_DEVICE_NODES = ("nvidia*", "kfd", "dri/render*", "dxg", "accel/*", "davinci*", "xpu*", "kgsl*", "mali*", "nvhost*")
+
+
+def read(path: Path) -> str:
+    try:
+        return path.read_text(errors="replace")
+    except OSError:
+        return ""
+
+
+def kib_fields(path: Path) -> dict[str, int]:
+    """The `Name: 123 kB` lines of a file in /proc, in bytes."""
+    rows = (line.split() for line in read(path).splitlines() if line.endswith(" kB"))
+    return {row[0].rstrip(":"): int(row[1]) * 1024 for row in rows}
+
+
+def allowed_cpus() -> list[int]:
+    if hasattr(os, "sched_getaffinity"):
+        return sorted(os.sched_getaffinity(0))
+    return list(range(os.cpu_count() or 1))
+
+
+def cpu_quota() -> float | None:
+    """The cores' worth of time that the container may use."""
+    quotas = []
+    for folder in _cgroups("cpu"):
+        quota = read(folder / "cpu.max").split()
+        quota = quota or (read(folder / "cpu.cfs_quota_us") + read(folder / "cpu.cfs_period_us")).split()
+        if len(quota) == 2 and quota[0].isdigit():
+            quotas.append(int(quota[0]) / int(quota[1]))
+    return min(quotas, default=None)
+
+
+def usable_cores() -> int:
+    cores, quota = len(allowed_cpus()), cpu_quota()
+    return cores if quota is None else max(1, min(cores, math.floor(quota)))
+
+
+def total_memory_bytes() -> int:
+    return os.sysconf("SC_PAGE_SIZE") * os.sysconf("SC_PHYS_PAGES")
+
+
+def available_memory_bytes() -> int:
+    """The least of what the machine, the container and the resource limits leave to this process."""
+    rooms = [kib_fields(PROC / "meminfo").get("MemAvailable", total_memory_bytes())]
+    for folder in _cgroups("memory"):
+        for names in (("memory.max", "memory.current"), ("memory.limit_in_bytes", "memory.usage_in_bytes")):
+            limit, used = (read(folder / name).strip() for name in names)
+            if limit.isdigit() and used.isdigit() and int(limit) < 2**60:
+                stat = dict(line.split() for line in read(folder / "memory.stat").splitlines())
+                # Cached files count as used, but give way.
+                cached = (stat.get(f"total_{kind}", stat.get(kind, 0)) for kind in ("inactive_file", "active_file"))
+                rooms.append(int(limit) - int(used) + sum(map(int, cached)))
+    for kind, name in ((resource.RLIMIT_AS, "VmSize"), (resource.RLIMIT_DATA, "VmData")):
+        if (soft := resource.getrlimit(kind)[0]) != resource.RLIM_INFINITY:
+            rooms.append(soft - kib_fields(PROC / "self/status").get(name, 0))
+    return max(0, min(rooms))
+
+
+@functools.cache
+def last_level_cache_bytes() -> int:
+    """The sum over the last-level caches of the allowed cores; 32 MiB where the system does not say."""
+    caches: dict[tuple[str, str], int] = {}
+    for cpu in allowed_cpus():
+        for index in Path(f"/sys/devices/system/cpu/cpu{cpu}/cache").glob("index*"):
+            if (size := read(index / "size").strip()).endswith("K"):
+                caches[read(index / "level"), read(index / "shared_cpu_list")] = int(size[:-1]) * 1024
+    last = max((level for level, _ in caches), default=None)
+    found = sum(size for (level, _), size in caches.items() if level == last)
+    return found or int(sysctl("hw.l3cachesize") or 0) or int(sysctl("hw.perflevel0.l2cachesize") or 0) or 2**25
+
+
+def busy_cpu_s() -> float:
+    """Seconds that anything has spent on the allowed cores, the hypervisor's other guests included."""
+    names = {f"cpu{cpu}" for cpu in allowed_cpus()}
+    rows = (line.split() for line in read(PROC / "stat").splitlines() if line.startswith("cpu"))
+    ticks = sum(int(row[column]) for row in rows if row[0] in names for column in (1, 2, 3, 6, 7, 8))
+    return ticks / os.sysconf("SC_CLK_TCK")
+
+
+def may_have_accelerator() -> bool:
+    """False means that `device=auto` is the CPU, which saves loading a framework to ask."""
+    return sys.platform != "linux" or any(glob.glob(f"/dev/{node}") for node in _DEVICE_NODES)
+
+
+def sysctl(name: str) -> str:
+    if sys.platform == "darwin":
+        with contextlib.suppress(OSError):
+            return subprocess.run(["sysctl", "-n", name], capture_output=True, text=True).stdout.strip()
+    return ""
+
+
+def _cgroups(controller: str) -> Iterator[Path]:
+    """This process's control groups and their parents, in version 1 and 2: a limit on any of them applies."""
+    for line in read(PROC / "self/cgroup").splitlines():
+        _, controllers, path = line.split(":", 2)
+        if not controllers or controller in controllers.split(","):
+            relative = Path(path.lstrip("/"))
+            root = CGROUP / controller if controllers else CGROUP
+            yield from (root / each for each in (relative, *relative.parents))

@@ -1,0 +1,27 @@
+"""What a workload hands to the harness: things to call, and none of the timing."""
+
+from __future__ import annotations
+
+from collections.abc import Callable
+from dataclasses import dataclass, field
+from typing import Any
+
+
+@dataclass
+class Operation:
+    run: Callable[[], Any]  # queues one iteration and returns its output
+    wait: Callable[[], None]  # returns when the device has finished all that was queued
+    # Takes the last output and raises WrongOutput, or returns the error if there is such a thing as a small one.
+    check: Callable[[Any], float | None] | None = None
+    inspect_first: Callable[[Any], None] | None = None  # is shown the first output, in a round that will be checked
+    prepare: Callable[[], None] | None = None  # before each iteration, untimed
+    phases: dict[str, Callable[[], Any]] = field(default_factory=dict)  # the parts of `run`, each waited for
+    flops: float | None = None
+    bytes: float | None = None
+    launches: int = 1  # the framework calls in `run`
+    devices: int | None = None  # how many share `bytes`
+    over_link: bool = False  # a transfer between two memories
+    asynchronous: bool = False  # the framework claims to return before the work is done
+    has_device_time: bool = True  # False where the work goes on a stream that no event can be put on
+    mechanism: str | None = None
+    warnings: list[str] = field(default_factory=list)

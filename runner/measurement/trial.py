@@ -1,0 +1,217 @@
+"""One task in one process: set up, warm up, time, and only then check."""
+
+from __future__ import annotations
+
+import os
+import time
+from collections.abc import Callable
+from functools import partial
+from statistics import median
+from typing import Any
+
+import numpy
+
+from runner.backends.base import Backend
+from runner.errors import Unavailable
+from runner.measurement import drift, machine, nvml, sampling
+from runner.measurement.environment import describe_machine
+from runner.measurement.inputs import constant
+from runner.measurement.memory import HostPeak, require_room
+from runner.measurement.timer import Block, Timer
+from runner.result import Round
+from runner.task import Job, field_values
+from runner.workloads.base import BaseWorkload, Setting
+
+CAPTURE_CALLS = 2  # TinyJit and CUDA graphs record in their second call and replay from the third
+DEVICE_SAMPLES = 5
+
+
+class Trial:
+    """`first` marks a task's first round, which also checks a computation and fills in `facts`."""
+
+    def __init__(
+        self, job: Job, workload: BaseWorkload, backend: Backend, setting: Setting, first: bool, facts: dict[str, Any]
+    ) -> None:
+        self.task, self.measure = job.task, job.measure
+        self.workload, self.backend, self.first, self.facts = workload, backend, first, facts
+        self.warm_blocks: list[Block] = []
+        self.warnings: list[str] = []
+        self._warmup = 0
+        self._unseen = first
+        self._gpu = nvml.Gpu(backend.index, backend.device_uuid()) if backend.kind == "cuda" else None
+        if first:
+            self._describe()
+        if self.task.mode == "compiled" and workload.transfer:
+            raise Unavailable(f"{self.task.workload} has nothing to compile. Use mode=eager.")
+        if first:
+            free_bytes = (self._gpu and self._gpu.free_bytes()) or backend.free_bytes()
+            require_room(workload.footprint(self.task, backend), self.task.device, free_bytes)
+        self.readings = {"reference_s": drift.reference_s()}
+        evict = self._evictor() if self.task.cache == "cold" else None
+        self._peak = HostPeak() if first and backend.on_cpu else None
+        self.operation = workload.operation(self.task, backend, setting)
+        backend.settle()
+        self.timer = Timer(self.operation, self.task.sync == "each", evict)
+        self._note_operation()
+        if self.task.mode == "compiled":
+            self._compile()
+        if self._peak:
+            self._peak.restart()
+
+    def warm_up(self, calls: int | None) -> None:
+        """`calls` is what the first round found a slow operation to need."""
+        self._load_before = _Load()
+        calls = self.measure.warmup if self.measure.warmup is not None else calls
+        if calls != 0:
+            self.warm_blocks.append(self._first_call())
+        if calls is None:
+            self.warm_blocks = sampling.warm_up(self.timer, self.measure.time, self.warm_blocks[0])
+        elif calls > 1:
+            self.warm_blocks.append(self.timer.block(calls - 1))
+        self._warmup = sum(block.iters for block in self.warm_blocks)
+        self._usage_before = self.timer.usage()
+
+    def take(self) -> list[Block]:
+        blocks = [self._block(1)] if self._unseen else []
+        if self.measure.iters is not None:
+            return blocks + sampling.take_exactly(self.timer, self.measure.iters - len(blocks))
+        last = (self.warm_blocks or blocks or [None])[-1]
+        kept, discarded = sampling.take_for(self.timer, self.measure.time, blocks, last, self.measure.warmup is None)
+        self.warm_blocks += discarded
+        self._warmup += sum(block.iters for block in discarded)
+        return kept
+
+    def take_turn(self, last: Block | None, iters: int | None) -> Block:
+        """One block, after another process has had the machine."""
+        if iters is None:
+            last = last or (self.warm_blocks or [None])[-1]
+            iters = sampling.block_size(last, self.measure.time / sampling.BLOCKS) if last else 1
+            if iters > 1 and self.measure.warmup is None:
+                self.timer.block(1)  # wakes the threads and refills the caches
+        return self._block(1 if self._unseen else iters)
+
+    def conclude(self, blocks: list[Block]) -> Round:
+        faults, system_s, user_s = (b - a for a, b in zip(self._usage_before, self.timer.usage(), strict=True))
+        self.readings.update(page_faults=faults, system_s=system_s, user_s=user_s, **self._load_before.since())
+        if self._gpu and (throttled := self._gpu.throttling()):
+            self.warnings.append(throttled)
+        if self.first:
+            peak = self._peak.peak_bytes() if self._peak else self.backend.peak_bytes()
+            self.facts["peak_memory_bytes"] = peak
+        if not self.backend.on_cpu and self.operation.has_device_time:
+            self._time_on_device(blocks[-1])
+        if self.operation.check and (self.first or self.workload.transfer):
+            output, self.timer.output = self.timer.output, None
+            if (error := self.operation.check(output)) is not None:
+                self.readings["rel_error"] = error
+            self.facts["checked"] = True
+        self._note_operation()
+        if self.first and self.backend.on_cpu:
+            self.facts["threads_used"] = self.backend.threads_used(self.workload.has_matmul(self.task.size))
+        return sampling.as_round(blocks, self._warmup, self.readings)
+
+    def _block(self, iters: int) -> Block:
+        block = self.timer.block(iters)
+        if self._unseen and self.operation.inspect_first:
+            self.operation.inspect_first(self.timer.output)
+        self._unseen = False
+        return block
+
+    def _first_call(self) -> Block:
+        """The framework's counter rides on a warm-up call, so that `measure.warmup` and `measure.iters` stay exact."""
+        if not self.first or self.workload.transfer:
+            return self._block(1)
+        run, outputs = self.operation.run, []
+
+        def counted() -> Any:
+            if count := self.backend.count(lambda: outputs.append(run())):
+                self.facts["count"] = field_values(count)
+            return outputs.pop()
+
+        self.operation.run = counted
+        try:
+            return self._block(1)
+        finally:
+            self.operation.run = run
+
+    def _compile(self) -> None:
+        def calls() -> None:
+            self.readings["first_call_s"] = self._block(1).timed_s
+            self.timer.block(CAPTURE_CALLS)
+            self.timer.output = None
+
+        if self._peak and not self.backend.compiler_holds_outputs:
+            with self._peak.excluding():
+                calls()
+        else:
+            calls()
+        self.backend.forbid_compiling()
+
+    def _time_on_device(self, last: Block) -> None:
+        """In a pass of its own, since holding the device back would spoil the host's time."""
+        iters = 1 if self.timer.wait_each else min(last.iters, 32)  # a device's queue is not endless
+        steps = list(self.operation.phases.values()) or [self.operation.run]
+
+        def repeated(step: Callable[[], Any]) -> None:
+            for _ in range(iters):
+                self.timer.output = None
+                self.timer.output = step()
+
+        samples = []
+        for _ in range(DEVICE_SAMPLES if last.each_s < self.measure.time else 1):
+            self.timer.prepare()
+            parts = []
+            for step in steps:
+                parts.append(self.backend.device_time_s(partial(repeated, step), iters * last.queue_s / last.iters))
+                self.operation.wait()
+            if None in parts:
+                return
+            samples.append(sum(part or 0 for part in parts) / iters)
+        if median(samples) > 0:
+            self.readings["device_time_s"] = median(samples)
+
+    def _evictor(self) -> Callable[[], None]:
+        """Reads twice the cache's size with the framework's own threads. Writing would leave lines to be flushed."""
+        filler = self.backend.array(constant(1, (self.backend.cache_bytes() // 2,), "float32"))
+        read = self.backend.eager(lambda: filler.sum())
+
+        def evict() -> None:
+            read()
+            self.backend.wait()
+
+        evict()
+        return evict
+
+    def _describe(self) -> None:
+        environment = describe_machine()
+        device = self.backend.describe_device() | (self._gpu.describe() if self._gpu else {})
+        if self.backend.on_cpu:
+            device = {"name": environment["cpu"], "memory_bytes": environment["memory_bytes"]}
+        versions = {"numpy": numpy.__version__, **self.backend.versions()}
+        self.facts["environment"] = {
+            **environment,
+            "threads": self.task.threads,
+            "versions": versions,
+            "device": device,
+        }
+        self.facts["cache_bytes"] = self.backend.cache_bytes()
+        self.facts["headline"] = self.workload.headline
+
+    def _note_operation(self) -> None:
+        names = ("flops", "bytes", "launches", "devices", "over_link", "asynchronous", "mechanism", "warnings")
+        self.facts.update({name: getattr(self.operation, name) for name in names})
+
+
+class _Load:
+    """How much processor time went to others."""
+
+    def __init__(self) -> None:
+        self._others_s, self._wall_s = self._others(), time.perf_counter()
+
+    def since(self) -> dict[str, float]:
+        return {"others_s": self._others() - self._others_s, "wall_s": time.perf_counter() - self._wall_s}
+
+    @staticmethod
+    def _others() -> float:
+        children = os.times()
+        return machine.busy_cpu_s() - time.process_time() - children.children_user - children.children_system

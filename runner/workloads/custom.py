@@ -1,0 +1,193 @@
+from __future__ import annotations
+
+import ast
+import functools
+import inspect
+import math
+import os
+import random
+from collections.abc import Callable
+from dataclasses import dataclass, field, replace
+from pathlib import Path
+from typing import Any
+
+import numpy as np
+
+from runner.backends.base import Backend, leaves
+from runner.errors import UsageError, WrongOutput, suggest
+from runner.loading import file_of, load
+from runner.measurement import checking
+from runner.measurement.operation import Operation
+from runner.task import Task
+from runner.workloads.base import BaseWorkload, Setting
+
+GIVEN = ("size", "device", "dtype")
+ASSUMED_DEPTH = 4096  # nothing is known of a user's sums
+
+
+@dataclass(frozen=True)
+class Custom(BaseWorkload):
+    """The user's own function: it sets up, and returns what is to be timed."""
+
+    function: str | None = None
+    reference: str | None = None
+    flops: float | str | None = None
+    bytes: float | str | None = None
+    tolerance: float | None = None
+    args: dict[str, Any] = field(default_factory=dict)
+
+    def validate(self, n: int) -> None:
+        if self.function is None:
+            raise UsageError("needs workload.function=FILE.py:NAME.")
+        if clash := [name for name in self.args if name in GIVEN]:
+            raise UsageError(f"passes {clash[0]} itself. Set {clash[0]}=, not workload.args.{clash[0]}=.")
+        for option in ("flops", "bytes", "tolerance"):
+            if isinstance(value := getattr(self, option), int | float) and value < 0:
+                raise UsageError(f"needs workload.{option} to be at least 0, got {value}.")
+        definitions = [_definition(option, target) for option, target in self._targets().items()]
+        if all(definitions):
+            _check_arguments([each for each in definitions if each], self.args)
+
+    def resolved(self, n: int) -> Custom:
+        """Paths are made relative where they can be, so that the id does not depend on the folder."""
+        changes: dict[str, Any] = {option: _relative(target) for option, target in self._targets().items()}
+        return replace(self, **changes)
+
+    def files(self) -> list[str]:
+        return [file for target in self._targets().values() if (file := file_of(target))]
+
+    def has_matmul(self, n: int) -> bool:
+        return True  # it may have
+
+    def operation(self, task: Task, backend: Backend, setting: Setting) -> Operation:
+        known = {"size": task.size, "device": backend.device, "dtype": backend.dtype, **self.args}
+
+        def call(target: str) -> Any:
+            function = load(target, setting.code_dir)
+            parameters = inspect.signature(function).parameters.values()
+            takes_all = any(each.kind is each.VAR_KEYWORD for each in parameters)
+            names = {each.name for each in parameters}
+            for seed in (random.seed, np.random.seed, backend.seed):
+                seed(task.seed)
+            return function(**{name: value for name, value in known.items() if takes_all or name in names})
+
+        def set_up(target: str) -> Callable[[], Any]:
+            if not callable(step := call(target)):
+                raise UsageError(
+                    f"{target} must return what is to be timed, such as `lambda: x @ x`, not a {type(step).__name__}."
+                )
+            backend.settle()
+            return step
+
+        def cost(given: float | str | None) -> float | None:
+            value = float(call(given)) if isinstance(given, str) else given
+            if value is not None and not (math.isfinite(value) and value >= 0):
+                raise UsageError(f"{given} must return a number of at least 0, not {value}.")
+            return int(value) if value is not None and value == int(value) else value
+
+        flops, size_bytes = cost(self.flops), cost(self.bytes)
+        assert self.function is not None
+        step = set_up(self.function)
+        run = backend.compiled(step) if task.mode == "compiled" else backend.eager(step)
+        operation = Operation(run, backend.wait, flops=flops, bytes=size_bytes)
+        if reference := self.reference or setting.reference:
+            limit = self.tolerance
+            if limit is None:
+                limit = checking.tolerance(task.dtype, 8, ASSUMED_DEPTH, task.tf32 and not backend.on_cpu)
+            check = _ReferenceCheck(
+                backend, lambda: backend.eager(set_up(reference)), limit, required=bool(self.reference)
+            )
+            operation.inspect_first, operation.check = functools.partial(check.keep_first, operation), check
+        return operation
+
+    def _targets(self) -> dict[str, str]:
+        values = {option: getattr(self, option) for option in ("function", "reference", "flops", "bytes")}
+        return {option: value for option, value in values.items() if isinstance(value, str)}
+
+
+class _ReferenceCheck:
+    """Holds the first output against the reference's first; and the last too, unless the reference keeps state."""
+
+    def __init__(self, backend: Backend, set_up: Callable[[], Callable[[], Any]], limit: float, required: bool) -> None:
+        self._backend, self._set_up, self._limit, self._required = backend, set_up, limit, required
+
+    def keep_first(self, operation: Operation, output: Any) -> None:
+        self._first = self._read(output)
+        if not self._first and not self._required:  # two sides of `ab` that return nothing have nothing to compare
+            operation.check = None
+
+    def __call__(self, output: Any) -> float:
+        last = self._read(output)
+        reference = self._set_up()
+        expected = self._read(reference())
+        if not expected:
+            raise UsageError(
+                "workload.reference returns nothing to check against. Make both functions return their result."
+            )
+        error = self._compare(self._first, expected)
+        again = self._read(reference())
+        if len(again) == len(expected) and all(
+            a.tobytes() == b.tobytes() for a, b in zip(again, expected, strict=True)
+        ):
+            try:
+                error = max(error, self._compare(last, expected))
+            except WrongOutput as wrong:
+                raise WrongOutput(f"right in its first iteration, but in its last {wrong}") from None
+        return error
+
+    def _compare(self, actual: list[np.ndarray], expected: list[np.ndarray]) -> float:
+        if len(actual) != len(expected):
+            raise WrongOutput(f"the output has {len(actual)} arrays, and the reference {len(expected)}")
+        return max(checking.check_close(a, b, self._limit) for a, b in zip(actual, expected, strict=True))
+
+    def _read(self, output: Any) -> list[np.ndarray]:
+        self._backend.wait()
+        return [
+            np.array(self._backend.to_numpy(each) if self._backend.is_array(each) else each) for each in leaves(output)
+        ]
+
+
+def _relative(target: str) -> str:
+    file, _, name = target.rpartition(":")
+    path = Path(os.path.abspath(Path(file).expanduser()))
+    inside = path.is_relative_to(Path.cwd())
+    return f"{path.relative_to(Path.cwd()) if inside else os.path.normpath(Path(file).expanduser())}:{name}"
+
+
+@functools.cache
+def _definition(option: str, target: str) -> ast.FunctionDef | None:
+    """The function as written; None if running the file may define it some other way.
+
+    The file is read, not run: it imports a framework, and a mistake must not wait for that.
+    """
+    file, _, name = target.rpartition(":")
+    if not file or not name.isidentifier():
+        raise UsageError(f"needs workload.{option} in the form FILE.py:NAME, got {target}.")
+    try:
+        tree = ast.parse(Path(file).expanduser().read_bytes(), file)
+    except OSError as error:
+        raise UsageError(f"cannot read {file} for workload.{option}: {error.strerror}.") from None
+    except (SyntaxError, ValueError) as error:
+        raise UsageError(f"cannot parse {file} for workload.{option}: {error}.") from None
+    functions = {node.name: node for node in tree.body if isinstance(node, ast.FunctionDef)}
+    if name in functions:
+        return None if functions[name].decorator_list else functions[name]
+    mentioned = {getattr(node, key, None) for node in ast.walk(tree) for key in ("id", "name", "asname")}
+    if not mentioned & {name, "*", "globals", "__getattr__"}:
+        raise UsageError(f"finds no {name} in {file} for workload.{option}. {suggest(name, functions)}")
+    return None
+
+
+def _check_arguments(functions: list[ast.FunctionDef], args: dict[str, Any]) -> None:
+    taken: set[str] = set()
+    for function in functions:
+        spec = function.args
+        required = spec.args[: len(spec.args) - len(spec.defaults)]
+        required += [each for each, default in zip(spec.kwonlyargs, spec.kw_defaults, strict=True) if default is None]
+        if missing := [each.arg for each in required if each.arg not in (*GIVEN, *args)]:
+            raise UsageError(f"has no value for {missing[0]} of {function.name}(). Set workload.args.{missing[0]}=.")
+        taken |= set(args) if spec.kwarg else {each.arg for each in (*spec.args, *spec.kwonlyargs)}
+    if unused := [name for name in args if name not in taken]:
+        raise UsageError(
+            f"has no function that takes workload.args.{unused[0]}. {suggest(unused[0], taken - set(GIVEN))}"
+        )

@@ -1,0 +1,118 @@
+from __future__ import annotations
+
+from dataclasses import dataclass
+from functools import partial
+from typing import Any
+
+from runner.backends.base import Array, Backend
+from runner.errors import UsageError
+from runner.measurement.checking import Mismatch, compare_bytes
+from runner.measurement.inputs import Values, generator
+from runner.measurement.memory import Footprint
+from runner.measurement.operation import Operation
+from runner.task import Task
+from runner.workloads.base import BaseWorkload, Setting
+
+
+@dataclass(frozen=True)
+class Integrity(BaseWorkload):
+    """A stress test: several processes copy first → scratch → second over and over, and compare every byte."""
+
+    parallel: int = 4
+    repeat: int = 1000
+    sync_create: bool = True
+    same_stream: bool = False
+    raw: bool = False
+    inject: int = 0
+
+    size_unit = "bytes"
+    transfer = True
+    headline = "gbps"
+
+    def validate(self, n: int) -> None:
+        self.require_at_least(1, "parallel", "repeat")
+        self.require_at_least(0, "inject")
+        if self.inject > (trips := self.parallel * self.repeat):
+            raise UsageError(f"makes {trips} trips, so workload.inject={self.inject} is too many. Use at most {trips}.")
+
+    def must_wait_each(self) -> bool:
+        return True
+
+    def processes(self) -> int:
+        return self.parallel
+
+    def footprint(self, task: Task, backend: Backend) -> Footprint:
+        size_bytes = self.parallel * task.size
+        return Footprint(size_bytes, 3 * size_bytes, staging_bytes=2 * size_bytes)
+
+    def operation(self, task: Task, backend: Backend, setting: Setting) -> Trips:
+        return Trips(self, task, backend, setting.process)
+
+
+class Trips(Operation):
+    """One process's share. The harness calls `prepare`, times `run`, then calls `finish`, `repeat` times over."""
+
+    def __init__(self, options: Integrity, task: Task, backend: Backend, process: int) -> None:
+        self.repeat = options.repeat
+        self._options, self._backend, self._size_bytes = options, backend, task.size
+        self._raw = backend.raw_memory() if options.raw else None
+        self._creating = backend.stream(backend.index)
+        self._copying = self._creating if options.same_stream else backend.stream(backend.index)
+        self._random = generator(task.seed, "inject")
+        # Every process draws the same trips, and keeps its own.
+        drawn = self._random.choice(options.parallel * options.repeat, options.inject, replace=False)
+        self._injected = {int(trip) % options.repeat for trip in drawn if trip // options.repeat == process}
+        backend.seed((task.seed + process) % 2**32)
+        wait = partial(self._raw.wait, self._copying) if self._raw else self._copying.wait
+        mechanism = f"{self._raw.mechanism if self._raw else backend.copy_call(new=False)}, on {self._copying.kind}"
+        super().__init__(self._copy, wait, prepare=self._create, flops=0, bytes=2 * task.size, mechanism=mechanism)
+        if backend.single_queue:
+            self.warnings.append(f"{backend.name} has a single queue on {backend.kind}, so copies cannot race there.")
+
+    def excuse(self) -> str | None:
+        """Why mismatches are to be expected."""
+        if self._options.inject:
+            return f"workload.inject={self._options.inject} flipped bits on purpose"
+        if not (self._options.sync_create or self._options.same_stream or self._backend.single_queue):
+            return "the race was asked for, with workload.sync_create=false and workload.same_stream=false"
+        return None
+
+    def finish(self, trip: int) -> Mismatch | None:
+        """Compares on the host, so that the verdict does not rest on the device under test, and frees."""
+        self._creating.wait()
+        if trip in self._injected:
+            self._flip_a_bit(self._second)
+        first = Values(self._backend.to_numpy(self._first), (self._size_bytes,), "uint8")
+        found = compare_bytes(self._backend.to_numpy(self._second), first)
+        if self._raw:
+            self._raw.free(self._scratch)
+        del self._first, self._second, self._scratch
+        return found
+
+    def _create(self) -> None:
+        allocate = partial(self._backend.allocate, self._size_bytes, self._backend.place)
+        self._scratch: Any = self._raw.allocate(self._size_bytes) if self._raw else allocate()
+        self._first, self._second = allocate(), allocate()
+        for buffer in (self._first, self._second):
+            self._creating.submit(partial(self._backend.randomize, buffer))
+            if self._options.sync_create:
+                self._creating.wait()
+
+    def _copy(self) -> None:
+        ends = [self._first, self._second]
+        first, second = (end.data_ptr() for end in ends) if self._raw else ends
+        self._hop(self._scratch, first)
+        self.wait()
+        self._hop(second, self._scratch)
+
+    def _hop(self, destination: Any, source: Any) -> None:
+        if self._raw:
+            self._raw.copy(destination, source, self._size_bytes, self._copying)
+        else:
+            self._copying.submit(partial(self._backend.copy, destination, source))
+
+    def _flip_a_bit(self, buffer: Array) -> None:
+        content = self._backend.to_numpy(buffer).copy()
+        content[self._random.integers(content.size)] ^= 1 << int(self._random.integers(8))
+        self._backend.copy(buffer, self._backend.array(Values(content, content.shape, "uint8")))
+        self._backend.wait()

@@ -1,0 +1,55 @@
+from __future__ import annotations
+
+import math
+from dataclasses import dataclass
+
+from runner.errors import UsageError
+from runner.measurement.inputs import Values, random_values
+from runner.task import Task
+from runner.workloads.computation import Array, Ops, Shapes, Workload
+
+
+@dataclass(frozen=True)
+class Attention(Workload):
+    """Multi-head attention forward with its four projections, the size being the embedding."""
+
+    heads: int = 8
+    seq: int = 32
+    batch: int = 32
+
+    rowwise = ("x", "value")
+
+    def validate(self, n: int) -> None:
+        self.require_at_least(1, "heads", "seq", "batch")
+        if n % self.heads:
+            below = n - n % self.heads
+            nearest = " or ".join(f"size={size}" for size in (below, below + self.heads) if size)
+            raise UsageError(f"needs a size divisible by workload.heads={self.heads}, got size={n}. Try {nearest}.")
+
+    def shapes(self, n: int) -> Shapes:
+        tokens = (self.batch, self.seq, n)
+        projections = {f"{kind}_{use}": shape for use in "qkvo" for kind, shape in (("w", (n, n)), ("b", (n,)))}
+        return {"x": tokens, "value": tokens, **projections}
+
+    def flops(self, n: int) -> int:
+        return 8 * self.batch * self.seq * n * n + 4 * self.batch * self.seq**2 * n
+
+    def step(self, ops: Ops, x: Array, value: Array, *projections: Array) -> Array:
+        w_q, b_q, w_k, b_k, w_v, b_v, w_o, b_o = projections
+        q, k, v = ops.linear(x, w_q, b_q), ops.linear(x, w_k, b_k), ops.linear(value, w_v, b_v)
+        return ops.linear(ops.attention(q, k, v, self.heads), w_o, b_o)
+
+    def values(self, name: str, task: Task) -> Values:
+        # Projections of unit variance keep the softmax neither flat nor saturated, and small biases do not drown
+        # it, so that a mistake in the attention shows in the output.
+        scale = {"w_": 3 / math.sqrt(task.size), "b_": 0.1}.get(name[:2], 1)
+        return random_values(name, self.shapes(task.size)[name], task.dtype, task.seed, scale)
+
+    def depth(self, n: int) -> int:
+        return 3 * n + self.seq
+
+    def launches(self) -> int:
+        return 13  # five that compute, eight that reshape
+
+    def temporaries(self, n: int) -> int:
+        return self.batch * self.seq * (5 * n + 2 * self.heads * self.seq)

@@ -1,0 +1,56 @@
+from __future__ import annotations
+
+from dataclasses import dataclass, replace
+from typing import Literal
+
+from runner.errors import UsageError
+from runner.measurement.inputs import Values, identity
+from runner.task import Task
+from runner.workloads.computation import Array, Ops, Shapes, Workload
+
+
+@dataclass(frozen=True)
+class Matmul(Workload):
+    """M×K times K×N, the size being N."""
+
+    m: int | None = None
+    k: int | None = None
+    layout: Literal["nn", "nt"] = "nn"
+    out: Literal["new", "reuse"] = "new"
+    chain: bool = False
+
+    rowwise = ("x",)
+
+    def validate(self, n: int) -> None:
+        super().validate(n)
+        self.require_at_least(1, "m", "k")
+        if self.chain and self.depth(n) != n:
+            raise UsageError(f"chains through a square matrix, got workload.k={self.k} and size={n}. Drop workload.k.")
+
+    def resolved(self, n: int) -> Matmul:
+        return replace(self, m=self.m or n, k=self.k or n)
+
+    def shapes(self, n: int) -> Shapes:
+        k = self.depth(n)
+        return {"x": (self.m or n, k), "weight": (n, k) if self.layout == "nt" else (k, n)}
+
+    def output_shape(self, n: int) -> tuple[int, int]:
+        return (self.m or n, n)
+
+    def flops(self, n: int) -> int:
+        return 2 * (self.m or n) * self.depth(n) * n
+
+    def step(self, ops: Ops, x: Array, weight: Array) -> Array:
+        return x @ weight if self.layout == "nn" else ops.matmul(x, weight, transposed=True)
+
+    def step_into(self, ops: Ops, out: Array, x: Array, weight: Array) -> Array:
+        return ops.matmul(x, weight, transposed=self.layout == "nt", out=out)
+
+    def values(self, name: str, task: Task) -> Values:
+        return identity(task.size, task.dtype) if self.chain and name == "weight" else super().values(name, task)
+
+    def depth(self, n: int) -> int:
+        return self.k or n
+
+    def roundings(self) -> float:
+        return 1

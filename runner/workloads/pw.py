@@ -1,0 +1,62 @@
+from __future__ import annotations
+
+from dataclasses import dataclass
+from typing import Literal
+
+from runner.measurement.inputs import Values, random_values
+from runner.task import Task
+from runner.workloads.computation import Array, Ops, Shapes, Workload
+
+
+@dataclass(frozen=True)
+class Pointwise(Workload):
+    """Arithmetic on n elements: bound by launching when n is small, and by memory when it is large."""
+
+    op: Literal["add", "add_square", "mul_add"] = "add"
+    out: Literal["new", "reuse"] = "new"
+    chain: bool = False
+
+    size_unit = "elements"
+    headline = "gbps"
+    rowwise = ("a", "b", "c")
+
+    def shapes(self, n: int) -> Shapes:
+        return dict.fromkeys("abc" if self.op == "mul_add" else "ab", (n,))
+
+    def output_shape(self, n: int) -> tuple[int, ...]:
+        return (n,)
+
+    def flops(self, n: int) -> int:
+        return n if self.op == "add" else 2 * n
+
+    def step(self, a: Array, b: Array, c: Array = None) -> Array:
+        if self.op == "add":
+            return a + b
+        if self.op == "mul_add":
+            return a * b + c
+        t = a + b
+        return t * t
+
+    def step_into(self, ops: Ops, out: Array, a: Array, b: Array, c: Array = None) -> Array:
+        if self.op == "add":
+            return ops.add(a, b, out)
+        if self.op == "mul_add":
+            return ops.add(ops.multiply(a, b, out), c, out)
+        t = ops.add(a, b, out)
+        return ops.multiply(t, t, out)
+
+    def values(self, name: str, task: Task) -> Values:
+        # A chain of squares stays finite only from within a quarter.
+        return random_values(name, (task.size,), task.dtype, task.seed, scale=0.24 if self.chain else 1)
+
+    def depth(self, n: int) -> int:
+        return 1
+
+    def launches(self) -> int:
+        return 1 if self.op == "add" else 2
+
+    def roundings(self) -> float:
+        return self.launches()
+
+    def temporaries(self, n: int) -> int:
+        return n * (1 + self.chain + (self.op != "add" and self.out == "new"))
