@@ -84,6 +84,11 @@ def test_rows_are_ranked_against_the_same_work_and_overlapping_intervals_tie():
     assert [row.partition("GFLOP/s")[2].strip() for row in rows] == ["1.00× tie", "1.03× tie", "1.10×", ""]
 
 
+def test_an_interval_too_wide_for_a_percentage_is_a_factor():
+    _, rows = grid([ok(task(), metrics={"time_lo_s": 0.25e-3, "time_hi_s": 4e-3})])
+    assert rows == ["1.00 ms ×÷4.0 100 GFLOP/s"]
+
+
 def test_rows_without_intervals_tie_and_the_table_says_why():
     text = render([ok(task(), 1e-3, None), ok(task(framework="numpy"), 2e-3, None)])
     assert "2.00× tie" in text and "no interval" in text

@@ -57,8 +57,11 @@ class Row:
     def spread(self) -> str:
         if self.interval_s is None:
             return ""
-        low, high = self.interval_s
-        percent = 50 * (high - low) / self.metrics["time_s"]
+        # The interval is a factor either way, so its upper side is the wider, and "±" stops making sense at 100%.
+        factor = self.interval_s[1] / self.metrics["time_s"]
+        if factor >= 1.995:
+            return f"×÷{factor:.1f}" if factor < 9.95 else f"×÷{factor:,.0f}"
+        percent = 100 * (factor - 1)
         return f"±{percent:.1f}%" if percent < 9.95 else f"±{percent:.0f}%"
 
     @property
