@@ -77,7 +77,7 @@ FORMATS: dict[str, Callable[[list[Result]], str]] = {"json": as_json, "csv": as_
 
 def _remarks(row: Row) -> str:
     result = row.result
-    return " ".join(" ".join([result.reason or "", *result.missed, *result.warnings]).split())
+    return " ".join(" · ".join(filter(None, [result.reason, *result.missed, *result.warnings])).split())
 
 
 def _markdown(text: str) -> str:
