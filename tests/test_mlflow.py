@@ -3,11 +3,13 @@
 import json
 import math
 import shutil
+import signal
 import sqlite3
 import threading
 import time
 
 import pytest
+from conftest import BRIEF
 from mlflow_support import LOCAL, artifacts, client, job, make_sweep, mirror, result, runs
 
 from runner.storage.folder import SweepFolder
@@ -185,16 +187,36 @@ def test_abandoning_sends_what_it_can_and_leaves_no_run_running(tmp_path):
     assert "tensorbench sync" in warning
 
 
-def test_four_processes_create_one_store_at_once(bench, tmp_path):
-    names = [make_sweep(bench.outputs, f"sweep{number}").name for number in range(4)]
+def test_four_sweeps_create_one_store_at_once(bench, tmp_path):
     cold = {"TENSORBENCH_CACHE_DIR": str(tmp_path / ".cold")}
-    for process in [bench.start("sync", name, env=cold) for name in names]:
-        stdout, stderr = process.communicate(timeout=200)
-        assert (process.returncode, stdout) == (0, ""), stderr
-        [line] = stderr.splitlines()  # nothing of MLflow's own
-        assert "Sent 2 runs" in line and str(bench.outputs / "mlflow.db") in line
-    assert sorted(run.data.tags["sweep"] for run in runs(bench.outputs)) == sorted(names * 2)
+    for process in [bench.start("framework=numpy", "size=8", *BRIEF, env=cold) for _ in range(4)]:
+        output = "".join(process.communicate(timeout=200))
+        assert process.returncode == 0 and "mlflow" not in output.replace(str(tmp_path), "").lower(), output
+    assert len({run.data.tags["sweep"] for run in runs(bench.outputs)}) == 4
     assert [path.name for path in tmp_path.glob("[!.]*")] == ["outputs"]
+
+
+def test_a_sweep_that_is_stopped_and_resumed_has_one_run_a_task(bench):
+    bench.write(
+        "ops.py",
+        "import os, pathlib, time\n"
+        "def op(size):\n"
+        "    if size == 3 and not os.path.exists('reached'):\n"
+        "        pathlib.Path('reached').touch()\n"
+        "        time.sleep(200)\n"
+        "    return lambda: size\n",
+    )
+    with bench.start(
+        "workload=custom", "workload.function=ops.py:op", "framework=numpy", "size=1,2,3", *BRIEF
+    ) as sweep:
+        while sweep.poll() is None and not (bench.path / "reached").exists():
+            time.sleep(0.05)
+        sweep.send_signal(signal.SIGINT)
+        assert sweep.wait(timeout=30) == 130
+    assert [run.info.status for run in runs(bench.outputs)] == ["FINISHED"] * 2
+    bench.run("resume")
+    logged = [(run.data.tags["task_id"], run.data.metrics["time_s"]) for run in runs(bench.outputs)]
+    assert logged == [(each["task"]["id"], each["metrics"]["time_s"]) for each in bench.export()]
 
 
 def test_what_a_deleted_store_left_behind_does_not_spoil_the_next(tmp_path):

@@ -10,6 +10,7 @@ import time
 from urllib.parse import urlsplit
 
 import pytest
+from conftest import BRIEF
 from mlflow_support import client, fetch, job, make_sweep, mirror, mlflow_command, runs
 
 from runner.storage.mirror import Mirror
@@ -136,10 +137,14 @@ def test_a_server_that_is_down_is_one_warning_without_the_password(tmp_path, dow
     assert down in warning and "ter2" not in warning
 
 
-def test_sync_fails_when_the_server_is_down(bench, down):
-    make_sweep(bench.outputs)
-    [line] = bench.run("sync", status=1, env={"MLFLOW_TRACKING_URI": f"http://ann:hunter2@{down}"}).stderr.splitlines()
-    assert "Connection refused" in line and "hunter2" not in line
+def test_a_server_that_is_down_fails_sync_but_not_the_sweep(bench, down):
+    address = f"tracking.uri=http://ann:hunter2@{down}"
+    sweep = bench.run("framework=numpy", "size=8", address, *BRIEF)
+    assert sweep.stderr.count("tensorbench sync") == 1
+    [line] = bench.run("sync", address, status=1).stderr.splitlines()
+    assert "Connection refused" in line
+    stored = "".join(path.read_text() for path in bench.outputs.rglob("*") if path.is_file())
+    assert "hunter2" not in sweep.stdout + sweep.stderr + line + stored
 
 
 def test_ui_prints_the_address_of_the_server_that_has_the_latest_sweep(bench, server):
