@@ -133,7 +133,7 @@ class Backend(ABC):
 
     @classmethod
     def remedy(cls, kind: str) -> str:
-        return f"Check the driver and install a {kind} build of {cls.name}, or use device=cpu."
+        return f"Check the driver and install a build of {cls.name} for {kind}, or use device=cpu."
 
     def describe_device(self) -> dict[str, Any]:
         """Its name, memory_bytes and driver, as far as they are known. The CPU is described with the machine."""

@@ -4,8 +4,8 @@ from __future__ import annotations
 
 import contextlib
 import ctypes
-import gc
 import io
+import mmap
 import os
 import pickle
 from collections.abc import Callable
@@ -88,22 +88,23 @@ class TinygradBackend(Backend):
             helpers.PARALLEL.value = 0  # its pool of compilers takes longer to start than our kernels to compile
         if not HAS_CLANG:
             return
-        # Opening a CPU device and the first kernel cost a second, none of which leaves anything but private memory.
-        for device in ("CPU", HOST):
-            x = Tensor.empty(8, 8, device=device)
-            (x @ x + x).realize()
-        del x
-        gc.collect()
-        for device in ("CPU", HOST):
-            Device[device].allocator.free_cache()
+        # Opening a CPU device and the first kernel cost a second. Its buffers are shared mappings, which forked
+        # workers would all write to, so the few that are made here are made private.
+        shared, mmap.MAP_SHARED = mmap.MAP_SHARED, mmap.MAP_PRIVATE  # type: ignore[misc]
+        try:
+            for device in ("CPU", HOST):
+                x = Tensor.empty(8, 8, device=device)
+                (x @ x + x).realize()
+                Device[device].synchronize()
+        finally:
+            mmap.MAP_SHARED = shared  # type: ignore[misc]
         if helpers._db_connection is not None:  # an SQLite connection must not cross a fork
             helpers._db_connection.close()
             helpers._db_connection = None
 
     @classmethod
     def can_fork(cls, task: Task) -> bool:
-        # Its buffers are shared mappings: if any is left, one worker would write to another's.
-        return "/dev/zero" not in machine.read(machine.PROC / "self/maps")
+        return "/dev/zero" not in machine.read(machine.PROC / "self/maps")  # no shared buffer was left
 
     @classmethod
     def versions(cls) -> dict[str, str]:
@@ -169,8 +170,11 @@ class TinygradBackend(Backend):
         return isinstance(value, Tensor)
 
     def to_numpy(self, array: Array, rows: np.ndarray | None = None) -> np.ndarray:
-        for device in (HOST, self.device) if HAS_CLANG else ():  # freed buffers make room for the copy on the host
-            getattr(Device[device].allocator, "free_cache", lambda: None)()
+        self.wait()
+        if not str(array.device).startswith(("CPU", "DISK")):  # freed buffers make room for the copy on the host
+            for device in (HOST, self.device) if HAS_CLANG else ():
+                Device[device].synchronize()
+                Device[device].allocator.free_cache()
         if array.dtype == dtypes.uint8 and array.ndim == 1 and array.uop.has_buffer_identity():
             return np.frombuffer(array.uop.buffer.as_memoryview(allow_zero_copy=True), np.uint8)
         return array.numpy() if rows is None else array.numpy()[rows]
@@ -221,7 +225,7 @@ class TinygradBackend(Backend):
         return GlobalCounters.mem_used_per_device[self.device] + sum(key[0] * len(kept) for key, kept in cached.items())
 
     def save_caches(self) -> bytes | None:
-        # Generating the kernels again would take a fresh process seconds. The cache is private, so do without if need be.
+        # A fresh process would spend seconds generating the kernels again. The cache is private API, so it may be gone.
         with contextlib.suppress(Exception):
             return pickle.dumps(dict(list(codegen.to_program_cache.items())[self._preloaded :]))
         return None

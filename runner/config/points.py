@@ -70,7 +70,7 @@ def locate(target: str, group: str, folders: tuple[Path, ...]) -> str:
     if target.startswith("runner.") and not file:
         return target
     relative = Path(file or target.rpartition(".")[0].replace(".", "/") + ".py").expanduser()
-    for folder in (*(each for folder in folders for each in (folder / group, folder)), Path.cwd()):
+    for folder in (*(each for root in folders for each in (root / group, root)), Path.cwd()):
         if (folder / relative).is_file():
             return f"{(folder / relative).resolve()}:{name}"
     if file:

@@ -12,7 +12,9 @@ from typing import Any
 from runner.backends.catalog import installed
 from runner.errors import StorageError
 from runner.execution.processes import Ended, Pool
+from runner.measurement.cautions import busy_cores
 from runner.measurement.roof import Roof
+from runner.result import Round
 from runner.storage.files import cache_dir, write_whole
 from runner.task import Job, Measure, digest
 
@@ -29,8 +31,15 @@ class Rooflines:
     def __init__(self, pool: Pool, say: Callable[[str], None]) -> None:
         self._pool, self._say = pool, say
         self._known: dict[str, float | None] = {}
+        self._fresh: set[str] = set()  # measured by this sweep
+        self._probed: list[Round] = []
+        self._doubt, self._cores = False, 1
 
-    def roof(self, job: Job, facts: dict[str, Any]) -> Roof:
+    def roof(self, job: Job, facts: dict[str, Any], doubt: bool = False) -> Roof:
+        """`doubt` says that a result has beaten the roof, so one from the cache is to be measured again."""
+        if doubt:
+            self._known = {name: value for name, value in self._known.items() if name in self._fresh}
+        self._doubt, self._cores = doubt, facts["environment"]["cores"]
         task, found, device = job.task, installed(job.task.python), facts["environment"]["device"]
         # The roof is the device's: of a task's variables, only those that choose the device have a say in it.
         env = {name: value for name, value in task.env.items() if name.endswith("_VISIBLE_DEVICES")}
@@ -63,19 +72,24 @@ class Rooflines:
         self, key: list[Any], what: str | None, jobs: list[Job], measure: Callable[[list[Job]], float | None]
     ) -> float | None:
         name = digest(key)
-        if name not in self._known:
-            path = cache_dir() / "roofline" / f"{name}.json"
-            try:
-                self._known[name] = float(json.loads(path.read_text())["value"])
-            except (OSError, ValueError, KeyError, TypeError):
-                if what:
-                    self._say(f"measuring the roofline of {jobs[0].task.device} once: {what} (roofline=false skips it)")
-                self._pool.load(jobs)
-                self._known[name] = value = measure(jobs)
+        if name in self._known:
+            return self._known[name]
+        path, value = cache_dir() / "roofline" / f"{name}.json", None
+        with contextlib.suppress(OSError, ValueError, KeyError, TypeError):
+            value = float(json.loads(path.read_text())["value"])
+        if value is None or (self._doubt and what):
+            if what:
+                self._say(f"measuring the roofline of {jobs[0].task.device}: {what} (roofline=false skips it)")
+            self._pool.load(jobs)
+            self._probed = []
+            value = max(filter(None, [value, measure(jobs)]), default=None)
+            self._fresh.add(name)
+            if busy_cores(self._probed, self._cores) is None:  # a roof that others held down must not be kept
                 with contextlib.suppress(OSError, StorageError):
                     path.parent.mkdir(parents=True, exist_ok=True)
                     write_whole(path, json.dumps({"value": value, "key": key}))
-        return self._known[name]
+        self._known[name] = value
+        return value
 
     def _peak_gflops(self, jobs: list[Job]) -> float | None:
         """Each framework's matmul, grown until it is long enough. One that is far behind at the start is dropped."""
@@ -113,6 +127,7 @@ class Rooflines:
         probe = replace(job, task=task, workload_class=PROBES[workload], measure=Measure(time=0.04))
         try:
             with self._pool.start(probe, "round", first=True) as worker:
-                return min(worker.receive()["round"]["samples_s"])
+                self._probed.append(Round(**worker.receive()["round"]))
         except Ended:
             return 0.0
+        return min(self._probed[-1].samples_s)

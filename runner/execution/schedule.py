@@ -12,6 +12,7 @@ from runner.execution.processes import Ended, Pool, Worker, template_key
 from runner.execution.roofline import Rooflines
 from runner.execution.stress import run_stress
 from runner.execution.tally import Tally
+from runner.measurement.roof import BEATEN_PCT
 from runner.result import Result
 from runner.storage.folder import SweepFolder
 from runner.task import Job
@@ -76,6 +77,9 @@ class Schedule:
         if wants_roof and not facts["over_link"] and (facts["flops"] or facts["bytes"]):
             tally.roof = self._rooflines.roof(job, facts)
         result = tally.result(self.folder.name)
+        if result.metrics.get("roofline_pct", 0) > BEATEN_PCT and not job.files:  # a user's flops prove nothing
+            tally.roof = self._rooflines.roof(job, facts, doubt=True)
+            result = tally.result(self.folder.name)
         self.folder.save(result)
         self.observer.finished(job, result)
         return result

@@ -45,8 +45,11 @@ class _Stress:
     def run(self) -> None:
         said_at = time.monotonic()
         while self._alive:
-            select.select([worker.channel.socket for worker in self._alive.values()], [], [], 0.5)
-            for number, worker in list(self._alive.items()):
+            # The first process sets up alone: PoCL, for one, crashes when several compile one kernel at once.
+            first_is_busy = self._waiting == set() and 0 in self._alive
+            attended = {0: self._alive[0]} if first_is_busy else dict(self._alive)
+            select.select([worker.channel.socket for worker in attended.values()], [], [], 0.5)
+            for number, worker in attended.items():
                 self._drain(number, worker)
             if self._waiting is not None and self._waiting >= self._alive.keys():  # the dead are not waited for
                 self._waiting = None
@@ -105,6 +108,4 @@ class _Stress:
 
 
 def _describe(number: int, mismatch: Message) -> str:
-    return (
-        f"in process {number}, trip {mismatch['trip']}: {mismatch['bytes']:,} bytes from offset {mismatch['offset']:,}"
-    )
+    return f"in process {number}, trip {mismatch['trip']}: {mismatch['bytes']:,} wrong byte{'s' * (mismatch['bytes'] > 1)} from offset {mismatch['offset']:,}"

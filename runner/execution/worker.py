@@ -95,6 +95,8 @@ class _Session:
         trial = self._trial()
         trips = trial.operation
         assert isinstance(trips, Trips)
+        trial.timer.block(1)  # compiles and allocates what the trips need, so that they really start together
+        trips.finish(None)
         self._channel.send(kind="ready")
         self._channel.receive()  # the barrier
         blocks, mismatches, said_at = [], 0, time.monotonic()

@@ -6,9 +6,17 @@ from collections.abc import Iterator
 from statistics import median
 from typing import Any
 
+from runner.measurement.roof import BEATEN_PCT
 from runner.result import Round
 from runner.task import Job
 from runner.units import duration, figure
+
+
+def busy_cores(rounds: list[Round], cores: int) -> float | None:
+    """How many cores' worth other processes took during these rounds, if enough to matter."""
+    others_s, wall_s = (sum(each.readings.get(name, 0) for each in rounds) for name in ("others_s", "wall_s"))
+    # The kernel counts in hundredths of a second, so a little proves nothing.
+    return others_s / wall_s if others_s > max(0.1, wall_s * max(0.4, cores / 4)) else None
 
 
 def cautions(job: Job, rounds: list[Round], facts: dict[str, Any], metrics: dict[str, float]) -> Iterator[str]:
@@ -22,10 +30,14 @@ def cautions(job: Job, rounds: list[Round], facts: dict[str, Any], metrics: dict
         more = "measure.max_time" if job.measure.rounds is None else "measure.rounds"
         yield f"the interval is ±{spread:.0%}, wider than measure.precision={job.measure.precision:g}. Raise {more}."
 
-    # The kernel counts in hundredths of a second, so a short task proves nothing. Under `ab` the rival is at work.
-    others = total("others_s") / max(total("wall_s"), 1e-9)
-    if total("others_s") > 0.1 and others > max(0.4, cores / 4) and job.side is None:
+    if job.side is None and (others := busy_cores(rounds, cores)):  # under `ab` the rival is at work
         yield f"the machine was busy: other processes used {others:.1f} of its {cores} cores. Stop them, and run again."
+
+    if metrics.get("roofline_pct", 0) > BEATEN_PCT:
+        yield (
+            f"this is {metrics['roofline_pct']:.0f}% of the measured roof. Either the roof was measured on a busy "
+            "machine, or flops and bytes overstate the work: check them, and run again."
+        )
 
     if task.threads > cores:
         yield f"threads={task.threads} is more than the {cores} cores that affinity and the container's quota allow. Use threads={cores}."

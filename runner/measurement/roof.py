@@ -4,6 +4,7 @@ from __future__ import annotations
 
 from dataclasses import dataclass
 
+BEATEN_PCT = 120  # more than noise explains
 LAUNCH_BOUND = 3  # within this multiple of the time of doing nothing, a time says little about the work
 
 

@@ -77,7 +77,7 @@ class Trips(Operation):
             return "the race was asked for, with workload.sync_create=false and workload.same_stream=false"
         return None
 
-    def finish(self, trip: int) -> Mismatch | None:
+    def finish(self, trip: int | None) -> Mismatch | None:
         """Compares on the host, so that the verdict does not rest on the device under test, and frees."""
         self._creating.wait()
         if trip in self._injected:

@@ -48,6 +48,9 @@ class Attention(Workload):
     def depth(self, n: int) -> int:
         return 3 * n + self.seq
 
+    def roundings(self) -> float:
+        return 12
+
     def launches(self) -> int:
         return 13  # five that compute, eight that reshape
 

@@ -53,4 +53,4 @@ class Matmul(Workload):
         return self.k or n
 
     def roundings(self) -> float:
-        return 1
+        return 3  # a GPU may split the sum, and round each part

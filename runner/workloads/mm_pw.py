@@ -43,7 +43,7 @@ class MatmulPointwise(Workload):
         return 1 + self.adds
 
     def roundings(self) -> float:
-        return 1 + self.adds / 2
+        return 3 + self.adds / 2
 
     def temporaries(self, n: int) -> int:
         return 2 * self.rows * n
