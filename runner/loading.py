@@ -61,8 +61,7 @@ def _forget_siblings(folder: Path) -> None:
     others = {path.parent for path in _loaded} - {folder}
     for name, module in list(sys.modules.items()) if others else ():
         top, file = name.partition(".")[0], getattr(module, "__dict__", {}).get("__file__")
-        shadowed = top != "runner" and file and ((folder / f"{top}.py").exists() or (folder / top).is_dir())
-        if shadowed and any(
-            Path(file).is_relative_to(other / top) or Path(file) == other / f"{top}.py" for other in others
-        ):
-            del sys.modules[name]
+        if top != "runner" and file and any((folder / each).exists() for each in (f"{top}.py", top)):
+            homes = [other / each for other in others for each in (f"{top}.py", top)]
+            if any(Path(file).is_relative_to(home) for home in homes):
+                del sys.modules[name]

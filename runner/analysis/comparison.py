@@ -64,7 +64,7 @@ def stored_ratio(a: Result, b: Result, metric: str) -> Estimate | None:
         return None
     value = b.metrics[metric] / a.metrics[metric]
     times = [[time_s for each in result.rounds if (time_s := each.time_of(metric))] for result in (a, b)]
-    if (half_width := ratio_half_width(*times)) is None:
+    if (half_width := ratio_half_width(times[0], times[1])) is None:
         return Estimate(value)
     unseen = max(DRIFT_FLOOR, DRIFT_PER_DEVIATION * min(map(_deviation, times)))
     return around(math.log(value), math.hypot(half_width, unseen) + abs(math.log(machine_drift([(a, b)]) or 1)))

@@ -33,11 +33,13 @@ def main(argv: list[str]) -> int:
     drift = machine_drift([(each.a, each.b) for each in comparisons if each.a and each.b])
     if drift and not 1 / (1 + 2 * DRIFT_FLOOR) < drift < 1 + 2 * DRIFT_FLOOR:
         say(
-            f"the machine itself changed speed: a fixed reference operation took {drift:.2f}× as long in the new sweep. The intervals are wider for it."
+            f"the machine itself changed speed: a fixed reference operation took {drift:.2f}× as long in the new "
+            "sweep. The intervals are wider for it."
         )
     if any(each.verdict == "inconclusive" for each in comparisons):
         say(
-            "two stored sweeps cannot settle an inconclusive row. `tensorbench ab` measures both sides at once, and can."
+            "two stored sweeps cannot settle an inconclusive row. "
+            "`tensorbench ab` measures both sides at once, and can."
         )
     if all(each.a is None or each.b is None for each in comparisons):
         say("the sweeps have no task in common. To match tasks that differ in a field, name it in --ignore.")

@@ -29,7 +29,8 @@ def main(argv: list[str]) -> int:
     facts = describe_machine()
     memory = f"{amount(machine.available_memory_bytes())} of {amount(facts['memory_bytes'])} available"
     print(
-        f"{facts['cpu']}, {facts['cores']} cores, {amount(machine.last_level_cache_bytes())} cache, {memory}, {facts['os']}\n"
+        f"{facts['cpu']}, {facts['cores']} cores, {amount(machine.last_level_cache_bytes())} cache, {memory}, "
+        f"{facts['os']}\n"
     )
     spoilers = list(_spoilers(given.output_dir))  # before our own work makes the machine busy
     task = Task("mm", "", "cpu", 64, threads=facts["cores"], python=given.python)
@@ -80,7 +81,10 @@ def _spoilers(output_dir: Path) -> Iterator[str]:
     if (busy := (machine.busy_cpu_s() - before) / 0.5) > max(0.3, cores / 20):
         yield f"The machine is busy: other processes use {busy:.1f} of its {cores} cores. Stop them."
     if quota is not None and quota < cores:
-        yield f"The container may use {quota:g} of the {cores} cores that it sees. Keep threads at {machine.usable_cores()} or below."
+        yield (
+            f"The container may use {quota:g} of the {cores} cores that it sees. "
+            f"Keep threads at {machine.usable_cores()} or below."
+        )
     cpu = Path("/sys/devices/system/cpu")
     if (governor := machine.read(cpu / "cpu0/cpufreq/scaling_governor").strip()) not in ("", "performance"):
         yield f"The CPU's clock follows the load (governor {governor}). Run `cpupower frequency-set -g performance`."
@@ -89,7 +93,10 @@ def _spoilers(output_dir: Path) -> Iterator[str]:
     if any(machine.read(path).strip() == "Discharging" for path in Path("/sys/class/power_supply").glob("*/status")):
         yield "The machine is on its battery. Plug it in."
     if " hypervisor" in machine.read(machine.PROC / "cpuinfo"):
-        yield "This is a virtual machine, whose neighbours can change its speed. Decide small differences with `tensorbench ab`."
+        yield (
+            "This is a virtual machine, whose neighbours can change its speed. "
+            "Decide small differences with `tensorbench ab`."
+        )
     memory = machine.kib_fields(machine.PROC / "meminfo")
     if (swapped := memory.get("SwapTotal", 0) - memory.get("SwapFree", 0)) > memory.get("MemAvailable", 2**60):
         yield f"Memory is short, with {amount(swapped)} in swap. Close other programs."

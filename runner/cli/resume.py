@@ -9,6 +9,7 @@ from runner.backends.catalog import distributions
 from runner.cli import conduct, dispatch
 from runner.cli.arguments import Parser
 from runner.cli.messages import say, warn
+from runner.cli.sync import parse_with_tracking
 from runner.errors import UsageError
 from runner.execution.processes import Pool
 from runner.measurement.environment import describe_sweep
@@ -22,9 +23,9 @@ def main(argv: list[str]) -> int:
     parser = Parser("resume", __doc__)
     parser.add_sweep()
     parser.add_argument("--local", action="store_true", help="measure here, even if the sweep used a launcher")
-    given = parser.parse_args(argv)
+    given = parse_with_tracking(parser, argv)
     folder = SweepFolder.find(given.sweep, given.output_dir)
-    manifest = folder.manifest
+    manifest, tracking = folder.manifest, _tracking(folder, given.tracking_uri, given.experiment)
     with folder.running(), Pool(manifest.working_dir) as pool:
         folder.refuse_running_jobs()
         jobs = [job for job in folder.jobs if folder.result(job).status in ("pending", "failed")]
@@ -36,21 +37,24 @@ def main(argv: list[str]) -> int:
             )
             if changes:
                 warn(
-                    f"the machine or a library has changed since the sweep began, so its results may not be comparable: {'; '.join(changes)}"
+                    "the machine or a library has changed since the sweep began, so its results may not be "
+                    f"comparable: {'; '.join(changes)}"
                 )
             if jobs[0].side is not None:
                 warn("the sides are measured one by one, which gives no verdict. For that, run `tensorbench ab` again.")
         else:
             say(f"sweep {folder.name} has nothing pending or failed")
         before = folder.results()
-        dispatch.measure(folder, jobs, _tracking(folder), pool, launcher)
+        dispatch.measure(folder, jobs, tracking, pool, launcher)
     _warn_of_workers([each.environment for each in before], [folder.result(job).environment for job in jobs])
     return conduct.conclude(folder)
 
 
-def _tracking(folder: SweepFolder) -> Tracking | None:
+def _tracking(folder: SweepFolder, uri: str | None, experiment: str | None) -> Tracking | None:
+    if uri is not None:
+        return Tracking.of(folder, uri, experiment)
     try:
-        return Tracking.of(folder) if folder.manifest.tracking_enabled else None
+        return Tracking.of(folder, None, experiment) if folder.manifest.tracking_enabled else None
     except UsageError as error:  # missing credentials are no reason not to measure
         warn(f"nothing is sent to MLflow: {error} Then run `tensorbench sync`.")
         return None

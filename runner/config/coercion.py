@@ -29,7 +29,7 @@ def field_types(cls: type) -> dict[str, Any]:
 
 
 def build(cls: type[T], data: dict[str, Any], prefix: str = "") -> T:
-    known = field_types(cls)
+    known = field_types(typing.cast(type, cls))
     for key in data:
         if key not in known:
             raise UsageError(

@@ -164,5 +164,6 @@ def _refuse_shadowed(folder: Path) -> None:
         for suffix in (".yaml", ".yml"):
             if (path := folder / built_in.relative_to(CONF_DIR).with_suffix(suffix)).exists():
                 raise UsageError(
-                    f"{path} has the name of a built-in file, so Hydra would ignore it. Rename it, say to my_{path.name}."
+                    f"{path} has the name of a built-in file, so Hydra would ignore it. "
+                    f"Rename it, say to my_{path.name}."
                 )

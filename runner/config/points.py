@@ -4,6 +4,7 @@ from __future__ import annotations
 
 import functools
 import json
+import math
 import os
 import re
 import shutil
@@ -151,22 +152,22 @@ def resolve(tree: Tree, folders: list[Path], extra_keys: set[str]) -> Job:
 
 def _check_ranges(config: PointConfig) -> None:
     measure = config.measure
-    at_least = {
-        "measure.rounds": (measure.rounds, 1),
-        "measure.iters": (measure.iters, 1),
-        "measure.warmup": (measure.warmup, 0),
+    whole_numbers = {
+        "measure.rounds": (measure.rounds, 1, math.inf),
+        "measure.iters": (measure.iters, 1, math.inf),
+        "measure.warmup": (measure.warmup, 0, math.inf),
+        "seed": (config.seed, 0, 2**32 - 1),
+        "threads": (config.threads, 1, MAX_THREADS),
+        "device.index": (config.device.index, 0, math.inf),
     }
-    at_least |= {"seed": (config.seed, 0), "threads": (config.threads, 1), "device.index": (config.device.index, 0)}  # type: ignore[dict-item]
-    for key, (value, least) in at_least.items():
-        if isinstance(value, int) and value < least:
-            raise UsageError(f"{key} must be at least {least}, got {key}={value}.")
+    for key, (value, least, most) in whole_numbers.items():
+        if isinstance(value, int) and not least <= value <= most:
+            bound = f"at least {least}" if value < least else f"at most {most}"
+            raise UsageError(f"{key} must be {bound}, got {key}={value}.")
     positive = {f"measure.{name}": getattr(measure, name) for name in ("time", "precision", "max_time")}
-    for key, value in {**positive, "timeout": config.timeout}.items():
-        if value is not None and value <= 0:
-            raise UsageError(f"{key} must be above 0, got {key}={value:g}.")
-    for key, value, most in (("seed", config.seed, 2**32 - 1), ("threads", config.threads, MAX_THREADS)):
-        if isinstance(value, int) and value > most:
-            raise UsageError(f"{key} must be at most {most}, got {key}={value}.")
+    for key, amount in {**positive, "timeout": config.timeout}.items():
+        if amount <= 0:
+            raise UsageError(f"{key} must be above 0, got {key}={amount:g}.")
     for name, text in config.env.items():
         if not name or "=" in name or "\0" in name + (text or ""):
             raise UsageError(f"env.{name} cannot be an environment variable. Remove any `=` or NUL from it.")

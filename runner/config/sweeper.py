@@ -140,12 +140,12 @@ class Sweep:
         """A group's axis with its values spelt as their files are."""
         options = self.composer.options(axis.key)
         if axis.glob:
-            if not (names := [each for each in axis.glob.filter(options) if each not in NOT_IN_GLOB.get(axis.key, ())]):
+            if not (found := [each for each in axis.glob.filter(options) if each not in NOT_IN_GLOB.get(axis.key, ())]):
                 raise axis.mistake(
                     f"{axis.key}=glob({','.join(axis.glob.include)}) matches nothing. {suggest('', options)}"
                 )
-            return Axis.of(axis.key, names, axis.origin, axis.added)
-        names = []
+            return Axis.of(axis.key, found, axis.origin, axis.added)
+        names: list[Any] = []
         for value in axis.values() if 0 < axis.count < 10**4 else ["range(…)"]:
             given, colon, index = str(value).partition(":") if axis.key == "device" else (str(value), "", "")
             if value is REMOVED and axis.key in GROUPS:

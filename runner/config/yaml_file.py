@@ -84,7 +84,7 @@ def _refuse_expansion(path: Path, text: str) -> None:
     open_nodes: list[tuple[str | None, int]] = []
     total = 0
     for event in yaml.parse(text, _Loader):
-        where = f"{path}, line {event.start_mark.line + 1}"
+        where = f"{path}, line {event.start_mark.line + 1 if event.start_mark else 1}"
         if isinstance(event, yaml.AliasEvent):
             if any(event.anchor == anchor for anchor, _ in open_nodes):
                 raise UsageError(f"{where}: *{event.anchor} contains itself, so it expands without end.")
@@ -106,4 +106,7 @@ def _explain(path: Path, text: str, error: yaml.MarkedYAMLError) -> str:
     number = error.problem_mark.line if error.problem_mark else 0
     if tabbed := [index for index, line in enumerate(lines[: number + 2]) if re.match(r"[ -]*\t+\s*[^#\s]", line)]:
         return f"{path}, line {tabbed[0] + 1}: a tab in the indentation, which YAML forbids. Indent with spaces."
-    return f"{path}, line {number + 1}: {error.problem}. Check the indentation, brackets and quotes, and that a space follows each colon."
+    return (
+        f"{path}, line {number + 1}: {error.problem}. Check the indentation, brackets and quotes, and that a space "
+        "follows each colon."
+    )

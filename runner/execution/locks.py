@@ -86,7 +86,8 @@ def _opened(name: str) -> Iterator[int]:
                 os.fchmod(descriptor, 0o666)
     except OSError as error:
         raise StorageError(
-            f"cannot use the device lock {folder / name}: {error.strerror}. Point TENSORBENCH_LOCK_DIR at a writable folder."
+            f"cannot use the device lock {folder / name}: {error.strerror}. "
+            "Point TENSORBENCH_LOCK_DIR at a writable folder."
         ) from error
     try:
         yield descriptor

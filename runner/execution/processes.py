@@ -223,7 +223,8 @@ class Pool:
         key = template_key(job)
         if key in self._templates and self._templates[key].died:
             self._close([key])
-        self._templates[key] = self._templates.pop(key, None) or Template(job, self._working_dir)
+        template = self._templates.pop(key) if key in self._templates else Template(job, self._working_dir)
+        self._templates[key] = template  # at the end, as the most recently used
         self._close(list(self._templates)[:-MAX_TEMPLATES])
         return self._templates[key]
 
@@ -250,7 +251,7 @@ class Pool:
 def _how_it_ended(code: int) -> str:
     if code >= 0:
         return f"exited with status {code}"
-    name = signal.Signals(-code).name if -code in iter(signal.Signals) else f"signal {-code}"
+    name = next((each.name for each in signal.Signals if each == -code), f"signal {-code}")
     return f"was killed by {name}" + (", as when memory runs out" if name == "SIGKILL" else "")
 
 

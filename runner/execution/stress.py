@@ -108,4 +108,7 @@ class _Stress:
 
 
 def _describe(number: int, mismatch: Message) -> str:
-    return f"in process {number}, trip {mismatch['trip']}: {mismatch['bytes']:,} wrong byte{'s' * (mismatch['bytes'] > 1)} from offset {mismatch['offset']:,}"
+    return (
+        f"in process {number}, trip {mismatch['trip']}: "
+        f"{mismatch['bytes']:,} wrong byte{'s' * (mismatch['bytes'] > 1)} from offset {mismatch['offset']:,}"
+    )

@@ -101,7 +101,12 @@ class _Nursery:
             signal.set_wakeup_fd(-1)
             for number in (signal.SIGCHLD, signal.SIGTERM):
                 signal.signal(number, signal.SIG_DFL)
-            for inherited in (self._control, self._signals, self._wake, *self._workers.values()):
+            for inherited in (
+                self._control,
+                self._signals,
+                self._wake,
+                *(each.socket for each in self._workers.values()),
+            ):
                 inherited.close()
             channel.socket.set_inheritable(False)
             os.dup2(stdout, 1)

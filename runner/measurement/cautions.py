@@ -40,9 +40,15 @@ def cautions(job: Job, rounds: list[Round], facts: dict[str, Any], metrics: dict
         )
 
     if task.threads > cores:
-        yield f"threads={task.threads} is more than the {cores} cores that affinity and the container's quota allow. Use threads={cores}."
+        yield (
+            f"threads={task.threads} is more than the {cores} cores that affinity and the container's quota allow. "
+            f"Use threads={cores}."
+        )
     if (used := facts.get("threads_used")) and used < task.threads:
-        yield f"{task.framework} uses {used} of threads={task.threads} here. Use threads={used} to compare like with like."
+        yield (
+            f"{task.framework} uses {used} of threads={task.threads} here. "
+            f"Use threads={used} to compare like with like."
+        )
 
     faults = median(each.readings.get("page_faults", 0) / max(each.iters, 1) for each in rounds)
     in_kernel = total("system_s") / max(total("system_s") + total("user_s"), 1e-9)
@@ -57,7 +63,10 @@ def cautions(job: Job, rounds: list[Round], facts: dict[str, Any], metrics: dict
 
     if count := facts.get("count"):
         if count["idle"]:
-            yield f"work was dropped: {task.framework} ran no kernel in an iteration. Compute inside the timed function, and return the result."
+            yield (
+                f"work was dropped: {task.framework} ran no kernel in an iteration. "
+                "Compute inside the timed function, and return the result."
+            )
         elif count["all_flops"] < (facts["flops"] or 0) / 2:
             yield (
                 f"work was dropped: {task.framework} counted {count['flops']:,} operations of the {facts['flops']:,} "

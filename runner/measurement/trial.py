@@ -75,7 +75,7 @@ class Trial:
         blocks = [self._block(1)] if self._unseen else []
         if self.measure.iters is not None:
             return blocks + sampling.take_exactly(self.timer, self.measure.iters - len(blocks))
-        last = (self.warm_blocks or blocks or [None])[-1]
+        last = next(reversed(self.warm_blocks + blocks), None)
         kept, discarded = sampling.take_for(self.timer, self.measure.time, blocks, last, self.measure.warmup is None)
         self.warm_blocks += discarded
         self._warmup += sum(block.iters for block in discarded)
@@ -84,7 +84,7 @@ class Trial:
     def take_turn(self, last: Block | None, iters: int | None) -> Block:
         """One block, after another process has had the machine."""
         if iters is None:
-            last = last or (self.warm_blocks or [None])[-1]
+            last = last or next(reversed(self.warm_blocks), None)
             iters = sampling.block_size(last, self.measure.time / sampling.BLOCKS) if last else 1
             if iters > 1 and self.measure.warmup is None:
                 self.timer.block(1)  # wakes the threads and refills the caches

@@ -1,0 +1,39 @@
+"""python -m benchmarks [PART…]. Run nothing else meanwhile. Exit status 1 if a target is missed."""
+
+from __future__ import annotations
+
+import sys
+import tempfile
+from pathlib import Path
+
+from benchmarks import clock, rates, sweeps, verdicts
+from benchmarks.harness import Bench
+
+PARTS = {
+    "rates": rates.against_plain_loops,
+    "clock": clock.against_known_times,
+    "light": sweeps.light,
+    "heavy": sweeps.heavy,
+    "single": sweeps.single,
+    "dry_run": sweeps.dry_run,
+    "scaling": sweeps.scaling,
+    "ab": verdicts.ab,
+    "compare": verdicts.compare,
+}
+
+
+def main(names: list[str]) -> int:
+    if unknown := set(names) - set(PARTS):
+        sys.exit(f"no part named {', '.join(unknown)}. Choose from {', '.join(PARTS)}.")
+    rows = []
+    for name in names or PARTS:
+        with tempfile.TemporaryDirectory(prefix="tensorbench-") as folder:
+            for row in PARTS[name](Bench(Path(folder))):
+                print(row, file=sys.stderr, flush=True)
+                rows.append(row)
+    print("| what | measured | target | met |\n|---|---|---|---|", *rows, sep="\n")
+    return int(not all(row.met for row in rows))
+
+
+if __name__ == "__main__":
+    sys.exit(main(sys.argv[1:]))
