@@ -140,6 +140,7 @@ class Backend(ABC):
         return {}
 
     def device_uuid(self) -> str | None:
+        """What NVML is to find it by."""
         return None
 
     def free_bytes(self) -> int | None:
@@ -201,7 +202,10 @@ class Backend(ABC):
         return None
 
     def device_time_s(self, run: Callable[[], Any], queue_s: float) -> float | None:
-        """Calls `run`, which takes about `queue_s` to return, and times it on the device. None if it cannot."""
+        """Calls `run`, which takes about `queue_s` to return, and times it on the device.
+
+        None if it cannot, and for work on several devices: one's events do not see the queue of another.
+        """
         return None
 
     def peak_bytes(self) -> int | None:

@@ -2,7 +2,7 @@
 
 from __future__ import annotations
 
-from collections.abc import Callable
+from collections.abc import Callable, Sequence
 from typing import Any
 
 MAX_HOLD_S = 0.1  # a call that takes longer to return is waiting for the device, and no hold would outlast it
@@ -11,15 +11,20 @@ MAX_HOLD_S = 0.1  # a call that takes longer to return is waiting for the device
 class EventTimer:
     """Keeps the device busy while the work is queued, so that the events see no gap left by the host.
 
-    `filler` queues some fixed work; `new_event` makes an event with `record()`, `synchronize()` and `elapsed_time()`.
+    `filler` queues some fixed work. `new_event` makes an event with `record()`, `query()`, `synchronize()` and
+    `elapsed_time()`.
     """
 
     def __init__(self, new_event: Callable[[], Any], filler: Callable[[], Any]) -> None:
         self._new_event, self._filler = new_event, filler
         filler()  # its first call loads a kernel
-        self._filler_s = max(self._between_events(filler), 1e-5)
+        self._filler_s = max(self._between_events(filler)[0], 1e-5)
 
-    def time_s(self, run: Callable[[], Any], queue_s: float, current: Any = None, side_streams: Any = ()) -> float:
+    def time_s(
+        self, run: Callable[[], Any], queue_s: float, current: Any, side_streams: Sequence[Any] = ()
+    ) -> float | None:
+        """None if the device caught up with the host, as it does under a call that blocks: that time is the host's."""
+
         def joined() -> None:
             for stream in side_streams:
                 stream.wait_stream(current)
@@ -27,14 +32,19 @@ class EventTimer:
             for stream in side_streams:
                 current.wait_stream(stream)
 
-        for _ in range(1 + int(min(2 * queue_s + 5e-4, MAX_HOLD_S) / self._filler_s)):
-            self._filler()
-        return self._between_events(joined)
+        for margin in (1, 8):  # the host may have been interrupted once
+            for _ in range(1 + int(min(margin * (2 * queue_s + 1e-3), MAX_HOLD_S) / self._filler_s)):
+                self._filler()
+            time_s, held = self._between_events(joined)
+            if held:
+                return time_s
+        return None
 
-    def _between_events(self, work: Callable[[], Any]) -> float:
+    def _between_events(self, work: Callable[[], Any]) -> tuple[float, bool]:
         start, end = self._new_event(), self._new_event()
         start.record()
         work()
         end.record()
+        held = not start.query()
         end.synchronize()
-        return start.elapsed_time(end) / 1e3
+        return start.elapsed_time(end) / 1e3, held

@@ -4,6 +4,7 @@ from __future__ import annotations
 
 import contextlib
 import ctypes
+import os
 import re
 from collections.abc import Callable
 from functools import cached_property, partial
@@ -12,14 +13,18 @@ from typing import Any
 import numpy as np
 import paddle
 import paddle.nn.functional as F
-from paddle.incubate.tensor import manipulation
 
+from runner.backends import drivers
 from runner.backends.base import Array, Backend, Ops, Place, Step, pool_threads
 from runner.backends.events import EventTimer
 from runner.backends.offloading import Offloader
+from runner.backends.paddle_loader import AsyncLoader
 from runner.backends.streams import DeviceStream, SingleQueue, Stream
-from runner.measurement.inputs import Values
+from runner.measurement.inputs import Values, widen
 from runner.task import Task
+
+# On by default: an operation that the device lacks then runs on the CPU, without a word.
+FALLBACK = "FLAGS_enable_api_kernel_fallback"
 
 
 class PaddleOps(Ops):
@@ -49,31 +54,6 @@ class PaddleOps(Ops):
         return paddle.exp(x)
 
 
-class AsyncLoader(Offloader):
-    """Paddle's own offloading. It allocates the destination of each copy, from its pools."""
-
-    has_device_time = False  # the loader keeps its stream to itself
-
-    def __init__(self, kind: str) -> None:
-        self._loader = manipulation.create_xpu_async_load() if kind == "xpu" else manipulation.create_async_load()
-        self.mechanism = f"async_offload and async_reload with the {'XPU' if kind == 'xpu' else 'CUDA'} loader"
-        if kind == "xpu" and hasattr(manipulation, "_NoopAsyncTask"):
-            self.synchronous = "this version of paddle copies through NumPy on xpu"
-        self._task: Any = None
-
-    def offload(self, source: Array) -> Array:
-        parked, self._task = manipulation.async_offload(source, self._loader)
-        return parked
-
-    def reload(self, parked: Array) -> Array:
-        reloaded, self._task = manipulation.async_reload(parked, self._loader)
-        return reloaded
-
-    def wait(self) -> None:
-        if self._task is not None:
-            self._task.cpu_wait()
-
-
 class PaddleBackend(Backend):
     name = "paddle"
     ops = PaddleOps()
@@ -81,16 +61,17 @@ class PaddleBackend(Backend):
 
     def __init__(self, task: Task) -> None:
         super().__init__(task)
+        _allow_tf32(task)  # before the device's libraries are set up
         self.device = paddle.set_device("cpu" if self.on_cpu else f"{self.kind.replace('cuda', 'gpu')}:{self.index}")
         self.dtype = getattr(paddle, task.dtype)
         self.can_pin = self.kind == "cuda"
         self.single_queue = self.kind == "mps"
         self._side_streams: list[Any] = []
+        self._alone = True  # no other device has been used
         if "OMP_NUM_THREADS" not in task.env:
             paddle.base.core.set_num_threads(task.threads)
-        if self.kind == "cuda":
-            paddle.base.core.set_cublas_switch(task.tf32)
-            paddle.base.core.set_cudnn_switch(task.tf32)
+        if not self.on_cpu and FALLBACK not in task.env:
+            paddle.set_flags({FALLBACK: False})
 
     @classmethod
     def preload(cls, task: Task) -> None:
@@ -104,8 +85,9 @@ class PaddleBackend(Backend):
 
     @classmethod
     def versions(cls) -> dict[str, str]:
-        toolkit = {"cuda": str(paddle.version.cuda())} if paddle.is_compiled_with_cuda() else {}
-        return {"paddle": paddle.__version__, **toolkit}
+        toolkits = {name: str(getattr(paddle.version, f"{name}_version", None)) for name in ("cuda", "hip", "xpu_xre")}
+        built_with = {name: version for name, version in toolkits.items() if version not in ("False", "None", "")}
+        return {"paddle": paddle.__version__, **built_with}
 
     @classmethod
     def count_devices(cls, kind: str) -> int:
@@ -119,10 +101,14 @@ class PaddleBackend(Backend):
     def describe_device(self) -> dict[str, Any]:
         if self.on_cpu:
             return {}
-        with contextlib.suppress(Exception):  # not every plug-in has properties
+        found = {"name": f"{self.kind}:{self.index}", "driver": self._driver()}
+        with contextlib.suppress(Exception):  # Kunlun has no properties, nor has every plug-in
             properties = paddle.device.get_device_properties(self.device)
-            return {"name": properties.name, "memory_bytes": properties.total_memory}
-        return {"name": str(self.device)}
+            found.update(name=properties.name or found["name"], memory_bytes=properties.total_memory)
+        return {key: value for key, value in found.items() if value}
+
+    def device_uuid(self) -> str | None:
+        return drivers.AMD_UUID if paddle.is_compiled_with_rocm() else drivers.cuda_uuid(self.index)
 
     def free_bytes(self) -> int | None:
         return self.describe_device().get("memory_bytes")
@@ -142,7 +128,10 @@ class PaddleBackend(Backend):
 
     def array(self, values: Values, place: Place | None = None) -> Array:
         if not self.on_cpu:  # it takes uint16 for the bits of bfloat16
-            return paddle.to_tensor(values.stored(), place=self._place(place or self.place))
+            place = place or self.place
+            array = paddle.to_tensor(values.stored(), place=self._place(place))
+            self.wait(place.index)  # the copy may still be under way, and side streams would not wait for it
+            return array
         array = paddle.empty(values.shape, dtype=values.dtype)
         values.fill(_memory(array))
         return array
@@ -153,8 +142,8 @@ class PaddleBackend(Backend):
     def to_numpy(self, array: Array, rows: np.ndarray | None = None) -> np.ndarray:
         if array.dtype == paddle.uint8 and array.ndim == 1 and array.place.is_cpu_place() and array.is_contiguous():
             return _memory(array)
-        host = (array.astype("float32") if array.dtype == paddle.bfloat16 else array).numpy()
-        return host if rows is None else host[rows]
+        host = array.numpy() if rows is None else array.numpy()[rows]
+        return widen(host, "bfloat16").astype(np.float32) if array.dtype == paddle.bfloat16 else host
 
     def wait(self, index: int | None = None) -> None:
         if not self.on_cpu:  # where it raises
@@ -169,15 +158,15 @@ class PaddleBackend(Backend):
     def settle(self) -> None:
         self.wait()
         if self.kind == "cuda":
-            paddle.device.cuda.reset_max_memory_allocated(self.index)
+            paddle.device.reset_max_memory_allocated(self.index)
 
     def device_time_s(self, run: Callable[[], Any], queue_s: float) -> float | None:
-        if self.kind != "cuda":  # its events on other devices do not keep time
+        if self.kind != "cuda" or not self._alone:  # only its CUDA events are known to keep time
             return None
         return self._event_timer.time_s(run, queue_s, paddle.device.current_stream(self.device), self._side_streams)
 
     def peak_bytes(self) -> int | None:
-        return paddle.device.cuda.max_memory_allocated(self.index) if self.kind == "cuda" else None
+        return paddle.device.max_memory_allocated(self.index) if self.kind == "cuda" else None
 
     def allocate(self, size_bytes: int, place: Place) -> Array:
         assert place == self.place
@@ -187,7 +176,7 @@ class PaddleBackend(Backend):
         return paddle.base.core.eager.Tensor(value=memory, place=paddle.CPUPlace(), zero_copy=True)
 
     def copy(self, destination: Array, source: Array) -> None:
-        destination.copy_(source, False)
+        destination.copy_(source, False)  # on the current stream of the destination's device, if it has one
 
     def copy_to(self, place: Place, source: Array) -> Array:
         return source._copy_to(self._place(place), False)  # `to` and `cpu` return the same memory when they can
@@ -199,6 +188,7 @@ class PaddleBackend(Backend):
         if self.on_cpu:
             super().randomize(buffer)
         else:
+            paddle.set_flags({FALLBACK: True})  # only copies are timed beside this, so the CPU may stand in
             buffer.copy_(paddle.randint(0, 256, buffer.shape, dtype="int32").astype("uint8"), False)
 
     def stream(self, index: int) -> Stream:
@@ -210,11 +200,18 @@ class PaddleBackend(Backend):
         return DeviceStream(native, paddle.device.stream_guard)
 
     def offloader(self, size_bytes: int) -> Offloader:
-        return AsyncLoader(self.kind) if self.kind in ("cuda", "xpu") else super().offloader(size_bytes)
+        return AsyncLoader(self.kind) if AsyncLoader.serves(self.kind, self.index) else super().offloader(size_bytes)
+
+    def _driver(self) -> str | None:
+        if paddle.is_compiled_with_rocm():
+            return drivers.amd_version()
+        versions = {"npu": drivers.ascend_version, "mps": drivers.apple_version}
+        return versions[self.kind]() if self.kind in versions else None
 
     def _place(self, place: Place) -> Any:
         if self.on_cpu or place.is_host:
             return paddle.CUDAPinnedPlace() if place.pinned else paddle.CPUPlace()
+        self._alone &= place.index == self.index
         if self.kind in ("cuda", "xpu"):
             return (paddle.CUDAPlace if self.kind == "cuda" else paddle.XPUPlace)(place.index)
         return paddle.CustomPlace(self.kind, place.index)
@@ -222,13 +219,24 @@ class PaddleBackend(Backend):
     @cached_property
     def _event_timer(self) -> EventTimer:
         square = paddle.ones([2048, 2048])
-        return EventTimer(
-            partial(paddle.device.Event, self.device, enable_timing=True), partial(paddle.matmul, square, square)
-        )
+        return EventTimer(partial(paddle.device.Event, enable_timing=True), partial(paddle.matmul, square, square))
+
+
+def _allow_tf32(task: Task) -> None:
+    if task.device_kind == "cuda":
+        core = paddle.base.core
+        core.set_cublas_switch(task.tf32)
+        core.set_cudnn_switch(task.tf32)
+        # Newer kernels read flags instead of those switches. Only a GPU build has them.
+        flags = {"FLAGS_cublas_allow_tf32", "FLAGS_cudnn_allow_tf32"}.intersection(core.globals().keys())
+        paddle.set_flags(dict.fromkeys(sorted(flags), task.tf32))
+    elif task.device_kind == "xpu" and task.dtype == "float32":
+        # Unasked, Kunlun multiplies float32 in TF32 or even int16. The first variable would slow the half types too.
+        os.environ["XPU_PADDLE_FC_TF32" if task.tf32 else "XPU_PADDLE_FC_FLOAT"] = "1"
 
 
 def _memory(array: Array) -> np.ndarray:
     """The bytes of a tensor on the CPU, in place; `numpy()` would copy them."""
     memory = (ctypes.c_uint8 * (int(array.size) * array.element_size())).from_address(array.data_ptr())
-    memory.owner = array  # type: ignore[attr-defined]
+    memory.owner = array  # keeps the tensor alive
     return np.frombuffer(memory, np.uint8)

@@ -3,7 +3,6 @@
 from __future__ import annotations
 
 import contextlib
-import ctypes
 import io
 import mmap
 import os
@@ -17,6 +16,7 @@ from tinygrad import Context, Device, GlobalCounters, Tensor, TinyJit, codegen, 
 from tinygrad.device import Buffer
 from tinygrad.tensor import all_tensors
 
+from runner.backends import tinygrad_devices as devices
 from runner.backends.base import Array, Backend, Count, Ops, Place, Step, leaves
 from runner.backends.clang import provide_clang
 from runner.backends.streams import SingleQueue, Stream
@@ -26,9 +26,6 @@ from runner.measurement.inputs import Values
 from runner.task import Task
 
 HAS_CLANG = provide_clang()
-
-# tinygrad's runtimes for each kind of device, in the order that they are tried. `env.DEV` chooses among them.
-RUNTIMES = {"cpu": ("CPU",), "cuda": ("CUDA", "NV", "AMD", "HIP"), "mps": ("METAL",), "opencl": ("CL",)}
 
 # A transfer to the device that a tensor is on does nothing, so the host is a CPU device of its own.
 HOST = "CPU:999"
@@ -72,7 +69,7 @@ class TinygradBackend(Backend):
 
     def __init__(self, task: Task) -> None:
         super().__init__(task)
-        self._runtime = _runtime(self.kind)
+        self._runtime = str(devices.runtime_for(self.kind))
         self.device, self.dtype = self._device(self.place), getattr(dtypes, task.dtype)
         if self._runtime != helpers.DEV.device:
             helpers.DEV.value = self._runtime
@@ -115,13 +112,13 @@ class TinygradBackend(Backend):
 
     @classmethod
     def count_devices(cls, kind: str) -> int:
-        runtime = _runtime(kind)
+        runtime = devices.runtime_for(kind)
         return 0 if runtime is None else 1 if kind == "cpu" else Device[runtime].count()
 
     @classmethod
     def best_device(cls) -> str:
         best = super().best_device()
-        on_gpu = best != "opencl" or _opencl_info(Device["CL"], "CL_DEVICE_TYPE") & 4  # CL_DEVICE_TYPE_GPU
+        on_gpu = best != "opencl" or devices.opencl_info(Device["CL"], "CL_DEVICE_TYPE") & 4  # CL_DEVICE_TYPE_GPU
         return best if on_gpu else "cpu"
 
     @classmethod
@@ -132,19 +129,16 @@ class TinygradBackend(Backend):
         return f"Install {driver}, or use device=cpu."
 
     def describe_device(self) -> dict[str, Any]:
-        if self.kind == "opencl":
-            return {
-                "name": self._opened.device_name,
-                "memory_bytes": self.free_bytes(),
-                "driver": self._opened.driver_version,
-            }
-        return {} if self.on_cpu else {"name": f"{self.device} {self._opened.renderer.target.arch}"}
+        return {} if self.on_cpu else devices.describe(self._runtime, self._opened)
+
+    def device_uuid(self) -> str | None:
+        return devices.uuid(self._runtime, self._opened)
 
     def free_bytes(self) -> int | None:
-        return _opencl_info(self._opened, "CL_DEVICE_GLOBAL_MEM_SIZE") if self.kind == "opencl" else None
+        return self.describe_device().get("memory_bytes")
 
     def cache_bytes(self) -> int:
-        known = self.kind == "opencl" and _opencl_info(self._opened, "CL_DEVICE_GLOBAL_MEM_CACHE_SIZE")
+        known = self.kind == "opencl" and devices.opencl_info(self._opened, "CL_DEVICE_GLOBAL_MEM_CACHE_SIZE")
         return known or super().cache_bytes()
 
     def threads_used(self, has_matmul: bool) -> int | None:
@@ -161,7 +155,7 @@ class TinygradBackend(Backend):
         if array.device.startswith("CPU"):
             values.fill(np.frombuffer(buffer.as_memoryview(force_zero_copy=True), np.uint8))
         else:
-            staged = memoryview(values.stored().reshape(-1).view(np.uint8))
+            staged = values.stored().reshape(-1).view(np.uint8).data
             buffer.copy_from(Buffer("PYTHON", buffer.size, buffer.dtype, opaque=staged))
             Device[array.device].synchronize()
         return array
@@ -214,10 +208,12 @@ class TinygradBackend(Backend):
             return None
         GlobalCounters.reset()
         # At this level it times each kernel with the device's own events, and prints a line for it.
-        with Context(DEBUG=2), contextlib.redirect_stdout(io.StringIO()):
+        with Context(DEBUG=2), contextlib.redirect_stdout(io.StringIO()) as printed:
             run()
-        # A transfer has no operations, and is timed by the host's clock even here.
-        return GlobalCounters.time_sum_s if GlobalCounters.global_ops else None
+        # Even here the host's clock times a transfer ("copy 4 MB, NV <- CPU"), and a graph under its own drivers.
+        lines = printed.getvalue()
+        by_host = " <- " in lines or ("batched " in lines and self._runtime in devices.OWN_DRIVERS)
+        return None if by_host else GlobalCounters.time_sum_s
 
     def peak_bytes(self) -> int | None:
         # Freed buffers are kept for reuse, so together with the live ones they are the most that was needed.
@@ -260,20 +256,3 @@ class TinygradBackend(Backend):
 
     def _device(self, place: Place) -> str:
         return HOST if place.is_host else Device.canonicalize(f"{self._runtime}:{place.index}")
-
-
-def _runtime(kind: str) -> str | None:
-    """The first of the kind's runtimes that opens."""
-    asked = helpers.DEV.device
-    for runtime in (asked,) if asked in RUNTIMES[kind] else RUNTIMES[kind]:
-        with contextlib.suppress(Exception):
-            return Device[runtime].device
-    return None
-
-
-def _opencl_info(device: Any, name: str) -> int:
-    from tinygrad.runtime.autogen import opencl
-
-    value = ctypes.c_uint64()
-    opencl.clGetDeviceInfo(device.cl_dev, getattr(opencl, name), ctypes.sizeof(value), ctypes.byref(value), None)
-    return value.value

@@ -8,7 +8,6 @@ import os
 import re
 import sys
 from collections.abc import Callable
-from functools import cached_property, partial
 from typing import Any
 
 import numpy as np
@@ -17,13 +16,15 @@ import torch.nn.functional as F
 from torch.utils._python_dispatch import TorchDispatchMode
 from torch.utils.flop_counter import flop_registry
 
-from runner.backends import raw
 from runner.backends.base import Array, Backend, Count, Ops, Place, Step
-from runner.backends.events import EventTimer
-from runner.backends.streams import DeviceStream, SingleQueue, Stream, ThreadStream
+from runner.backends.raw import RawMemory
+from runner.backends.streams import Stream
+from runner.backends.torch_devices import open_device
 from runner.errors import Unavailable
 from runner.measurement.inputs import Values
 from runner.task import Task
+
+TOOLKITS = ("cuda", "hip", "xpu")
 
 
 class TorchOps(Ops):
@@ -87,23 +88,16 @@ class TorchBackend(Backend):
 
     def __init__(self, task: Task) -> None:
         super().__init__(task)
+        self._hardware = open_device(task)
+        self._hardware.allow_tf32(task.tf32)
+        self._alone = True  # no other device has been used
         self.device, self.dtype = self._device(self.place), getattr(torch, task.dtype)
-        self.single_queue = self.kind == "mps"
-        self.can_pin = not self.on_cpu and not self.single_queue
-        self._module = getattr(torch, self.kind)
-        self._side_streams: list[Any] = []
+        self.can_pin = self._hardware.has_streams
+        self.single_queue = not self.on_cpu and not self._hardware.has_streams
         if "OMP_NUM_THREADS" not in task.env:
             torch.set_num_threads(task.threads)
-        if self.can_pin:
-            self._module.set_device(self.index)
-        if task.dtype == "float64" and self.kind in ("mps", "npu"):  # Ascend would compute in float32 unasked
-            raise Unavailable(f"torch has no float64 on {self.kind}. Use dtype=float32.")
-        if self.kind == "cuda":
-            torch.backends.cuda.matmul.allow_tf32 = torch.backends.cudnn.allow_tf32 = task.tf32
-        elif self.kind == "xpu":
-            torch.backends.mkldnn.allow_tf32 = task.tf32
-        elif self.kind == "npu":
-            self._module.matmul.allow_hf32 = self._module.conv.allow_hf32 = task.tf32
+        if task.dtype == "float64" and not self._hardware.has_float64:
+            raise Unavailable(f"torch has no float64 on this {self.kind} device. Use dtype=float32.")
 
     @classmethod
     def preload(cls, task: Task) -> None:
@@ -113,12 +107,14 @@ class TorchBackend(Backend):
 
     @classmethod
     def can_fork(cls, task: Task) -> bool:
-        # torch_npu starts threads of its own, and importing the compiler may look at the GPU.
-        return task.device_kind == "cpu" or (task.device_kind != "npu" and task.mode == "eager")
+        # torch_npu starts threads of its own. Importing the compiler may start a GPU's driver, which does not survive
+        # a fork, and compiling saves that GPU's random state even for a task on the CPU.
+        for_gpu = any(getattr(torch.version, name, None) for name in TOOLKITS)
+        return task.device_kind != "npu" and (task.mode == "eager" or not for_gpu)
 
     @classmethod
     def versions(cls) -> dict[str, str]:
-        toolkits = {name: getattr(torch.version, name, None) for name in ("cuda", "hip", "xpu")}
+        toolkits = {name: getattr(torch.version, name, None) for name in TOOLKITS}
         return {"torch": str(torch.__version__), **{name: str(each) for name, each in toolkits.items() if each}}
 
     @classmethod
@@ -134,25 +130,16 @@ class TorchBackend(Backend):
         return "Install CANN and torch_npu, or use device=cpu." if kind == "npu" else super().remedy(kind)
 
     def describe_device(self) -> dict[str, Any]:
-        if self.kind == "mps":
-            return {"name": "Apple GPU", "memory_bytes": self._module.recommended_max_memory()}
-        names = {"name": "name", "memory_bytes": "total_memory", "driver": "driver_version"}
-        found = {key: getattr(self._properties, name, None) for key, name in names.items()}
-        return {key: value for key, value in found.items() if value}
+        return {key: value for key, value in self._hardware.describe().items() if value}
 
     def device_uuid(self) -> str | None:
-        uuid = getattr(self._properties, "uuid", None)
-        return f"GPU-{uuid}" if uuid else None
+        return self._hardware.uuid()
 
     def free_bytes(self) -> int | None:
-        if self.kind == "mps":
-            return self._module.recommended_max_memory() - self._module.driver_allocated_memory()
-        with contextlib.suppress(RuntimeError, AttributeError):  # some Intel GPUs cannot tell
-            return self._module.mem_get_info(self.index)[0]
-        return None
+        return self._hardware.free_bytes()
 
     def cache_bytes(self) -> int:
-        return getattr(self._properties, "L2_cache_size", 0) or super().cache_bytes()
+        return self._hardware.cache_bytes() or super().cache_bytes()
 
     def threads_used(self, has_matmul: bool) -> int | None:
         return torch.get_num_threads()
@@ -186,10 +173,8 @@ class TorchBackend(Backend):
         return (host.float() if host.dtype == torch.bfloat16 else host).numpy(force=True)
 
     def wait(self, index: int | None = None) -> None:
-        if self.can_pin:
-            self._module.synchronize(self.index if index is None else index)
-        elif not self.on_cpu:
-            self._module.synchronize()
+        if not self.on_cpu:
+            self._hardware.wait(self.index if index is None else index)
 
     def compiled(self, step: Step) -> Step:
         def iteration(*arrays: Array) -> Any:
@@ -202,8 +187,7 @@ class TorchBackend(Backend):
 
     def settle(self) -> None:
         self.wait()
-        if self.can_pin:
-            self._module.reset_peak_memory_stats(self.index)
+        self._hardware.reset_peak()
 
     def count(self, run: Callable[[], Any]) -> Count | None:
         # Compiled code bypasses the counter, and a user's function may compile on its own or not bear being watched.
@@ -215,15 +199,10 @@ class TorchBackend(Backend):
         return Count(counter.flops, None, counter.flops + counter.other_elements) if counter.flops else None
 
     def device_time_s(self, run: Callable[[], Any], queue_s: float) -> float | None:
-        if self.on_cpu:
-            return None
-        current = self._module.current_stream(self.index) if self._side_streams else None
-        return self._event_timer.time_s(run, queue_s, current, self._side_streams)
+        return self._hardware.time_s(run, queue_s) if self._alone else None
 
     def peak_bytes(self) -> int | None:
-        if self.kind == "mps":  # it keeps no peak; the inputs and the last output are still held
-            return self._module.current_allocated_memory()
-        return self._module.max_memory_allocated(self.index)
+        return self._hardware.peak_bytes()
 
     def allocate(self, size_bytes: int, place: Place) -> Array:
         return torch.empty(size_bytes, dtype=torch.uint8, device=self._device(place), pin_memory=place.pinned)
@@ -232,14 +211,15 @@ class TorchBackend(Backend):
         return torch.from_numpy(memory)
 
     def copy(self, destination: Array, source: Array) -> None:
-        destination.copy_(source, non_blocking=True)
+        # On Apple's GPU a copy that does not block can read host memory that has been freed.
+        destination.copy_(source, non_blocking=self.can_pin)
 
     def copy_to(self, place: Place, source: Array) -> Array:
         # Not Tensor.to: when it does not block, it pins a host destination whether that was asked for or not.
-        return self.allocate(len(source), place).copy_(source, non_blocking=True)
+        return self.allocate(len(source), place).copy_(source, non_blocking=self.can_pin)
 
     def copy_call(self, new: bool) -> str:
-        return f"{'torch.empty and ' if new else ''}Tensor.copy_{'' if self.on_cpu else '(non_blocking=True)'}"
+        return f"{'torch.empty and ' if new else ''}Tensor.copy_{'(non_blocking=True)' if self.can_pin else ''}"
 
     def randomize(self, buffer: Array) -> None:
         whole = len(buffer) - len(buffer) % 8 if self.on_cpu else 0  # the CPU draws one number at a time, of any width
@@ -248,34 +228,13 @@ class TorchBackend(Backend):
         buffer[whole:].random_(0, 256)
 
     def stream(self, index: int) -> Stream:
-        if self.on_cpu:  # a team of threads for each stream would fight over the cores
-            return ThreadStream(partial(torch.set_num_threads, 1))
-        if self.single_queue:
-            return SingleQueue(self.wait)
-        self._side_streams.append(native := self._module.Stream(device=index))
-        return DeviceStream(native, self._module.stream)
+        return self._hardware.stream(index)
 
-    def raw_memory(self) -> raw.RawMemory:
-        if self.on_cpu:
-            return raw.HostMemory()
-        if self.kind == "cuda":
-            return raw.CudaMemory.loaded(bool(torch.version.hip), self.index)
-        if self.kind == "npu":
-            return raw.AscendMemory()
-        raise Unavailable(f"workload.raw=true needs cpu, cuda or npu, not {self.kind}. Use workload.raw=false.")
+    def raw_memory(self) -> RawMemory:
+        return self._hardware.raw_memory()
 
     def _device(self, place: Place) -> Any:
-        return torch.device("cpu") if self.on_cpu or place.is_host else torch.device(self.kind, place.index)
-
-    @cached_property
-    def _properties(self) -> Any:
-        return self._module.get_device_properties(self.index) if self.can_pin else None
-
-    @cached_property
-    def _event_timer(self) -> EventTimer:
-        if self.kind == "cuda":  # spinning touches no memory, so the caches stay as they are
-            filler = partial(self._module._sleep, 10**6)
-        else:
-            square = torch.ones(2048, 2048, device=self.device)
-            filler = partial(torch.matmul, square, square)
-        return EventTimer(partial(self._module.Event, enable_timing=True), filler)
+        if self.on_cpu or place.is_host:
+            return torch.device("cpu")
+        self._alone &= place.index == self.index
+        return torch.device(self.kind, place.index)
