@@ -1,0 +1,133 @@
+"""The real command on every accelerator that an installed framework finds.
+
+TENSORBENCH_TEST_DEVICES=tinygrad:opencl,torch:cuda names them instead, and is the only way to include OpenCL.
+"""
+
+import functools
+import os
+
+import pytest
+
+from runner.backends.catalog import installed
+from runner.execution.processes import Pool
+from runner.execution.survey import Survey
+from runner.measurement import machine
+from runner.task import Job, Task
+
+pytestmark = pytest.mark.gpu
+
+KINDS = {"torch": "cuda xpu npu mps", "tinygrad": "cuda mps", "paddle": "cuda xpu npu mps"}
+NAMED = os.environ.get("TENSORBENCH_TEST_DEVICES")
+FOUND = [f"{name}:{kind}" for name, kinds in KINDS.items() for kind in kinds.split()]
+TARGETS = NAMED.split(",") if NAMED else FOUND if machine.may_have_accelerator() else ["none:none"]
+STRESS = ["workload=integrity", "workload.parallel=2", "workload.repeat=20"]
+
+
+@functools.cache
+def counts(framework):
+    for each in installed():
+        if each.name == framework:
+            with Pool() as pool:
+                return Survey(pool).devices(Job(Task("mm", framework, "cpu", 64), "", each.target))["counts"]
+    return {}
+
+
+class Target:
+    def __init__(self, bench, framework, kind):
+        self.bench, self.framework, self.kind = bench, framework, kind
+        self.count = counts(framework).get(kind, 0)
+        self.has_events = {"torch": kind != "mps", "paddle": kind == "cuda"}.get(framework, False)
+
+    def sweep(self, *args, **options):
+        return self.bench.sweep(f"framework={self.framework}", f"device={self.kind}", *args, **options)
+
+    def passing(self, *args):
+        results = self.sweep(*args)
+        assert all(each["status"] == "ok" and each["checked"] for each in results), self.bench.last.stderr
+        return results
+
+
+@pytest.fixture(params=TARGETS)
+def gpu(request, bench):
+    target = Target(bench, *request.param.split(":"))
+    if not target.count:
+        assert not NAMED, f"{request.param} was named, and is not there"
+        pytest.skip("no such accelerator")
+    return target
+
+
+def test_every_computation_is_right(gpu):
+    assert len(gpu.passing("workload=pw,mm,mm_pw,mha", "size=small")) == 4
+
+
+def test_half_precision_and_a_cold_cache_are_right(gpu):
+    results = gpu.sweep("workload=mm", "size=small", "dtype=float32,float16,bfloat16", "measure.cache=cold")
+    assert results[0]["status"] == "ok" and {each["status"] for each in results} <= {"ok", "skipped"}
+
+
+def test_every_device_gets_a_task_and_is_described(gpu):
+    results = gpu.passing("workload=pw", "size=small", "device.index=all")
+    assert len({each["task"]["device"] for each in results}) == gpu.count
+    wanted = {"name"} if gpu.framework == "paddle" and gpu.kind != "cuda" else {"name", "memory_bytes", "driver"}
+    assert all(wanted <= each["environment"]["device"].keys() for each in results)
+
+
+def test_device_time_is_most_of_a_long_kernel_and_less_of_a_short_one(gpu):
+    sizes = "size=16,512" if gpu.kind == "opencl" else "size=16,4096"
+    short, long = (each["metrics"] for each in gpu.passing("workload=mm", sizes, "measure.sync=each"))
+    if gpu.has_events or gpu.framework == "tinygrad":
+        assert 0 < short["device_time_s"] < short["time_s"]
+        assert 0.4 < long["device_time_s"] / long["time_s"] < 1.5
+    else:
+        assert "device_time_s" not in long
+
+
+def test_tf32_is_off_unless_asked_for(gpu):
+    exact, rounded = gpu.passing("workload=mm", "size=512", "tf32=false,true")
+    assert exact["metrics"]["rel_error"] < 2e-5
+    if any(name in exact["environment"]["device"]["name"] for name in ("A100", "H100", "H200", "B200")):
+        assert rounded["metrics"]["rel_error"] > 10 * exact["metrics"]["rel_error"]
+
+
+def test_compiled_code_is_right(gpu):
+    graphs = ["framework.compile.mode=default,reduce-overhead"] * ((gpu.framework, gpu.kind) == ("torch", "cuda"))
+    assert all(each["metrics"]["first_call_s"] for each in gpu.passing("workload=mm_pw", "mode=compiled", *graphs))
+
+
+def test_every_route_delivers_its_bytes(gpu):
+    routes = ["h2d", "d2h", "d2d", "bidir", "fanout", *["shm"] * os.path.isdir("/dev/shm"), *["p2p"] * (gpu.count > 1)]
+    results = gpu.passing("workload=copy", "size=64MB", f"workload.route={','.join(routes)}", "workload.out=reuse,new")
+    assert len(results) == 2 * len(routes)
+    for each in results:
+        metrics, route = each["metrics"], each["task"]["options"]["route"]
+        assert metrics["queue_s"] <= metrics["time_s"]
+        # A copy that was dropped, or not waited for, beats every link there is.
+        assert route == "d2d" or metrics.get("gbps_per_device", metrics["gbps"]) < 1000
+        if gpu.has_events and route in ("h2d", "d2h", "bidir"):
+            assert 0.4 < metrics["device_time_s"] / metrics["time_s"] < 1.5
+
+
+def test_pageable_and_new_sources_deliver_their_bytes(gpu):
+    results = gpu.passing("workload=copy", "workload.route=h2d,d2h", "workload.pinned=false", "workload.source=new")
+    assert all("pageable" in each["mechanism"] for each in results)
+
+
+def test_more_devices_than_exist_are_skipped(gpu):
+    [result] = gpu.sweep("workload=copy", "workload.route=fanout", f"workload.devices={gpu.count + 1}", status=1)
+    assert result["status"] == "skipped" and f"workload.devices={gpu.count}" in result["reason"]
+
+
+def test_an_offload_returns_early_or_says_that_it_does_not(gpu):
+    [result] = gpu.passing("workload=offload", "size=64MB")
+    warned = any("synchronous" in warning for warning in result["warnings"])
+    assert warned or result["metrics"]["queue_s"] < 0.9 * result["metrics"]["time_s"]
+
+
+def test_integrity_finds_exactly_the_bits_that_were_flipped(gpu):
+    raw = ["workload.raw=false,true"] * (gpu.framework == "torch" and gpu.kind in ("cuda", "npu"))
+    results = gpu.sweep(*STRESS, "workload.inject=0,3", *raw, status=1)
+    assert len(results) == 2 + 2 * len(raw)
+    for each in results:
+        flipped = each["task"]["options"]["inject"]
+        assert each["status"] == ("wrong" if flipped else "ok"), each["reason"]
+        assert (each["metrics"]["copies"], each["metrics"]["mismatches"]) == (40, flipped)

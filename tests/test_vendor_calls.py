@@ -1,0 +1,291 @@
+"""The order and arguments of calls to hardware that is not here."""
+
+import ctypes
+import json
+import subprocess
+import sys
+from pathlib import Path
+from types import SimpleNamespace
+from unittest import mock
+
+import numpy as np
+import pynvml
+import pytest
+
+from runner.backends import drivers, raw
+from runner.backends.events import EventTimer
+from runner.backends.numpy import NumpyBackend
+from runner.backends.streams import DeviceStream
+from runner.execution import locks
+from runner.execution.survey import Survey
+from runner.measurement import nvml
+from runner.task import Job, Task
+from runner.workloads.base import Setting
+from runner.workloads.integrity import Integrity
+
+
+def route(name, device="cuda:1", **options):
+    return {"workload": "copy", "device": device, "options": {"route": name, **options}}
+
+
+def case(workload, device, **fields):
+    return {"workload": workload, "device": device, **fields}
+
+
+BOTH = {
+    **{name: route(name) for name in ("h2d", "d2h", "p2p", "bidir", "fanout")},
+    "too many": route("fanout", devices=4),
+    "absent": case("mm", "cuda:3"),
+    **{f"offload {device}": case("offload", device) for device in ("cuda", "xpu", "xpu:1")},
+    **{f"tf32 {on}": case("mm", "cuda", tf32=on) for on in (True, False)},
+}
+CASES = {
+    "torch": {
+        **BOTH,
+        **{f"offload {device}": case("offload", device) for device in ("mps", "npu")},
+        **{f"hf32 {on}": case("mm", "npu", tf32=on) for on in (True, False)},
+        **{f"float64 {device}": case("mm", device, dtype="float64") for device in ("mps", "npu", "xpu")},
+        "rocm": case("mm", "cuda", rocm=True),
+    },
+    "paddle": {**BOTH, **{f"kunlun {on}": case("mm", "xpu", tf32=on) for on in (True, False)}},
+}
+
+
+@pytest.fixture(scope="module")
+def observed():
+    return {}
+
+
+@pytest.fixture
+def seen(framework, observed):
+    if framework not in observed:
+        command = [sys.executable, Path(__file__).with_name("vendor_stand_ins.py"), framework]
+        done = subprocess.run(command, input=json.dumps(CASES[framework]), capture_output=True, text=True, timeout=120)
+        if f"No module named '{framework}'" in done.stderr:
+            pytest.skip(f"{framework} is not installed")
+        assert done.returncode == 0, done.stderr
+        observed[framework] = json.loads(done.stdout.splitlines()[-1])
+    return observed[framework]
+
+
+torch_only, paddle_only = (pytest.mark.parametrize("framework", [name]) for name in CASES)
+both = pytest.mark.parametrize("framework", CASES)
+
+
+def names(framework):
+    """What the stand-in calls a GPU in a copy, and in a stream or a wait."""
+    return ("cuda:", "") if framework == "torch" else ("gpu:", "gpu:")
+
+
+@both
+def test_a_copy_goes_between_pinned_memory_and_the_chosen_gpu(framework, seen):
+    gpu, own = names(framework)
+    assert f"set_device {own}1" in seen["h2d"]["set_up"]
+    assert seen["h2d"]["iteration"] == [f"copy pinned to {gpu}1 on default", f"wait device {own}1"]
+    assert seen["d2h"]["iteration"] == [f"copy {gpu}1 to pinned on default", f"wait device {own}1"]
+    assert seen["p2p"]["iteration"] == [f"copy {gpu}1 to {gpu}2 on default", *(f"wait device {own}{i}" for i in "12")]
+
+
+@both
+def test_fanout_queues_every_copy_before_it_waits_for_any(framework, seen):
+    gpu, own = names(framework)
+    streams = {index: f"side{number}@{own}{index}" for number, index in enumerate([1, 2, 0])}
+    copies = [f"copy pinned to {gpu}{index} on {stream}" for index, stream in streams.items()]
+    assert seen["fanout"]["iteration"] == copies + [f"wait {stream}" for stream in streams.values()]
+
+
+@both
+def test_more_gpus_than_exist_are_skipped(seen):
+    assert "Use workload.devices=3" in seen["too many"]["skipped"]
+    assert "device.index below 3" in seen["absent"]["skipped"]
+
+
+@both
+def test_events_enclose_side_streams_and_are_not_used_across_devices(framework, seen):
+    gpu, own = names(framework)
+    up, down = f"side0@{own}1", f"side1@{own}1"
+    assert seen["bidir"]["timing"][-10:-2] == [
+        *("record", f"{up} follows default", f"{down} follows default"),
+        *(f"copy pinned to {gpu}1 on {up}", f"copy {gpu}1 to pinned on {down}"),
+        *(f"default follows {up}", f"default follows {down}", "record"),
+    ]
+    assert [seen[name]["device_time_s"] for name in ("h2d", "bidir", "p2p", "fanout")] == [0.002, 0.002, None, None]
+
+
+@both
+@pytest.mark.parametrize("on", [True, False])
+def test_tf32_sets_every_switch(seen, on):
+    assert set(seen[f"tf32 {on}"]["tf32"]) == {on}
+
+
+@torch_only
+@pytest.mark.parametrize("kind", ["cuda", "xpu", "npu"])
+def test_torch_offloads_to_pinned_memory_on_a_side_stream(seen, kind):
+    offload, wait = seen[f"offload {kind}"], "wait side0@0"
+    there, back = f"copy {kind}:0 to pinned on side0@0", f"copy pinned to {kind}:0 on side0@0"
+    assert offload["iteration"] == [there, wait, back, wait]
+    assert offload["asynchronous"] and offload["checked"] and offload["device_time_s"] == 0.004
+
+
+@torch_only
+def test_apple_copies_block_and_its_events_are_left_alone(seen):
+    offload = seen["offload mps"]
+    assert offload["iteration"][:2] == ["copy mps:0 to cpu on default blocking", "wait device"]
+    assert "record" not in offload["timing"] and "synchronous" in offload["warnings"][0]
+
+
+@torch_only
+def test_torch_knows_each_vendors_ways(seen):
+    assert [seen[f"hf32 {on}"]["tf32"] for on in (True, False)] == [[True, True], [False, False]]
+    assert all("no float64" in seen[f"float64 {kind}"]["skipped"] for kind in ("mps", "npu", "xpu"))
+    assert seen["offload xpu"]["environment"]["device"] == {"name": "Stand-in", "memory_bytes": 2**34, "driver": "1.6"}
+    assert seen["rocm"]["environment"]["device"]["driver"].startswith("amdgpu ")
+    assert seen["rocm"]["cache_bytes"] == 2**28
+
+
+@paddle_only
+@pytest.mark.parametrize(("kind", "loader"), [("cuda", "AsyncLoad"), ("xpu", "XpuAsyncLoad")])
+def test_paddle_offloads_through_the_devices_loader(seen, kind, loader):
+    offload = seen[f"offload {kind}"]
+    # On xpu Paddle itself reloads through NumPy, past the loader.
+    reload = [f"{loader} reload", "cpu_wait"] if kind == "cuda" else []
+    assert offload["iteration"] == [f"{loader} offload", "cpu_wait", *reload]
+    assert offload["checked"] and offload["device_time_s"] is None
+    assert offload["asynchronous"] == (kind == "cuda") != bool(offload["warnings"])
+
+
+@paddle_only
+def test_paddle_keeps_to_the_device_and_precision_that_were_asked_for(seen):
+    assert "copy Place(cpu) to xpu:1 on side0@xpu:1" in seen["offload xpu:1"]["iteration"]
+    assert [seen[f"kunlun {on}"]["tf32"] for on in (True, False)] == [["XPU_PADDLE_FC_TF32"], ["XPU_PADDLE_FC_FLOAT"]]
+    assert "flags {'FLAGS_enable_api_kernel_fallback': False}" in seen["tf32 False"]["set_up"]
+
+
+@pytest.mark.parametrize(("caught_up", "expected_s"), [([False], 0.001), ([True, False], 0.001), ([True, True], None)])
+def test_the_event_timer_reports_only_what_it_held_the_device_for(caught_up, expected_s):
+    event, work = mock.Mock(**{"query.side_effect": [True, *caught_up], "elapsed_time.return_value": 1.0}), []
+    timer = EventTimer(lambda: event, lambda: work.append("hold"))
+    work.clear()
+    assert timer.time_s(lambda: work.append("run"), 0.005, current=None) == expected_s
+    holds_ms = [len(part.split()) for part in " ".join(work).split("run")[:-1]]
+    assert len(holds_ms) == len(caught_up) and holds_ms[0] > 10 and holds_ms == sorted(set(holds_ms))
+
+
+class Runtime:
+    """CUDA, HIP or pyACL over host memory. The call named `failing` returns an error code."""
+
+    def __init__(self, vendor, failing):
+        self.vendor, self.failing, self.calls = vendor, failing, []
+        self.scratch = ctypes.create_string_buffer(64)
+
+    def __getattr__(self, name):
+        def call(*given):
+            if name.endswith("GetErrorString"):
+                return b"it broke"
+            values, code = [getattr(each, "value", each) for each in given], 7 * (name == self.failing)
+            if name.endswith("Malloc"):
+                values.pop(0).contents.value = ctypes.addressof(self.scratch)
+            elif "memcpy" in name.lower():
+                ctypes.memmove(values[0], values[-4], values[-3])
+            self.calls.append((name, *values))
+            return (ctypes.addressof(self.scratch), code) if name == "malloc" else code
+
+        return call
+
+
+class Buffer(bytearray):
+    def data_ptr(self):
+        return ctypes.addressof(ctypes.c_char.from_buffer(self))
+
+
+def raw_trip(runtime):
+    """One trip of the real workload. Returns the addresses of its two tensors, and its mismatch."""
+    task, buffers, handles = Task("integrity", "numpy", "cpu", 64), [Buffer(64), Buffer(64)], iter([11, 22])
+
+    def stream(index):
+        handle = next(handles)
+        return DeviceStream(mock.Mock(cuda_stream=handle, npu_stream=handle), mock.MagicMock())
+
+    backend = NumpyBackend(task)
+    backend.stream, backend.allocate = stream, mock.Mock(side_effect=buffers)
+    backend.to_numpy = lambda buffer: np.frombuffer(buffer, np.uint8)
+    with mock.patch.dict(sys.modules, acl=SimpleNamespace(rt=runtime)):
+        memory = raw.AscendMemory() if runtime.vendor == "acl" else raw.CudaMemory(runtime, runtime.vendor, 1)
+    backend.raw_memory = lambda: memory
+    trips = Integrity(raw=True).operation(task, backend, Setting())
+    for step in (trips.prepare, trips.run, trips.wait):
+        step()
+    return *(each.data_ptr() for each in buffers), trips.finish(0)
+
+
+@pytest.mark.parametrize("vendor", ["cuda", "hip", "acl"])
+def test_raw_copies_hop_through_scratch_and_check_every_return_code(vendor):
+    first, second, mismatch = raw_trip(runtime := Runtime(vendor, None))
+    scratch = ctypes.addressof(runtime.scratch)
+    if vendor == "acl":
+        hops = [("memcpy_async", to, 64, source, 64, 3, 22) for to, source in [(scratch, first), (second, scratch)]]
+        start, wait, free = [("malloc", 64, 0)], ("synchronize_stream", 22), ("free", scratch)
+    else:
+        hops = [(f"{vendor}MemcpyAsync", *ends, 64, 3, 22) for ends in [(scratch, first), (second, scratch)]]
+        start = [(f"{vendor}SetDevice", 1), (f"{vendor}Malloc", 64)]
+        wait, free = (f"{vendor}StreamSynchronize", 22), (f"{vendor}Free", scratch)
+    assert runtime.calls == [*start, hops[0], wait, hops[1], wait, free] and mismatch is None
+    for name, *_ in runtime.calls:
+        with pytest.raises(RuntimeError, match=f"{name} returned 7"):
+            raw_trip(Runtime(vendor, name))
+
+
+@pytest.fixture
+def library(monkeypatch):
+    library = mock.Mock(spec=pynvml, NVMLError=pynvml.NVMLError)
+    monkeypatch.setitem(sys.modules, "pynvml", library)
+    return library
+
+
+@pytest.mark.parametrize("name", ["Event", "Throttle"])
+def test_nvml_reports_throttling_under_either_name(library, name):
+    if name == "Throttle":
+        library.nvmlDeviceGetCurrentClocksEventReasons.side_effect = pynvml.NVMLError_FunctionNotFound()
+    reasons = [pynvml.nvmlClocksEventReasonGpuIdle, pynvml.nvmlClocksEventReasonSwPowerCap]
+    getattr(library, f"nvmlDeviceGetCurrentClocks{name}Reasons").side_effect = reasons
+    library.nvmlDeviceGetClockInfo.return_value, library.nvmlDeviceGetMaxClockInfo.return_value = 1200, 1980
+    assert nvml.Gpu(0).throttling() is None
+    assert "1200 of 1980 MHz (power cap)" in nvml.Gpu(0).throttling()
+
+
+def test_nvml_describes_the_gpu_that_the_framework_means(library, monkeypatch):
+    library.nvmlDeviceGetName.return_value, library.nvmlSystemGetDriverVersion.return_value = "H100", "580.1"
+    library.nvmlDeviceGetMemoryInfo.side_effect = [SimpleNamespace(total=80), pynvml.NVMLError_NotSupported()]
+    monkeypatch.setenv("CUDA_VISIBLE_DEVICES", "5,3")
+    assert nvml.Gpu(1).describe() == {"name": "H100", "driver": "580.1", "memory_bytes": 80}
+    library.nvmlDeviceGetHandleByIndex.assert_called_once_with(3)
+    library.nvmlDeviceGetHandleByUUID.side_effect = [pynvml.NVMLError_NotFound(), "part"]
+    assert nvml.Gpu(1, "GPU-12").describe() == {"name": "H100", "driver": "580.1"}
+    assert library.nvmlDeviceGetHandleByUUID.call_args_list == [mock.call("GPU-12"), mock.call("MIG-12")]
+
+
+def test_the_ascend_driver_is_read_from_its_file(tmp_path, monkeypatch):
+    monkeypatch.setattr(drivers, "ASCEND_VERSION", path := tmp_path / "version.info")
+    assert drivers.ascend_version() is None
+    path.write_text("Version=24.1.rc2\nascendhal_version=7.35\nInnerversion=V100\n")
+    assert drivers.ascend_version() == "24.1.rc2"
+
+
+def job(device, transfer=False, **env):
+    return Job(Task("mm", "torch", device, 64, env=env), "", "runner.backends.torch.TorchBackend", transfer)
+
+
+@pytest.mark.parametrize(("count", "expected"), [(3, ["cuda", "cuda:1", "cuda:2"]), (0, ["cuda"])])
+def test_index_all_makes_a_task_for_each_device_or_one_to_be_skipped(count, expected):
+    pool = mock.MagicMock()
+    pool.start().__enter__().receive.return_value = {"best": "cpu", "counts": {"cuda": count}}
+    assert [each.task.device for each in Survey(pool).complete(job("cuda:all"))] == expected
+
+
+def test_a_lock_is_for_the_physical_gpu_and_transfers_take_the_host(monkeypatch):
+    for name in nvml.MASKS:
+        monkeypatch.delenv(name, raising=False)
+    assert locks.scope(job("cuda")) != locks.scope(job("cuda:1"))
+    for name in ("CUDA_VISIBLE_DEVICES", "ROCR_VISIBLE_DEVICES"):
+        assert locks.scope(job("cuda:1", **{name: "5,3"})) == locks.scope(job("cuda:3"))
+    assert {locks.scope(each) for each in (job("cuda", transfer=True), job("opencl"), job("cpu"))} == {locks.HOST}
