@@ -39,3 +39,7 @@ tracking:
   experiment: null  # null is MLFLOW_EXPERIMENT_NAME, else tensorbench
   enabled: true     # false leaves MLflow to a later `tensorbench sync`
 dry_run: false   # true lists the tasks and writes nothing
+
+hydra:
+  sweeper:
+    params: {}  # so that +hydra.sweeper.params.KEY=… has somewhere to go

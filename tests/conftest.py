@@ -7,11 +7,15 @@ import sys
 from pathlib import Path
 
 import pytest
+from hypothesis import settings
+
+settings.register_profile("seeded", derandomize=True, database=None, deadline=None, max_examples=60)
+settings.load_profile("seeded")
 
 COMMAND = [str(Path(sys.executable).with_name("tensorbench"))]
 
 # The least measuring that still makes a result.
-BRIEF = ["measure.rounds=1", "measure.time=0.005", "roofline=false"]
+BRIEF = ["measure.rounds=1", "measure.time=0.005", "roofline=false", "threads=1"]
 
 
 class Bench:
@@ -59,6 +63,43 @@ class Bench:
 @pytest.fixture(scope="session")
 def cache(tmp_path_factory):
     return tmp_path_factory.mktemp("cache")
+
+
+@pytest.fixture(scope="module")
+def shared_bench(tmp_path_factory, cache):
+    """For one sweep that several tests look at."""
+    return Bench(tmp_path_factory.mktemp("shared"), cache)
+
+
+@pytest.fixture
+def cli(bench, monkeypatch, capsys):
+    """The command within this process, for what ends before anything is measured. Gives (status, stdout, stderr)."""
+    from runner.cli import main
+    from runner.config import points
+    from runner.workloads import custom
+
+    monkeypatch.chdir(bench.path)
+    for cached in (points.locate, custom._definition):
+        cached.cache_clear()
+
+    def run(*args):
+        status = main([str(arg) for arg in args])
+        return status, *capsys.readouterr()
+
+    return run
+
+
+@pytest.fixture
+def tasks(cli):
+    """The tasks that a command line lists, each as a dict of text."""
+
+    def listed(*args):
+        status, stdout, stderr = cli(*args, "dry_run=true")
+        assert status == 0, stderr
+        lines = [line.split() for line in stdout.splitlines()]
+        return [{"id": words[0], **dict(word.partition("=")[::2] for word in words[1:])} for words in lines]
+
+    return listed
 
 
 @pytest.fixture

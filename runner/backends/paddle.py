@@ -150,10 +150,11 @@ class PaddleBackend(Backend):
             paddle.device.synchronize(self.device if index is None else self._place(Place(index)))
 
     def compiled(self, step: Step) -> Step:
-        def iteration(*arrays: Array) -> Any:  # it takes no lambda or partial
+        def iteration(arrays: tuple[Array, ...]) -> Any:  # it takes no lambda, partial or *args
             return step(*arrays)
 
-        return paddle.jit.to_static(iteration, **self.task.compile)
+        static = paddle.jit.to_static(iteration, **self.task.compile)
+        return lambda *arrays: static(arrays)
 
     def settle(self) -> None:
         self.wait()

@@ -44,7 +44,15 @@ class Sources:
 def as_usage_error() -> Iterator[None]:
     try:
         yield
-    except (HydraException, OmegaConfBaseException, yaml.YAMLError, OSError, ValueError, RecursionError) as error:
+    except (
+        HydraException,
+        OmegaConfBaseException,
+        yaml.YAMLError,
+        OSError,
+        ValueError,
+        AssertionError,
+        RecursionError,
+    ) as error:
         text = str(error).split("Config search path:")[0].split("full_key:")[0]
         cause = f" ({str(error.__cause__).splitlines()[0]})" if error.__cause__ and str(error.__cause__) else ""
         raise UsageError(" ".join(f"{text}{cause}".split())) from None

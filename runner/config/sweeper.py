@@ -20,7 +20,7 @@ from runner.config.coercion import build, field_types
 from runner.config.composer import Composer, Sources, Tree
 from runner.config.keys import all_keys, check_key
 from runner.config.schema import GROUPS, SWEEP_KEYS, PointConfig, SweepConfig, is_under
-from runner.config.spellings import choose
+from runner.config.spellings import Typed, choose
 from runner.config.suites import Block, read_suite
 from runner.errors import UsageError, suggest
 from runner.task import Job
@@ -192,7 +192,7 @@ class Sweep:
         options = {name: workloads.get(name) or self._workload_options(name)}
         for axis, value in point:
             if axis.key == "device" and ":" in value:
-                tree = points.assign(tree, "device.index", value.partition(":")[2])
+                tree = points.assign(tree, "device.index", Typed(value.partition(":")[2]))
             elif not self.composer.is_group(axis.key) and _applies(axis, options):
                 tree = points.assign(tree, axis.key, value)
         return tree

@@ -34,7 +34,7 @@ def main(orders: dict[str, Any]) -> None:
     gc.disable()  # importing makes a million objects and no garbage
     task = Task.from_json(orders["task"])
     try:
-        importlib.import_module("runner.execution.worker")
+        importlib.import_module("runner.execution.worker").preload()
         backend: type[Backend] = load(orders["backend"])
     except (ImportError, OSError) as error:  # OSError: a shared library is missing
         absent = getattr(error, "name", None) if isinstance(error, ModuleNotFoundError) else None

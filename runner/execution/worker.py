@@ -5,20 +5,22 @@ from __future__ import annotations
 import base64
 import contextlib
 import faulthandler
+import importlib
 import os
+import pkgutil
 import sys
 import time
 import traceback
 from pathlib import Path
 from typing import Any, NoReturn
 
-import runner.workloads.computation
-import runner.workloads.shared_memory
+import runner.workloads
 from runner.backends.base import Backend
 from runner.errors import Unavailable, UsageError, WrongOutput
 from runner.execution.channel import Channel, Message
 from runner.loading import load
 from runner.measurement import machine, sampling
+from runner.measurement.inputs import random_values
 from runner.measurement.trial import Trial
 from runner.task import Job, field_values
 from runner.workloads.base import Setting
@@ -26,6 +28,16 @@ from runner.workloads.integrity import Trips
 
 REPORTED_MISMATCHES = 10  # by each process; the rest are only counted
 PROGRESS_INTERVAL_S = 1.0
+
+
+def preload() -> None:
+    """Imports in the template what every worker would otherwise import for itself."""
+    for module in pkgutil.iter_modules(runner.workloads.__path__, "runner.workloads."):
+        importlib.import_module(module.name)
+    with contextlib.suppress(ImportError):
+        importlib.import_module("threadpoolctl")
+    machine.last_level_cache_bytes()
+    random_values("", (1,), "float32", 0)  # NumPy sets its generators up on first use
 
 
 def main(channel: Channel, backend_class: type[Backend]) -> NoReturn:

@@ -25,7 +25,7 @@ def block_size(last: Block, target_s: float) -> int:
 
 def warm_up(timer: Timer, time_s: float, first: Block) -> list[Block]:
     """Runs blocks after the first call until one of full length is no faster than those before it."""
-    blocks, spent_s, target_s = [first], 0.0, time_s / BLOCKS
+    blocks, spent_s, target_s = [first], 0.0, time_s / BLOCKS / 2
     while spent_s < warm_up_limit_s(time_s):
         block = timer.block(block_size(blocks[-1], target_s))
         falling = block.each_s < FALLING * min(each.each_s for each in blocks)
@@ -44,7 +44,9 @@ def take_for(
     discarded: list[Block] = []
     while True:
         while not _enough(kept, time_s):
-            kept.append(last := timer.block(block_size(last, time_s / BLOCKS) if last else 1))
+            left_s = time_s - sum(block.timed_s for block in kept)
+            target_s = max(min(time_s / BLOCKS, left_s), time_s / BLOCKS / 4)
+            kept.append(last := timer.block(block_size(last, target_s) if last else 1))
         in_time = sum(block.wall_s for block in discarded) < warm_up_limit_s(time_s)
         if not (may_discard and in_time and _still_falling(kept)):
             return kept, discarded
@@ -66,7 +68,7 @@ def useful_warm_up(warm: list[Block], timed: list[Block]) -> int | None:
     settled_s = median(block.each_s for block in timed)
     calls = 0
     for block in warm:
-        if block.each_s < 1.1 * settled_s:
+        if block.each_s < 1.15 * settled_s:
             break
         calls += block.iters
     return max(1, calls)

@@ -1,0 +1,75 @@
+"""Users' code for the tests to measure, and ways of watching processes."""
+
+import contextlib
+import subprocess
+import time
+
+import psutil
+import pytest
+
+FRAMEWORKS = ["torch", "tinygrad", "paddle", "numpy"]
+EVERY_FRAMEWORK = f"framework={','.join(FRAMEWORKS)}"
+CUSTOM = ["workload=custom", "framework=numpy"]
+
+# Appends a line to `calls` for each iteration: the size, the process and the time.
+RECORDING = """
+import os, time
+
+def record(size, pause=0.0):
+    log = os.open("calls", os.O_WRONLY | os.O_APPEND | os.O_CREAT)
+    def step():
+        start = time.time()
+        time.sleep(pause)
+        os.write(log, f"{size} {os.getpid()} {start} {time.time()}\\n".encode())
+    return step
+"""
+
+
+def recorded(bench):
+    """(size, pid, start, end) of each iteration so far."""
+    path = bench.path / "calls"
+    rows = [line.split() for line in path.read_text().splitlines()] if path.exists() else []
+    return [(int(size), int(pid), float(start), float(end)) for size, pid, start, end in rows]
+
+
+def wait_until(condition, timeout=90):
+    deadline = time.monotonic() + timeout
+    while not (found := condition()):
+        assert time.monotonic() < deadline, "it did not happen in time"
+        time.sleep(0.02)
+    return found
+
+
+def processes_in(folder):
+    """The live processes whose working directory is that folder."""
+    found = []
+    for process in psutil.process_iter():
+        with contextlib.suppress(psutil.Error):
+            if process.cwd() == str(folder) and process.status() != psutil.STATUS_ZOMBIE:
+                found.append(process)
+    return found
+
+
+def with_mount(script):
+    """A prefix that runs a command after `script`, in a mount namespace of its own."""
+    for flags in (["--mount"], ["--mount", "--map-root-user"]):
+        with contextlib.suppress(OSError):
+            if subprocess.run(["unshare", *flags, "true"], capture_output=True).returncode == 0:
+                return ["unshare", *flags, "sh", "-ec", f'{script}\nexec "$@"', "sh"]
+    pytest.skip("needs a mount namespace")
+
+
+def by(results, *keys):
+    """Results by fields or options of their tasks."""
+
+    def key(result):
+        values = tuple({**result["task"], **result["task"]["options"]}.get(name) for name in keys)
+        return values[0] if len(keys) == 1 else values
+
+    found = {key(result): result for result in results}
+    assert len(found) == len(results)
+    return found
+
+
+def warned(result, text):
+    return any(text in warning for warning in result["warnings"])

@@ -1,0 +1,165 @@
+"""The user's own functions, workloads and interpreters."""
+
+import json
+import re
+import shutil
+import subprocess
+import sys
+import sysconfig
+from pathlib import Path
+
+import numpy
+import pytest
+from support import CUSTOM, EVERY_FRAMEWORK, by, warned
+
+DOCS = Path(__file__).parent.parent / "docs"
+
+OPS = """
+import numpy as np
+from sibling import SCALE
+
+def right(size, dtype, shift=0):
+    x = np.random.rand(size).astype(dtype)
+    return lambda: {"y": x * SCALE + shift, "n": size}
+
+def subtly_wrong(size, dtype, shift=0):
+    step = right(size, dtype, shift)
+    return lambda: {**step(), "y": step()["y"] * 1.001}
+
+def goes_wrong_later(size, dtype, shift=0):
+    step, calls = right(size, dtype, shift), []
+    return lambda: (calls.append(0), {**step(), "y": step()["y"] + (len(calls) > 1)})[1]
+
+def not_a_set_up(size):
+    return np.ones(size)
+
+def flops(size):
+    return 2 * size
+"""
+
+LAZY = """
+from tinygrad import GlobalCounters, Tensor
+
+def add(size, device, dtype):
+    x = Tensor.rand(size, device=device, dtype=dtype)  # left unrealised
+    def step():
+        print(GlobalCounters.kernel_count)
+        return [x + x]
+    return step
+
+def forgets_to_return(size):
+    x = Tensor.rand(size)
+    def step():
+        x + x
+    return step
+
+def folds(size):
+    x = Tensor.rand(size)
+    return lambda: sum([1.0] * 100, x)
+"""
+
+
+def test_a_function_is_checked_against_its_reference(bench):
+    bench.write("my ops/ops.py", OPS)
+    bench.write("my ops/sibling.py", "SCALE = 3")
+    names = ["right", "subtly_wrong", "goes_wrong_later", "not_a_set_up"]
+    functions = ",".join(f"my ops/ops.py:{name}" for name in names)
+    costs = ["workload.flops=my ops/ops.py:flops", "workload.bytes=4e3", "workload.args.shift=0.5"]
+    results = bench.sweep(
+        *CUSTOM, f"workload.function={functions}", "workload.reference=my ops/ops.py:right", *costs, status=1
+    )
+    assert [each["status"] for each in results] == ["ok", "wrong", "wrong", "failed"]
+    assert results[0]["checked"] and (results[0]["metrics"]["flops"], results[0]["metrics"]["bytes"]) == (1024, 4000)
+    assert "in its last" in results[2]["reason"] and "must return what is to be timed" in results[3]["reason"]
+
+
+@pytest.mark.parametrize(
+    ("args", "words"),
+    [
+        (["workload.function=ops.py:rigth"], "Did you mean right?"),
+        (["workload.function=ops.py"], "FILE.py:NAME"),
+        (["workload.function=ops.py:right", "workload.args.shfit=1"], "Did you mean shift?"),
+        (["workload.function=ops.py:needs"], "workload.args.depth"),
+    ],
+)
+def test_a_mistake_about_a_function_is_found_without_running_its_file(cli, bench, args, words):
+    bench.write("ops.py", OPS + "def needs(depth): pass\nraise SystemExit")
+    status, _, stderr = cli(*CUSTOM, *args)
+    assert status == 2 and words in stderr
+
+
+def test_what_a_lazy_function_returns_is_run_every_time_and_dropped_work_is_noticed(bench):
+    bench.write("ops.py", LAZY)
+    functions = "workload.function=ops.py:add,ops.py:forgets_to_return,ops.py:folds"
+    args = ["workload=custom", "framework=tinygrad", functions, "size=1024", "workload.flops=102400", "name=s"]
+    add, forgets, folds = bench.sweep(*args, "measure.warmup=1", "measure.iters=5")
+    assert (bench.outputs / f"s/logs/{add['task']['id']}.log").read_text().split() == list("012345")
+    assert add["metrics"]["counted_flops"] == 1024  # the random numbers were made beforehand
+    assert warned(forgets, "ran no kernel") and warned(folds, "work was dropped")
+
+
+def documented(page, name):
+    """The code block of a page whose first line is a comment naming that file."""
+    return re.search(rf"```\w+\n(# {re.escape(name)}\b.*?)```", (DOCS / page).read_text(), re.DOTALL)[1]
+
+
+def test_the_documented_workload_runs_checked_on_every_framework(bench):
+    for name in ("mine/workload/mlp.py", "mine/workload/mlp.yaml"):
+        bench.write(name, documented("extending.md", name))
+    assert len(documented("extending.md", "mine/workload/mlp.py").splitlines()) < 20
+    results = bench.sweep("--config-dir", "mine", "workload=mlp", EVERY_FRAMEWORK, "size=small", "workload.batch=8")
+    assert [(each["status"], each["checked"], each["task"]["options"]) for each in results] == [
+        ("ok", True, {"batch": 8})
+    ] * 4
+    assert results[0]["metrics"]["counted_flops"] == results[0]["metrics"]["flops"]
+
+
+def test_the_documented_function_runs_checked(bench):
+    bench.write("ops.py", documented("extending.md", "ops.py"))
+    args = ["workload=custom", "workload.function=ops.py:softmax", "workload.reference=ops.py:plain", "framework=torch"]
+    assert all(each["checked"] for each in bench.sweep(*args, "size=64", "dtype=float32,bfloat16"))
+
+
+@pytest.fixture
+def numpy_only(tmp_path):
+    """An interpreter that has NumPy, under another version's name, and nothing else."""
+    root = tmp_path / "other env"
+    subprocess.run([sys.executable, "-m", "venv", "--without-pip", root], check=True)
+    site = Path(sysconfig.get_path("purelib", vars={"base": root}))
+    for path in Path(numpy.__file__).parent.parent.glob("numpy*"):
+        (site / path.name).symlink_to(path)
+    (site / "rename.pth").write_text("import numpy; numpy.__version__ = '0.1.other'\n")
+    return root / "bin/python"
+
+
+def test_workers_run_under_another_interpreter_and_report_its_versions(bench, numpy_only):
+    args = ["workload=mm,copy", "size=64", f"framework.python={numpy_only}"]
+    results = by(bench.sweep(*args, "framework=auto,torch", "roofline=true"), "workload", "framework")
+    for workload in ("mm", "copy"):
+        assert results[workload, "numpy"]["environment"]["versions"] == {"numpy": "0.1.other"}
+        assert (
+            results[workload, "torch"]["status"] == "skipped"
+            and "pip install torch" in results[workload, "torch"]["reason"]
+        )
+    assert results["mm", "numpy"]["metrics"]["threads_used"] == 1
+
+
+def test_workers_are_spawned_where_forking_is_unsafe(bench):
+    unforkable = """
+from runner.backends.numpy import NumpyBackend
+print("imported")
+class B(NumpyBackend):
+    can_fork = classmethod(lambda cls, task: False)
+"""
+    bench.write("mine/framework/unforkable.py", unforkable)
+    bench.write("mine/framework/unforkable.yaml", "_target_: unforkable.B\n")
+    (result,) = bench.sweep("--config-dir", "mine", "framework=unforkable", "size=8", "measure.rounds=2")
+    assert result["checked"] and next(bench.outputs.glob("*/logs/*")).read_text() == "imported\n" * 2
+
+
+def test_tinygrad_works_without_a_system_clang(bench):
+    (bench.path / "bin").mkdir()
+    (bench.path / "bin/cc").symlink_to(shutil.which("false"))
+    bare = {"PATH": str(bench.path / "bin"), "CC": "cc", "CCACHE": "0"}
+    (result,) = bench.sweep("framework=tinygrad", "workload=pw", "size=17", env=bare)
+    assert result["checked"] and "clang-" in json.dumps(result["environment"]["variables"]["CC"])

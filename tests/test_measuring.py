@@ -1,0 +1,237 @@
+"""Rounds, threads, variables, the roofline, warnings and pass marks, through the command."""
+
+import itertools
+import json
+import math
+import os
+import pty
+import statistics
+import subprocess
+import sys
+
+import pytest
+import yaml
+from support import CUSTOM, EVERY_FRAMEWORK, RECORDING, by, recorded, warned
+
+from runner.measurement import machine
+
+RECORD = [*CUSTOM, "workload.function=ops.py:record"]
+
+
+def test_rounds_are_fresh_interleaved_processes_with_exact_counts(bench):
+    bench.write("ops.py", RECORDING)
+    results = bench.sweep(*RECORD, "size=1,2", "measure.rounds=3", "measure.warmup=2", "measure.iters=25")
+    rounds = [
+        (size, len(list(calls))) for (size, _), calls in itertools.groupby(recorded(bench), lambda call: call[:2])
+    ]
+    assert rounds == [(1, 27), (2, 27)] * 3 and len({call[1] for call in recorded(bench)}) == 6
+    stored = json.loads(next(bench.outputs.glob(f"*/results/{results[0]['task']['id']}.json")).read_text())
+    logs = [math.log(statistics.median(each["samples_s"])) for each in stored["rounds"]]
+    metrics = results[0]["metrics"]
+    assert metrics["time_s"] == pytest.approx(math.exp(statistics.fmean(logs)))
+    assert math.log(metrics["time_hi_s"] / metrics["time_s"]) == pytest.approx(
+        4.3027 * statistics.stdev(logs) / 3**0.5, 1e-3
+    )
+    assert results[0]["checked"] is False and results[0]["headline"] == "iters_per_s"
+
+
+def test_rounds_are_added_until_the_interval_is_narrow_or_the_time_is_spent(bench):
+    bench.write("ops.py", RECORDING)
+    adapting = [*RECORD, "measure.rounds=null", "measure.max_time=1.5"]
+    (easy,) = bench.sweep(*adapting, "measure.precision=1e9")
+    (hard,) = bench.sweep(*adapting, "measure.precision=1e-9")
+    assert easy["metrics"]["rounds"] == 3 and not warned(easy, "interval")
+    assert hard["metrics"]["rounds"] > 3 and warned(hard, "Raise measure.max_time")
+
+
+def test_threads_are_applied_and_read_back(bench):
+    many = machine.usable_cores() + 1
+    results = by(bench.sweep(EVERY_FRAMEWORK, "size=16", "threads=1,2"), "framework", "threads")
+    for (framework, threads), result in results.items():
+        expected = 1 if framework == "tinygrad" else min(threads, many - 1 if framework == "numpy" else threads)
+        assert result["metrics"]["threads_used"] == expected
+        assert warned(result, "uses 1 of threads=2") == (expected < threads)
+    assert warned(bench.sweep("framework=numpy", "size=16", f"threads={many}")[0], f"threads={many} is more than")
+
+
+def test_variables_reach_the_worker_before_its_imports_and_secrets_are_not_recorded(bench):
+    bench.write("site/sitecustomize.py", "import os\nSEEN = os.environ.get('BEAM')\n")
+    bench.write(
+        "ops.py", "import sitecustomize\ndef f():\n    print('saw', sitecustomize.SEEN)\n    return lambda: 0\n"
+    )
+    subprocess.run(
+        "git init -q . && git -c user.name=t -c user.email=t@example.org commit -q --allow-empty -m t",
+        shell=True,
+        cwd=bench.path,
+        check=True,
+    )
+    outside = {"MY_TOKEN": "hunter2", "OMP_PROC_BIND": "false"}
+    results = bench.sweep(
+        *CUSTOM, "workload.function=ops.py:f", "env.BEAM=0,2", "env.PYTHONPATH=site", "name=s", env=outside
+    )
+    folder = bench.outputs / "s"
+    for result, beam in zip(results, "02", strict=True):
+        assert (folder / f"logs/{result['task']['id']}.log").read_text() == f"saw {beam}\n"
+        environment = result["environment"]
+        assert environment["variables"].items() >= {
+            ("BEAM", beam),
+            ("OMP_PROC_BIND", "false"),
+            ("OMP_NUM_THREADS", "1"),
+        }
+        assert environment["cpu"] and environment["device"]["name"] and environment["versions"]["numpy"]
+    head = subprocess.check_output(["git", "rev-parse", "HEAD"], cwd=bench.path, text=True).strip()
+    assert json.loads((folder / "sweep.json").read_text())["environment"]["git"]["commit"] == head
+    assert yaml.safe_load((folder / "config.yaml").read_text())["measure"]["rounds"] == 1
+    assert not any(b"hunter2" in path.read_bytes() for path in folder.rglob("*") if path.is_file())
+
+
+def test_what_is_not_there_is_skipped_and_never_replaced(bench):
+    args = ["framework=numpy", "device=cpu,npu,cpu:1", "size=8"]
+    results = by(bench.sweep(*args), "device")
+    assert [each["status"] for each in results.values()] == ["ok", "skipped", "skipped"]
+    assert "Use device=cpu" in results["npu"]["reason"]
+    bench.sweep(*args, "strict=true", status=1)
+    bench.sweep("framework=numpy", "device=npu", status=1)
+
+
+def test_the_roof_is_measured_once_and_places_each_result(bench):
+    bench.env["TENSORBENCH_CACHE_DIR"] = str(bench.path / "cache")
+    beyond = 3 * machine.last_level_cache_bytes()
+    bench.write(
+        "mine/suite/s.yaml",
+        f"""blocks:
+        - {{workload: mm, size: 512}}
+        - {{workload: pw, size: [1, 1MB, {beyond}B], workload.out: reuse}}
+        - {{workload: copy, size: {beyond}}}
+        """,
+    )
+    results = bench.sweep("--config-dir", "mine", "suite=s", "framework=numpy", "roofline=true", "measure.time=0.05")
+    assert "measuring the roofline" in bench.last.stderr
+    assert [each["bound"] for each in results] == ["compute", "launch", "cache", "memory", "memory"]
+    assert [each["headline"] for each in results] == ["gflops", "gbps", "gbps", "gbps", "gbps"]
+    matmul, _, cached, _, copy = results
+    assert matmul["metrics"]["intensity"] == pytest.approx(512 / 6) and "roofline_pct" not in cached["metrics"]
+    assert matmul["metrics"]["roofline_pct"] == pytest.approx(
+        100 * matmul["metrics"]["gflops"] / matmul["details"]["roof"]["gflops"]
+    )
+    assert copy["metrics"]["roofline_pct"] == pytest.approx(
+        200 * copy["metrics"]["gbps"] / copy["details"]["roof"]["gbps"]
+    )
+    assert bench.sweep("framework=numpy", "size=8")[0]["bound"] is None
+
+
+def test_a_cached_roof_is_used_unless_a_result_beats_it(tmp_path, monkeypatch):
+    from runner.execution import roofline
+    from runner.execution.processes import Pool
+    from runner.result import Round
+    from runner.task import Job, Task
+
+    monkeypatch.setenv("TENSORBENCH_CACHE_DIR", str(tmp_path))
+    monkeypatch.setattr(Pool, "load", lambda self, jobs: None)
+    facts = {"environment": {"device": {}, "cores": 2}, "cache_bytes": 1}
+
+    def peak(time_s, others_s=0, doubt=False, threads=1):
+        def probe(self, *args, **options):
+            self._probed.append(Round([time_s], readings={"others_s": others_s, "wall_s": 1}))
+            return time_s
+
+        monkeypatch.setattr(roofline.Rooflines, "_best_s", probe)
+        job = Job(Task("mm", "numpy", "cpu", 1, threads=threads), "", "a.B")
+        return round(2 * 256**3 / roofline.Rooflines(Pool(), print).roof(job, facts, doubt).gflops / 1e9)
+
+    assert [peak(9, others_s=1), peak(5), peak(3), peak(7, threads=2), peak(2, doubt=True), peak(8)] == [
+        9,
+        5,
+        5,
+        7,
+        2,
+        2,
+    ]
+
+
+def test_a_cold_run_evicts_before_each_iteration_untimed(bench):
+    args = [
+        "workload=pw",
+        "framework=numpy",
+        "size=32KB",
+        "measure.cache=hot,cold",
+        "measure.sync=each",
+        "measure.iters=15",
+    ]
+    hot, cold = (each["metrics"]["time_s"] for each in bench.sweep(*args))
+    reading_the_filler_s = 2 * machine.last_level_cache_bytes() / 100e9
+    assert 1.5 * hot < cold < reading_the_filler_s
+
+
+def test_page_faults_and_a_busy_machine_are_warned_of(bench):
+    bench.write("ops.py", "import mmap\ndef f():\n    return lambda: mmap.mmap(-1, 2**22).write(bytes(2**22))\n")
+    spinning = [subprocess.Popen([sys.executable, "-c", "while True: pass"]) for _ in machine.allowed_cpus()]
+    try:
+        (result,) = bench.sweep(*CUSTOM, "workload.function=ops.py:f", "measure.time=0.5")
+    finally:
+        for process in spinning:
+            process.kill()
+            process.wait()
+    assert warned(result, "page faults dominate") and warned(result, "the machine was busy")
+
+
+def test_pass_marks_gate_the_exit_status(bench):
+    args = ["framework=numpy", "workload=mm,copy", "size=64"]
+    assert not any(each["missed"] for each in bench.sweep(*args, "expect.gflops.min=1e-9", "expect.time_s.max=9"))
+    matmul, copy = bench.sweep(*args, "expect.gflops.min=1e9", status=1)
+    assert matmul["status"] == "ok" and "below expect.gflops.min" in matmul["missed"][0] and not copy["missed"]
+    assert "MISSED" in bench.last.stdout
+    bench.sweep(*args, "expect.device_time_s.max=1", status=1)
+    assert "no task has device_time_s" in bench.last.stderr
+
+
+def test_progress_is_a_bar_on_a_terminal_and_lines_in_a_log(bench):
+    args = ["framework=numpy", "size=8,16", "roofline=false", "tracking.enabled=false", "measure.rounds=6"]
+    assert "[2/2]" in (log := bench.run(*args).stderr) and "\x1b" not in log
+    terminal, theirs = pty.openpty()
+    bench.run(*args, stderr=theirs, env={"TERM": "xterm"})
+    shown = os.read(terminal, 2**16).decode(errors="replace")
+    assert "━" in shown and "0:0" in shown and " left" in shown and "[2/2]" not in shown
+
+
+@pytest.mark.parametrize(
+    ("cgroup", "files"),
+    [
+        (
+            "0::/job/step",
+            {
+                "job/cpu.max": "150000 100000",
+                "job/memory.max": "1000",
+                "job/memory.current": "700",
+                "job/memory.stat": "inactive_file 100",
+                "job/step/memory.max": "max",
+            },
+        ),
+        (
+            "4:memory:/job\n1:cpu,cpuacct:/",
+            {
+                "cpu/cpu.cfs_quota_us": "150000\n",
+                "cpu/cpu.cfs_period_us": "100000\n",
+                "memory/job/memory.limit_in_bytes": "1000",
+                "memory/job/memory.usage_in_bytes": "600",
+            },
+        ),
+    ],
+)
+def test_a_containers_limits_are_respected(bench, monkeypatch, cgroup, files):
+    bench.write("proc/self/cgroup", cgroup)
+    for name, text in files.items():
+        bench.write(f"cgroup/{name}", text)
+    monkeypatch.setattr(machine, "PROC", bench.path / "proc")
+    monkeypatch.setattr(machine, "CGROUP", bench.path / "cgroup")
+    assert (machine.cpu_quota(), machine.usable_cores(), machine.available_memory_bytes()) == (1.5, 1, 400)
+
+
+def test_doctor_says_what_works_and_why_the_rest_does_not(bench):
+    rows = {
+        tuple(line.split()[:2]): line
+        for line in bench.run("doctor", env={"CUDA_LAUNCH_BLOCKING": "1"}).stdout.splitlines()
+    }
+    assert all(" ok " in rows[framework, "cpu"] for framework in ("torch", "tinygrad", "paddle", "numpy"))
+    assert " no " in rows["torch", "npu"] and "torch_npu" in rows["torch", "npu"]
+    assert ("-", "CUDA_LAUNCH_BLOCKING=1") in rows

@@ -1,0 +1,109 @@
+"""Several sweeps at once, Hydra's launchers, and a real one-node Slurm."""
+
+import itertools
+import json
+import os
+import shutil
+import signal
+import socket
+import sqlite3
+from pathlib import Path
+
+import pytest
+from conftest import BRIEF
+from support import CUSTOM, RECORDING, processes_in, recorded, wait_until
+
+RECORD = [
+    *CUSTOM,
+    "workload.function=ops.py:record",
+    "workload.args.pause=0.05",
+    "measure.iters=8",
+    "measure.warmup=0",
+    *BRIEF,
+]
+WITH_SLURM = Path(__file__).with_name("with-slurm")
+
+
+def assert_no_overlap(bench, calls):
+    spans = sorted(call[2:] for call in recorded(bench))
+    assert len(spans) == calls and all(first[1] <= second[0] for first, second in itertools.pairwise(spans))
+
+
+def logged_runs(bench):
+    with sqlite3.connect(bench.outputs / "mlflow.db") as store:
+        return sorted(status for (status,) in store.execute("select status from runs"))
+
+
+def test_four_sweeps_at_once_take_turns_and_waiting_is_no_timeout(bench):
+    bench.write("ops.py", RECORDING)
+    sweeps = [bench.start(*RECORD, "size=1,2,3", "timeout=2") for _ in range(4)]
+    logs = [sweep.communicate(timeout=200)[1] for sweep in sweeps]
+    assert [sweep.returncode for sweep in sweeps] == [0] * 4 and not any("warning" in log for log in logs)
+    assert len(list(bench.outputs.glob("*/sweep.json"))) == 4 and logged_runs(bench) == ["FINISHED"] * 12
+    assert sum("waiting for sweep 20" in log for log in logs) >= 1
+    assert_no_overlap(bench, 4 * 3 * 8)
+
+
+@pytest.mark.parametrize(
+    "launcher", [["hydra/launcher=joblib", "hydra.launcher.n_jobs=3"], ["hydra/launcher=submitit_local"]]
+)
+def test_jobs_of_a_local_launcher_do_not_overlap(bench, launcher):
+    bench.write("ops.py", RECORDING)
+    assert [each["status"] for each in bench.sweep(*RECORD, "size=1,2,3", *launcher)] == ["ok"] * 3
+    assert_no_overlap(bench, 3 * 8)
+    wait_until(lambda: not processes_in(bench.path), timeout=10)
+    assert {path.name for path in bench.path.iterdir()} == {".locks", "calls", "ops.py", "outputs"}
+
+
+@pytest.mark.parametrize(("launcher", "number"), [("joblib", signal.SIGKILL), ("submitit_local", signal.SIGINT)])
+def test_stopping_a_launched_sweep_leaves_no_job(bench, launcher, number):
+    bench.write("ops.py", RECORDING)
+    with bench.start(
+        *RECORD, "size=1,2", "measure.iters=9999", "tracking.enabled=false", f"hydra/launcher={launcher}"
+    ) as sweep:
+        wait_until(lambda: recorded(bench))
+        sweep.send_signal(number)
+        sweep.wait(3)
+    wait_until(lambda: not processes_in(bench.path), timeout=10)
+    assert [each["status"] for each in bench.export()] == ["pending"] * 2
+
+
+SLURM_SESSION = """
+"$@" name=first || echo $? > status
+# The submitter dies as soon as its jobs are queued. They run on, and `resume` does the rest.
+"$@" name=orphan threads=1 framework=numpy device=cpu size=1,4 &
+until [ -n "$(squeue --noheader)" ]; do sleep 0.1; done
+kill -9 $!
+until [ -z "$(squeue --noheader)" ]; do sleep 0.2; done
+"$1" export orphan > orphan.json
+"$1" resume orphan
+"""
+
+
+@pytest.mark.skipif(not shutil.which("slurmctld") or os.geteuid() != 0, reason="needs Slurm and root")
+def test_a_suite_runs_on_slurm(bench):
+    bench.write(
+        "ops.py",
+        "import os\ndef f(size):\n    assert size != 2\n    if size == 3: "
+        "os.system('scancel -s KILL -f $SLURM_JOB_ID; sleep 60')\n    print(os.environ['SLURM_JOB_ID'])\n    return "
+        "lambda: 0\n",
+    )
+    bench.write("mine/suite/s.yaml", "blocks: [{workload: custom, workload.function: 'ops.py:f', size: [3, 2, 1]}]")
+    args = [
+        "--config-dir",
+        "mine",
+        "suite=s",
+        "framework=numpy",
+        "measure.rounds=1",
+        "roofline=false",
+        "hydra/launcher=submitit_slurm",
+    ]
+    bench.run(*args, prefix=[WITH_SLURM, "bash", "-ec", SLURM_SESSION, "bash"])
+    cancelled, failed, ok = bench.export("first")
+    assert (bench.path / "status").read_text() == "1\n"
+    assert (ok["status"], ok["host"]) == ("ok", socket.gethostname())
+    assert (bench.outputs / f"first/logs/{ok['task']['id']}.log").read_text().strip().isdigit()
+    assert failed["status"] == "failed" and "AssertionError" in failed["reason"]
+    assert cancelled["status"] == "failed"
+    assert [each["status"] for each in json.loads((bench.path / "orphan.json").read_text())] == ["ok", "ok"]
+    assert logged_runs(bench) == ["FAILED"] * 2 + ["FINISHED"] * 3

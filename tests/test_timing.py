@@ -1,0 +1,131 @@
+"""The timer and the sampling, against a device with a fake clock."""
+
+import math
+import random
+from statistics import median
+
+import pytest
+
+from runner.measurement import sampling
+from runner.measurement.operation import Operation
+from runner.measurement.roof import Roof, standing
+from runner.measurement.statistics import Estimate, geometric_mean
+from runner.measurement.timer import Timer
+from runner.measurement.verdict import verdict
+
+
+class Device:
+    """A call takes `queue_s` to return, and leaves `work_s(call)` to be waited for."""
+
+    def __init__(self, work_s, queue_s=0.0):
+        self.work_s, self.queue_s = work_s, queue_s
+        self.now = self.backlog = 0.0
+        self.calls = self.waits = 0
+
+    def run(self):
+        self.now += self.queue_s
+        self.backlog += self.work_s(self.calls)
+        self.calls += 1
+        return self.calls
+
+    def wait(self):
+        self.now += self.backlog
+        self.backlog = 0.0
+        self.waits += 1
+
+    def idle(self):
+        self.now += 1.0
+
+    def timer(self, each=False, **operation):
+        return Timer(Operation(self.run, self.wait, **operation), each, clock=lambda: self.now)
+
+
+def measured_s(device):
+    timer = device.timer()
+    warm = sampling.warm_up(timer, 0.05, timer.block(1))
+    kept, _ = sampling.take_for(timer, 0.05, [], warm[-1], may_discard=True)
+    return median(block.each_s for block in kept), sum(block.timed_s for block in kept)
+
+
+@pytest.mark.parametrize(("each", "waits"), [(False, 1), (True, 5)])
+def test_the_clock_stops_when_the_device_has_finished(each, waits):
+    device = Device(lambda call: 9e-3, queue_s=1e-3)
+    timer = device.timer(each)
+    block = timer.block(5)
+    assert (block.each_s, block.queue_s) == pytest.approx((10e-3, 5e-3))
+    assert (device.waits, timer.output) == (waits, 5)
+
+
+def test_preparing_is_untimed_and_phases_are_timed_apart():
+    device = Device(lambda call: 0.03 if call % 2 else 0.01)
+    block = device.timer(prepare=device.idle, phases={"out": device.run, "back": device.run}).block(3)
+    assert block.phases_s == pytest.approx({"out": 0.03, "back": 0.09})
+    assert (block.each_s, block.wall_s) == pytest.approx((0.04, 3.12))
+
+
+@pytest.mark.parametrize("work_s", [1e-6, 1e-4, 0.02])
+def test_iterations_adapt_to_fill_the_time(work_s):
+    time_s, total_s = measured_s(Device(lambda call: work_s))
+    assert time_s == pytest.approx(work_s) and 0.05 <= total_s <= 0.052 + work_s
+
+
+@pytest.mark.parametrize(
+    "work_s",
+    [
+        lambda call: 1e-3 * (1 + 9 * 0.9**call),
+        lambda call: 2.0 if call == 0 else 1e-3,
+        lambda call: max(1e-3, 2e-3 - call * 1e-5),
+    ],
+)
+def test_warm_up_goes_on_until_the_times_stop_falling(work_s):
+    assert measured_s(Device(work_s))[0] == pytest.approx(1e-3, rel=0.05)
+
+
+@pytest.mark.parametrize("iters", [1, 7, 25, 1234])
+@pytest.mark.parametrize("each", [False, True])
+def test_fixed_iterations_are_exact(iters, each):
+    device = Device(lambda call: 1e-3)
+    assert sum(block.iters for block in sampling.take_exactly(device.timer(each), iters)) == device.calls == iters
+
+
+def test_slow_preparation_does_not_make_a_round_endless():
+    device = Device(lambda call: 1e-6)
+    sampling.take_for(device.timer(prepare=device.idle), 0.05, [], None, may_discard=True)
+    assert device.calls == 3
+
+
+def test_the_interval_covers_the_truth_95_times_in_100():
+    draw = random.Random(0)
+    estimates = [geometric_mean([math.exp(draw.gauss(0, 0.2)) for _ in range(3)]) for _ in range(2000)]
+    assert sum(each.lo < 1 < each.hi for each in estimates) / 2000 == pytest.approx(0.95, abs=0.015)
+    assert geometric_mean([2.0]) == Estimate(2.0)
+
+
+@pytest.mark.parametrize(
+    ("ratio", "expected"),
+    [
+        ((1.2, 1.01, 1.4), "slower"),
+        ((0.8, 0.7, 0.99), "faster"),
+        ((1.05, 1.02, 1.08), "same"),
+        ((1.2, 0.99, 1.4), "inconclusive"),
+        ((1.08, 1.02, 1.15), "inconclusive"),
+        ((3.0, None, None), "inconclusive"),
+    ],
+)
+def test_verdicts(ratio, expected):
+    assert verdict(Estimate(*ratio), 0.1) == expected
+
+
+@pytest.mark.parametrize(
+    ("flops", "traffic", "time_s", "cold", "bound", "share"),
+    [
+        (1e9, 1e6, 0.02, False, "compute", 50),
+        (1e8, 1e9, 0.125, False, "memory", 80),
+        (1e5, 1e6, 2.5e-5, False, "cache", None),
+        (1e5, 1e6, 2e-4, True, "memory", 50),
+        (100, 100, 2e-6, False, "launch", None),
+    ],
+)
+def test_a_results_place_under_the_roof(flops, traffic, time_s, cold, bound, share):
+    found = standing(Roof(gflops=100, gbps=10, cache_bytes=2**25, launch_s=1e-6), flops, traffic, time_s, cold)
+    assert (found.bound, found.roofline_pct) == (bound, pytest.approx(share))

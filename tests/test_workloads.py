@@ -1,0 +1,125 @@
+"""The computing workloads on the real frameworks."""
+
+import pytest
+from support import EVERY_FRAMEWORK, FRAMEWORKS, by, warned
+
+SUITE = """blocks:
+- {workload: pw, size: 10000, workload.op: [add, add_square, mul_add], workload.out: [new, reuse]}
+- {workload: pw, size: 10000, workload.op: add_square, workload.chain: true}
+- {workload: mm, size: 24, workload.m: 3, workload.k: 40, workload.layout: [nn, nt], workload.out: [new, reuse]}
+- {workload: [mm, mm_pw], size: 16, workload.chain: true}
+- {workload: mm_pw, size: 32, workload.rows: 4, workload.adds: 3}
+- {workload: mha, size: 16, workload.heads: 2, workload.seq: 3, workload.batch: 5}
+- {workload: [pw, mm], size: 33, dtype: [float16, bfloat16, float64]}
+"""
+
+
+@pytest.fixture(scope="module")
+def results(shared_bench):
+    shared_bench.write("mine/suite/all.yaml", SUITE)
+    return shared_bench.sweep("--config-dir", "mine", "suite=all", EVERY_FRAMEWORK)
+
+
+def test_everything_that_a_framework_has_is_measured_and_checked(results):
+    lacking = {("numpy", "bfloat16"), ("paddle", "float16"), ("paddle", "bfloat16")}
+    assert len(results) == 21 * len(FRAMEWORKS)
+    for result in results:
+        task = result["task"]
+        if (task["framework"], task["dtype"]) in lacking:
+            assert (
+                result["status"] == "skipped" and task["dtype"] in result["reason"] and "Use dtype=" in result["reason"]
+            )
+        else:
+            assert (result["status"], result["checked"]) == ("ok", True), result["reason"]
+            assert not warned(result, "dropped")
+
+
+def expected_cost(task):
+    n, s, options = task["size"], {"float32": 4, "float64": 8}.get(task["dtype"], 2), task["options"]
+    if task["workload"] == "pw":
+        return {"add": (n, 3 * n * s), "add_square": (2 * n, 3 * n * s), "mul_add": (2 * n, 4 * n * s)}[options["op"]]
+    if task["workload"] == "mm":
+        m, k = options["m"], options["k"]
+        return 2 * m * k * n, (m * k + k * n + m * n) * s
+    if task["workload"] == "mm_pw":
+        r, a = options["rows"], options["adds"]
+        return 2 * r * n * n + a * r * n, (2 * r * n + n * n + n) * s
+    b, length = options["batch"], options["seq"]
+    return 8 * b * length * n * n + 4 * b * length**2 * n, (3 * b * length * n + 4 * n * n + 4 * n) * s
+
+
+def test_costs_are_the_documented_ones_and_rates_follow_from_the_time(results):
+    for result in results:
+        if metrics := result["metrics"]:
+            assert (metrics["flops"], metrics["bytes"]) == expected_cost(result["task"])
+            assert metrics["gflops"] == pytest.approx(metrics["flops"] / metrics["time_s"] / 1e9)
+            assert metrics["gbps"] == pytest.approx(metrics["bytes"] * metrics["iters_per_s"] / 1e9)
+            assert "time_lo_s" not in metrics and metrics["queue_s"] <= metrics["time_s"]
+
+
+def test_every_framework_gets_the_same_inputs(results):
+    # One correctly rounded add has one result, so equal errors mean equal inputs.
+    adds = [each for each in results if each["task"]["size"] == 10000 and each["task"]["options"]["op"] == "add"]
+    (error,) = {each["metrics"]["rel_error"] for each in adds}
+    assert len(adds) == 8 and error > 0
+
+
+def test_torchs_counter_agrees_on_matmuls_and_attention(results):
+    for result in results:
+        task, metrics = result["task"], result["metrics"]
+        if task["framework"] == "torch" and task["workload"] in ("mm", "mha"):
+            assert metrics["counted_flops"] == metrics["flops"]
+        elif task["framework"] != "tinygrad" and task["workload"] == "pw":
+            assert "counted_flops" not in metrics
+
+
+def test_the_model_holds_against_tinygrads_count(results, bench):
+    mine = [each for each in results if each["task"]["framework"] == "tinygrad" and each["task"]["size"] == 10000]
+    counted = {key: each["metrics"] for key, each in by(mine, "op", "out", "chain").items()}
+    n = 100 * 100
+    for op, least, most, arrays in (
+        ("add", n, 2 * n, 3),
+        ("add_square", 2 * n, 4 * n, 3),
+        ("mul_add", 2 * n, 4 * n, 4),
+    ):
+        assert least <= counted[op, "new", False]["counted_flops"] <= most
+        assert counted[op, "new", False]["counted_bytes"] == arrays * 4 * n
+    (matmul,) = bench.sweep("framework=tinygrad", "size=1024", "measure.warmup=1", "measure.iters=1")
+    assert 1 / 1.2 <= matmul["metrics"]["counted_flops"] / (2 * 1024**3) <= 1.2
+    assert matmul["metrics"]["counted_bytes"] >= 3 * 4 * 1024**2
+
+
+def test_compiled_mode_keeps_the_first_call_apart(bench):
+    bench.write(
+        "mine/suite/compiled.yaml",
+        """blocks:
+        - {framework: [tinygrad, paddle, numpy], workload: mm_pw, size: 32, workload.chain: [false, true]}
+        - {framework: tinygrad, workload: pw, size: 64, workload.out: reuse}
+        - {framework: torch, workload: mm_pw, size: 32, framework.compile.backend: aot_eager}
+        - {framework: numpy, workload: copy, size: 64}
+        """,
+    )
+    results = bench.sweep(
+        "--config-dir", "mine", "suite=compiled", "mode=compiled", "measure.warmup=0", "measure.iters=20"
+    )
+    for result in results:
+        if result["task"]["framework"] == "numpy":
+            assert result["status"] == "skipped" and "mode=eager" in result["reason"]
+        else:
+            assert (result["status"], result["checked"]) == ("ok", True), result["reason"]
+            assert result["metrics"]["first_call_s"] > 3 * result["metrics"]["time_s"]
+
+
+def test_peak_memory_is_the_workloads_own(bench):
+    for result in bench.sweep("workload=pw", "size=64MB", EVERY_FRAMEWORK):
+        assert result["metrics"]["peak_memory_bytes"] == pytest.approx(3 * 2**26, rel=0.1), result["task"]
+
+
+def test_on_an_asynchronous_device_the_clock_waits_for_the_work(bench):
+    results = bench.sweep("framework=tinygrad", "device=opencl", "size=768", "measure.sync=each", status=None)
+    if "finds no opencl" in (results[0]["reason"] or ""):
+        pytest.skip("needs an OpenCL driver")
+    metrics = results[0]["metrics"]
+    assert results[0]["checked"] and metrics["queue_s"] < metrics["time_s"] / 2
+    assert metrics["time_s"] / 4 < metrics["device_time_s"] < metrics["time_s"] * 4
+    assert results[0]["environment"]["device"].keys() == {"name", "memory_bytes", "driver"}
