@@ -87,7 +87,7 @@ class Backend(ABC):
     accelerators: ClassVar[tuple[str, ...]] = ()  # the kinds that it can drive, best first
     single_queue = False  # all work on a device goes through one queue, so streams are not to be had
     can_pin = False
-    compiler_holds_outputs = False  # so what compiling leaves allocated is mostly the workload's
+    counts_cpu_memory = False  # `peak_bytes` works on the CPU too
 
     device: Any = "cpu"  # the framework's own objects, as a user's function gets them
     dtype: Any

@@ -65,7 +65,7 @@ class TinygradBackend(Backend):
     ops = TinygradOps()
     accelerators = ("cuda", "mps", "opencl")
     single_queue = True
-    compiler_holds_outputs = True
+    counts_cpu_memory = True
 
     def __init__(self, task: Task) -> None:
         super().__init__(task)

@@ -103,7 +103,7 @@ class TorchBackend(Backend):
     def preload(cls, task: Task) -> None:
         if task.mode == "compiled":
             os.environ.setdefault("TORCHINDUCTOR_COMPILE_THREADS", "1")  # a pool would start up beside the clock
-            importlib.import_module("torch._dynamo")
+            torch.compile(abs)  # imports the compiler, and compiles nothing until it is called
 
     @classmethod
     def can_fork(cls, task: Task) -> bool:

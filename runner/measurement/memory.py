@@ -4,7 +4,7 @@ from __future__ import annotations
 
 import contextlib
 import ctypes
-from collections.abc import Iterator
+from collections.abc import Callable, Iterator
 from dataclasses import dataclass
 
 from runner.errors import Unavailable
@@ -36,7 +36,25 @@ def require_room(need: Footprint, device: str, device_free_bytes: int | None) ->
             )
 
 
-class HostPeak:
+class Peak:
+    """The most memory that a framework counts as in use, beyond what was when this was made."""
+
+    def __init__(self, count: Callable[[], int | None]) -> None:
+        self._count = count
+        self._baseline = count() or 0
+
+    def restart(self) -> None:
+        """Forgets the peak so far, which was that of setting up."""
+
+    def excluding(self) -> contextlib.AbstractContextManager[None]:
+        """What stays allocated by the block is not the workload's: a compiler's memory, for one."""
+        return contextlib.nullcontext()
+
+    def peak_bytes(self) -> int | None:
+        return None if (counted := self._count()) is None else max(0, counted - self._baseline)
+
+
+class HostPeak(Peak):
     """The most resident memory that the process has added since this was made, less the code that it paged in."""
 
     def __init__(self) -> None:
@@ -44,7 +62,6 @@ class HostPeak:
         self._works = False
 
     def restart(self) -> None:
-        """Forgets the peak so far, which was that of setting up."""
         _malloc_trim(0)
         with contextlib.suppress(OSError):
             (machine.PROC / "self/clear_refs").write_text("5")
@@ -52,7 +69,6 @@ class HostPeak:
 
     @contextlib.contextmanager
     def excluding(self) -> Iterator[None]:
-        """What stays allocated by the block is not the workload's: a compiler's memory, for one."""
         before = self._held()
         yield
         self._baseline += self._held() - before

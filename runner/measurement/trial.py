@@ -2,6 +2,7 @@
 
 from __future__ import annotations
 
+import contextlib
 import os
 import time
 from collections.abc import Callable
@@ -16,7 +17,7 @@ from runner.errors import Unavailable
 from runner.measurement import drift, machine, nvml, sampling
 from runner.measurement.environment import describe_machine
 from runner.measurement.inputs import constant
-from runner.measurement.memory import HostPeak, require_room
+from runner.measurement.memory import HostPeak, Peak, require_room
 from runner.measurement.timer import Block, Timer
 from runner.result import Round
 from runner.task import Job, field_values
@@ -48,7 +49,7 @@ class Trial:
             require_room(workload.footprint(self.task, backend), self.task.device, free_bytes)
         self.readings = {"reference_s": drift.reference_s()}
         evict = self._evictor() if self.task.cache == "cold" else None
-        self._peak = HostPeak() if first and backend.on_cpu else None
+        self._peak = self._start_peak() if first else None
         self.operation = workload.operation(self.task, backend, setting)
         backend.settle()
         self.timer = Timer(self.operation, self.task.sync == "each", evict)
@@ -95,9 +96,8 @@ class Trial:
         self.readings.update(page_faults=faults, system_s=system_s, user_s=user_s, **self._load_before.since())
         if self._gpu and (throttled := self._gpu.throttling()):
             self.warnings.append(throttled)
-        if self.first:
-            peak = self._peak.peak_bytes() if self._peak else self.backend.peak_bytes()
-            self.facts["peak_memory_bytes"] = peak
+        if self._peak:
+            self.facts["peak_memory_bytes"] = self._peak.peak_bytes()
         if not self.backend.on_cpu and self.operation.has_device_time:
             self._time_on_device(blocks[-1])
         if self.operation.check and (self.first or self.workload.transfer):
@@ -109,6 +109,13 @@ class Trial:
         if self.first and self.backend.on_cpu:
             self.facts["threads_used"] = self.backend.threads_used(self.workload.has_matmul(self.task.size))
         return sampling.as_round(blocks, self._warmup, self.readings)
+
+    def _start_peak(self) -> Peak:
+        # A framework's own count leaves its compiler out, but covers one device, and a transfer has two ends.
+        if self.backend.on_cpu and (self.workload.transfer or not self.backend.counts_cpu_memory):
+            return HostPeak()
+        self.backend.settle()
+        return Peak(self.backend.peak_bytes)
 
     def _block(self, iters: int) -> Block:
         block = self.timer.block(iters)
@@ -135,16 +142,10 @@ class Trial:
             self.operation.run = run
 
     def _compile(self) -> None:
-        def calls() -> None:
+        with self._peak.excluding() if self._peak else contextlib.nullcontext():
             self.readings["first_call_s"] = self._block(1).timed_s
             self.timer.block(CAPTURE_CALLS)
             self.timer.output = None
-
-        if self._peak and not self.backend.compiler_holds_outputs:
-            with self._peak.excluding():
-                calls()
-        else:
-            calls()
         self.backend.forbid_compiling()
 
     def _time_on_device(self, last: Block) -> None:
