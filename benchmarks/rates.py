@@ -15,7 +15,7 @@ from runner.backends.catalog import installed
 from runner.backends.clang import provide_clang
 from runner.config.composer import Sources
 from runner.config.sweeper import Sweep
-from runner.execution.processes import Pool, worker_variables
+from runner.execution.pool import Pool, worker_variables
 from runner.execution.survey import Survey
 from runner.execution.tally import Tally
 from runner.measurement.statistics import Estimate, geometric_mean

@@ -22,6 +22,10 @@ class WrongOutput(Exception):
     """An output that failed its check."""
 
 
+class Uncheckable(Exception):
+    """An output whose check could not fail. The message says why."""
+
+
 class Stopped(KeyboardInterrupt):
     """Ctrl-C or SIGTERM."""
 

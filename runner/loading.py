@@ -26,12 +26,11 @@ def kept_copy(code_dir: Path, file: str) -> Path:
 
 
 def load(target: str, code_dir: Path | None = None) -> Any:
-    """The named object. A file that is gone is taken from the sweep's copies in `code_dir`."""
+    """The named object. A file's text is the sweep's copy in `code_dir`, so an edit does not change a running sweep."""
     if file := file_of(target):
-        path = Path(file)
-        if not path.exists() and code_dir is not None and kept_copy(code_dir, file).exists():
-            path = kept_copy(code_dir, file)
-        module, name = _load_file(path.resolve()), target.rpartition(":")[2]
+        kept = code_dir and kept_copy(code_dir, file)
+        module = _load_file(Path(file).resolve(), kept if kept and kept.exists() else Path(file))
+        name = target.rpartition(":")[2]
     else:
         module_name, _, name = target.rpartition(".")
         module = importlib.import_module(module_name)
@@ -41,7 +40,7 @@ def load(target: str, code_dir: Path | None = None) -> Any:
     return getattr(module, name)
 
 
-def _load_file(path: Path) -> ModuleType:
+def _load_file(path: Path, text: Path) -> ModuleType:
     if path not in _loaded:
         _forget_siblings(path.parent)
         sys.path.insert(0, str(path.parent))
@@ -50,8 +49,7 @@ def _load_file(path: Path) -> ModuleType:
         if spec is None or spec.loader is None:
             raise UsageError(f"{path} is not a Python file")
         module = sys.modules[name] = importlib.util.module_from_spec(spec)
-        # Not the loader's own way: its bytecode cache misses an edit made within the second that keeps the length.
-        exec(compile(path.read_bytes(), str(path), "exec", dont_inherit=True), vars(module))
+        exec(compile(text.read_bytes(), str(path), "exec", dont_inherit=True), vars(module))
         _loaded[path] = module
     return _loaded[path]
 

@@ -123,6 +123,7 @@ class Job:
     expect: dict[str, dict[str, float]] = field(default_factory=dict)  # {"gbps": {"min": 20}}
     timeout: float = 300.0
     roofline: bool = True
+    trouble: str | None = None  # why it cannot even be resolved
     side: str | None = None  # "a" or "b" under `tensorbench ab`
     pair: int | None = None  # which comparison of that command it belongs to
     reference: str | None = None  # a function to check against that is no part of the task: A's, for side B

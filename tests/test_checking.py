@@ -135,3 +135,16 @@ def test_the_reference_for_attention_is_the_textbooks():
         weights = np.exp(np.einsum("bid,bjd->bij", q[..., head], k[..., head]) / 2)
         joined[..., head] = np.einsum("bij,bjd->bid", weights / weights.sum(-1, keepdims=True), v[..., head])
     np.testing.assert_allclose(workload.step(NumpyOps(), *given.values()), joined @ given["w_o"] + given["b_o"])
+
+
+def test_a_small_error_everywhere_is_wrong_even_in_bfloat16():
+    expected = np.random.default_rng(0).normal(size=1000)
+    limit = checking.tolerance("bfloat16", Attention().roundings(), 800)
+    assert checking.check_close(expected * 1.05, expected, limit) < limit
+    with pytest.raises(WrongOutput, match="on average"):
+        checking.check_close(expected * 1.05, expected, limit, limit * checking.MEAN_SHARE)
+
+
+def test_a_check_that_could_not_fail_is_not_claimed(bench):
+    (result,) = bench.sweep("workload=mm_pw", "framework=numpy", "dtype=float16", "size=8", "workload.adds=1000")
+    assert (result["status"], result["checked"]) == ("ok", False) and "wider dtype" in result["warnings"][0]

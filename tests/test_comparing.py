@@ -110,6 +110,8 @@ def test_a_fast_wrong_kernel_is_broken_even_when_the_fault_is_in_a_sibling_modul
         return json.loads(done.stdout)[0]["verdict"], [(each["status"], each["checked"]) for each in bench.export()]
 
     assert verdict("new") == ("broken", [("ok", False), ("wrong", True)])
+    bench.write("new/kernel.py", "run = lambda x: None")
+    assert verdict("new")[0] == "broken"
     assert verdict("same")[1] == [("ok", False), ("ok", True)]
 
 
@@ -118,7 +120,7 @@ def test_a_fast_wrong_kernel_is_broken_even_when_the_fault_is_in_a_sibling_modul
     [
         (["--a", "size=1,2"], "one value"),
         (["--b", "name=x"], "both sides"),
-        (["size=1,2", "--a", "size=3"], "side A has 1"),
+        (["size=1,2", "--a", "size=3"], "a side cannot set it"),
     ],
 )
 def test_a_mistake_in_ab_is_found_before_measuring(cli, args, words):

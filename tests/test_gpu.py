@@ -9,7 +9,7 @@ import os
 import pytest
 
 from runner.backends.catalog import installed
-from runner.execution.processes import Pool
+from runner.execution.pool import Pool
 from runner.execution.survey import Survey
 from runner.measurement import machine
 from runner.task import Job, Task

@@ -122,7 +122,7 @@ def test_the_roof_is_measured_once_and_places_each_result(bench):
 
 def test_a_cached_roof_is_used_unless_a_result_beats_it(tmp_path, monkeypatch):
     from runner.execution import roofline
-    from runner.execution.processes import Pool
+    from runner.execution.pool import Pool
     from runner.result import Round
     from runner.task import Job, Task
 

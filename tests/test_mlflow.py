@@ -43,7 +43,7 @@ def test_each_task_that_ran_is_one_flat_run(tmp_path):
     assert tags.items() <= ok.data.tags.items()
     history = client(tmp_path).get_metric_history(ok.info.run_id, "sample_s")
     assert sorted((each.step, each.value) for each in history) == [(0, 0.003), (1, 0.001), (2, 0.002)]
-    assert artifacts(ok)["config.yaml"] == "seed: 0\n"
+    assert all(run.data.tags["task_id"] in artifacts(run)["config.yaml"] for run in (ok, failed))
     assert json.loads(artifacts(ok)["environment.json"]) == {
         "worker": {"torch": "2.13"},
         "sweep": {"cpu": "Example CPU"},
@@ -132,7 +132,7 @@ def test_moved_outputs_keep_their_artifacts_and_leave_the_old_place_alone(tmp_pa
     assert mirror(make_sweep(after, "new")) == []
     assert mirror(SweepFolder(after / "old")) == []
     assert list(tmp_path.iterdir()) == [after]
-    assert [artifacts(run)["config.yaml"] for run in runs(after)] == ["seed: 0\n"] * 4
+    assert ["seed: 0" in artifacts(run)["config.yaml"] for run in runs(after)] == [True] * 4
 
 
 def test_artifacts_that_the_user_keeps_elsewhere_stay_there(tmp_path):

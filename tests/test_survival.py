@@ -211,3 +211,17 @@ def test_a_sweep_stored_in_format_1_opens_whole(bench):
     assert on_disk.pop("rounds") and exported[0].items() >= on_disk.items()
     bench.run("resume")
     assert [each["status"] for each in bench.export()] == ["ok", "skipped", "ok"]
+
+
+def test_an_edit_does_not_change_a_running_sweep_and_an_infinite_rate_does_not_end_it(bench):
+    bench.write("ops.py", "def f():\n    open('ops.py', 'w').write('broken')\n    return lambda: 0\n")
+    (result,) = bench.sweep(*CUSTOM, "workload.function=ops.py:f", "measure.rounds=3", "workload.flops=1e308")
+    assert result["metrics"]["rounds"] == 3 and "gflops" not in result["metrics"]
+
+
+def test_a_crash_while_looking_for_devices_is_not_taken_for_having_none(bench):
+    crashing = "import os\nfrom runner.backends.numpy import NumpyBackend\nclass B(NumpyBackend):\n"
+    bench.write("mine/framework/bad.py", crashing + "    best_device = classmethod(lambda cls: os.abort())\n")
+    bench.write("mine/framework/bad.yaml", "_target_: bad.py:B\n")
+    (result,) = bench.sweep("--config-dir", "mine", "framework=bad", "device=cuda:all", status=1)
+    assert result["status"] == "failed" and "SIGABRT" in result["reason"]

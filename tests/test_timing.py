@@ -81,6 +81,13 @@ def test_warm_up_goes_on_until_the_times_stop_falling(work_s):
     assert measured_s(Device(work_s))[0] == pytest.approx(1e-3, rel=0.05)
 
 
+def test_warm_up_goes_on_while_memory_grows():
+    device = Device(lambda call: 0.01 if call < 12 else 1e-4)
+    timer = device.timer()
+    sampling.warm_up(timer, 0.05, timer.block(1), resident=lambda: min(device.calls, 12) * 2**22)
+    assert device.calls > 12
+
+
 @pytest.mark.parametrize("iters", [1, 7, 25, 1234])
 @pytest.mark.parametrize("each", [False, True])
 def test_fixed_iterations_are_exact(iters, each):

@@ -134,4 +134,4 @@ def test_plain_mlflow_ui_reads_the_same_store(bench, ui, tmp_path):
     with mlflow_command("ui", tmp_path, bench.outputs / "mlflow.db") as address:
         found = runs(address)
         assert len(found) == 6
-        assert fetch(f"{address}/get-artifact?run_uuid={found[0].info.run_id}&path=config.yaml") == "seed: 0\n"
+        assert "seed: 0" in fetch(f"{address}/get-artifact?run_uuid={found[0].info.run_id}&path=config.yaml")

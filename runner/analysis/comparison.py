@@ -16,9 +16,9 @@ from runner.result import Result
 from runner.task import Task, digest, flatten
 
 # Between two sweeps a machine drifts in ways that the reference operation does not feel: its neighbours' use of the
-# memory and of the other cores. An interval allows for this much, and for a share of what rounds differ by.
-DRIFT_FLOOR = 0.03
-DRIFT_PER_DEVIATION = 1.0
+# memory and of the other cores. An interval allows for this much, or for a multiple of what rounds differ by.
+DRIFT_FLOOR = 0.05
+DRIFT_PER_DEVIATION = 1.5
 
 # These follow from another field, so they differ wherever it does.
 FOLLOWERS = {"size": ("options.m", "options.k"), "workload": ("sync",), "cache": ("sync",), "mode": ("compile",)}
@@ -66,7 +66,7 @@ def stored_ratio(a: Result, b: Result, metric: str) -> Estimate | None:
     times = [[time_s for each in result.rounds if (time_s := each.time_of(metric))] for result in (a, b)]
     if (half_width := ratio_half_width(times[0], times[1])) is None:
         return Estimate(value)
-    unseen = max(DRIFT_FLOOR, DRIFT_PER_DEVIATION * min(map(_deviation, times)))
+    unseen = max(DRIFT_FLOOR, DRIFT_PER_DEVIATION * fmean(map(_deviation, times)))
     return around(math.log(value), math.hypot(half_width, unseen) + abs(math.log(machine_drift([(a, b)]) or 1)))
 
 

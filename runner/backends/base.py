@@ -5,6 +5,7 @@ from __future__ import annotations
 from abc import ABC, abstractmethod
 from collections.abc import Callable, Iterator
 from dataclasses import dataclass
+from functools import cached_property
 from typing import TYPE_CHECKING, Any, ClassVar
 
 import numpy as np
@@ -244,7 +245,11 @@ class Backend(ABC):
     def randomize(self, buffer: Array) -> None:
         """Queues the writing of random bytes by the device."""
         memory = self.to_numpy(buffer)
-        memory[:] = np.frombuffer(np.random.default_rng().bytes(memory.size), np.uint8)
+        memory[:] = np.frombuffer(self._random.bytes(memory.size), np.uint8)
+
+    @cached_property
+    def _random(self) -> np.random.Generator:
+        return np.random.default_rng(np.random.randint(2**31))  # follows NumPy's global seed, and is far quicker
 
     def stream(self, index: int) -> Stream:
         """A new queue on that device."""

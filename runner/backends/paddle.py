@@ -121,7 +121,7 @@ class PaddleBackend(Backend):
         paddle.seed(seed)
 
     def explain(self, error: Exception) -> str | None:
-        if found := re.search(r"of kernel `(\w+)` is not registered", str(error)):
+        if found := re.search(rf", {self.task.dtype}\) of kernel `(\w+)` is not registered", str(error)):
             remedy = "Use dtype=float32, or a GPU." if self.on_cpu else "Use dtype=float32."
             return f"paddle has no {self.task.dtype} {found[1]} on {self.kind}. {remedy}"
         return None

@@ -148,7 +148,8 @@ class TorchBackend(Backend):
         torch.manual_seed(seed)
 
     def explain(self, error: Exception) -> str | None:
-        if found := re.search(r"\"?(\w+)\"? not implemented for '\w+'", str(error)):
+        ours = {"float16": "Half", "bfloat16": "BFloat16", "float32": "Float", "float64": "Double"}[self.task.dtype]
+        if found := re.search(rf"\"?(\w+)\"? not implemented for '{ours}'", str(error)):
             return f"torch has no {self.task.dtype} {found[1]} on {self.kind}. Use dtype=float32."
         if "InvalidCxxCompiler" in f"{type(error).__name__} {error}":
             return "torch.compile finds no C++ compiler. Install g++, or use mode=eager."

@@ -8,6 +8,7 @@ from dataclasses import replace
 from runner.analysis.comparison import Comparison
 from runner.cli import conduct, verdicts
 from runner.cli.arguments import Parser
+from runner.cli.destination import Destination
 from runner.cli.messages import say, warn
 from runner.cli.sweep import list_tasks
 from runner.config import hydra_settings
@@ -15,9 +16,9 @@ from runner.config.axes import parse_override
 from runner.config.composer import Sources
 from runner.config.schema import SWEEP_KEYS, is_under
 from runner.config.sweeper import Sweep
-from runner.errors import UsageError
+from runner.errors import Stopped, UsageError
 from runner.execution.duel import Duel
-from runner.execution.processes import Pool
+from runner.execution.pool import Pool
 from runner.execution.schedule import Schedule
 from runner.execution.survey import Survey
 from runner.task import Job
@@ -35,7 +36,7 @@ def main(argv: list[str]) -> int:
         )
     if any(job.processes for jobs in sides for job in jobs):
         raise UsageError("ab compares times, and workload=integrity is a stress test. Run it as a sweep.")
-    destination = conduct.Destination(sweeps[0])
+    destination = Destination(sweeps[0])
     with Pool() as pool:
         survey = Survey(pool)
         pairs = _pairs(*([each for job in jobs for each in survey.complete(job)] for jobs in sides))
@@ -44,12 +45,20 @@ def main(argv: list[str]) -> int:
             list_tasks([job.task for job in jobs])
             return 0
         folder = destination.create(jobs, ["ab", *argv])
-        with folder.running(), conduct.watching(folder, jobs, destination.tracking) as progress, pool:
-            schedule = Schedule(folder, pool, progress)
-            outcomes = [Duel(schedule, a, b, given.metric, given.threshold).run() for a, b in pairs]
-    for text in dict.fromkeys(text for a, b, _ in outcomes for text in (*a.warnings, *b.warnings)):
+        comparisons: list[Comparison] = []
+        try:
+            with folder.running(), conduct.watching(folder, jobs, destination.tracking) as progress, pool:
+                schedule = Schedule(folder, pool, progress)
+                for a, b in pairs:
+                    outcome = Duel(schedule, a, b, given.metric, given.threshold).run()
+                    comparisons.append(Comparison.of(*outcome, given.threshold))
+        except Stopped:
+            if comparisons:
+                verdicts.show(comparisons, given, ("A", "B"))
+            raise
+    results = [result for each in comparisons for result in (each.a, each.b) if result]
+    for text in dict.fromkeys(text for result in results for text in result.warnings):
         warn(text)
-    comparisons = [Comparison.of(a, b, ratio, given.threshold) for a, b, ratio in outcomes]
     say(f"A is {' '.join(given.a) or 'as given'}, and B is {' '.join(given.b) or 'as given'}")
     status = verdicts.show(comparisons, given, ("A", "B"))
     if any(each.verdict == "inconclusive" for each in comparisons):
@@ -73,10 +82,13 @@ def _parser() -> Parser:
 
 
 def _side(given: argparse.Namespace, side: str) -> Sweep:
+    swept = {axis.key for axis in map(parse_override, given.overrides) if axis.count != 1}
     for text in getattr(given, side):
         axis = parse_override(text)
-        if is_under(axis.key, (*SWEEP_KEYS, "hydra", "suite")):
+        if is_under(axis.key, (*SWEEP_KEYS, "hydra", "suite", "measure.rounds", "measure.max_time")):
             raise UsageError(f"--{side} {text}: {axis.key} holds for both sides. Give it without --{side}.")
+        if axis.key in swept:
+            raise UsageError(f"--{side} {text}: the shared overrides sweep {axis.key}, so a side cannot set it.")
         if axis.count != 1:
             raise UsageError(f"--{side} {text}: a side takes one value. Only the shared overrides may sweep.")
     output_dir = [f"output_dir={given.output_dir}"] if given.output_dir else []
@@ -89,10 +101,13 @@ def _pairs(first: list[Job], second: list[Job]) -> list[tuple[Job, Job]]:
         raise UsageError(
             f"side A has {len(first)} tasks and side B {len(second)}. Sweep only keys that neither side sets."
         )
-    distinct = {(a.key, b.key): (a, b) for a, b in reversed(list(zip(first, second, strict=True)))}
-    order = dict.fromkeys((a.key, b.key) for a, b in zip(first, second, strict=True))
+    distinct: dict[tuple[str, str], tuple[Job, Job]] = {}
+    for a, b in zip(first, second, strict=True):
+        if trouble := a.trouble or b.trouble:
+            raise UsageError(trouble)
+        distinct.setdefault((a.key, b.key), (a, b))
     pairs = []
-    for number, (a, b) in enumerate(distinct[key] for key in order):
+    for number, (a, b) in enumerate(distinct.values()):
         function = a.task.options.get("function")
         only_function = a.task != b.task and a.task == replace(b.task, options={**b.task.options, "function": function})
         b = replace(b, reference=function, files=(*b.files, *a.files)) if only_function else b

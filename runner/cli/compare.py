@@ -31,7 +31,7 @@ def main(argv: list[str]) -> int:
     if changes := environment_changes(_environments(old), _environments(new)):
         say("\n  ".join(["the environments differ:", *changes]))
     drift = machine_drift([(each.a, each.b) for each in comparisons if each.a and each.b])
-    if drift and not 1 / (1 + 2 * DRIFT_FLOOR) < drift < 1 + 2 * DRIFT_FLOOR:
+    if drift and not 1 / (1 + DRIFT_FLOOR) < drift < 1 + DRIFT_FLOOR:
         say(
             f"the machine itself changed speed: a fixed reference operation took {drift:.2f}× as long in the new "
             "sweep. The intervals are wider for it."

@@ -11,8 +11,8 @@ from typing import TYPE_CHECKING, Any
 from runner.cli.conduct import watching
 from runner.cli.messages import say
 from runner.cli.progress import Progress
-from runner.errors import StorageError
-from runner.execution.processes import Pool
+from runner.errors import StorageError, UsageError
+from runner.execution.pool import Pool
 from runner.execution.schedule import Schedule
 from runner.result import Result
 from runner.storage.files import writing
@@ -26,13 +26,13 @@ if TYPE_CHECKING:
 Launcher = dict[str, Any] | None
 
 
-def is_remote(launcher: Launcher, remedy: str = "Run it on a machine of the cluster, or drop the launcher.") -> bool:
-    if launcher is None:
-        return False
-    from runner.config.launcher import is_slurm, require_usable
+def is_remote(launcher: Launcher) -> bool:
+    return launcher is not None and launcher["_target_"].endswith("SlurmLauncher")
 
-    require_usable(launcher, remedy)
-    return is_slurm(launcher)
+
+def require_usable(launcher: Launcher, remedy: str) -> None:
+    if is_remote(launcher) and not shutil.which("sbatch"):
+        raise UsageError(f"hydra/launcher=submitit_slurm needs Slurm, and there is no sbatch here. {remedy}")
 
 
 def measure(folder: SweepFolder, jobs: list[Job], tracking: Tracking | None, pool: Pool, launcher: Launcher) -> None:
@@ -51,7 +51,7 @@ def survey_a_node(launcher: Any, output_dir: Path, jobs: list[Job]) -> list[Job]
     scratch = output_dir / f".survey-{uuid.uuid4().hex}"
     with writing(scratch):
         scratch.mkdir(parents=True)
-    launch = Launch(launcher, scratch, SurveyNode(jobs), [0])
+    launch = Launch(launcher, scratch, SurveyNode(jobs), [0], on_slurm=True)
     try:
         while not launch.is_over(0.5):
             pass
@@ -71,6 +71,7 @@ def _launch(folder: SweepFolder, jobs: list[Job], launcher: dict[str, Any], prog
     from runner.execution.launched import MeasureOne
 
     remote = is_remote(launcher)
+    progress.group_begins()
     if not remote:
         progress.fall_silent()
     for job in jobs:  # an earlier failure must not pass for this attempt's
@@ -78,7 +79,7 @@ def _launch(folder: SweepFolder, jobs: list[Job], launcher: dict[str, Any], prog
     numbers = {job.key: number for number, job in enumerate(folder.jobs)}
     function = MeasureOne(folder.path, None if remote else os.getpid())
     launch, waiting, over = (
-        Launch(launcher, folder.path / "launcher", function, [numbers[job.key] for job in jobs]),
+        Launch(launcher, folder.path / "launcher", function, [numbers[job.key] for job in jobs], remote),
         jobs,
         False,
     )

@@ -13,7 +13,8 @@ from runner.backends.catalog import frameworks
 from runner.cli.arguments import Parser
 from runner.cli.messages import printable, say
 from runner.execution import locks
-from runner.execution.processes import Ended, Pool
+from runner.execution.pool import Pool
+from runner.execution.processes import Ended
 from runner.execution.roofline import PROBES
 from runner.execution.survey import Survey
 from runner.measurement import machine

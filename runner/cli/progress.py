@@ -1,9 +1,10 @@
-"""A progress bar on a terminal and plain lines in a log. It has no thread: it draws only between rounds."""
+"""Tells the user and MLflow how a sweep is going. The progress bar has no thread: it draws only between rounds."""
 
 from __future__ import annotations
 
 import sys
 import time
+from collections.abc import Callable
 from typing import TYPE_CHECKING, Any
 
 from runner.analysis.varying import labels
@@ -21,8 +22,9 @@ REDRAW_S = 0.2
 
 
 class Progress(Observer):
-    def __init__(self, jobs: list[Job], mirror: Mirror | None) -> None:
-        self._mirror = mirror
+    def __init__(self, jobs: list[Job], start_mirror: Callable[[], Mirror] | None) -> None:
+        self._start_mirror = start_mirror
+        self._mirror: Mirror | None = None
         self._labels = dict(zip((job.key for job in jobs), labels([job.task for job in jobs]), strict=True))
         self._done = 0
         self._shares: dict[str, float] = {}  # of the tasks under way
@@ -62,13 +64,28 @@ class Progress(Observer):
             side = f" ({job.side.upper()})" if job.side else ""
             self.say(f"[{self._done}/{len(self._labels)}] {self._labels[job.key]}{side}: {outcome}")
 
+    def group_begins(self) -> None:
+        if self._mirror is None and self._start_mirror is not None:
+            self._mirror = self._start_mirror()
+
     def fall_silent(self) -> None:
         if self._mirror is not None:
             self._mirror.wait()
 
     def group_finished(self, results: list[Result]) -> None:
-        if self._mirror is not None and self._done < len(self._labels):  # the last go with the report
+        if self._done == len(self._labels):
+            self.close_mirror()
+        elif self._mirror is not None:
             self._mirror.send(results)
+
+    def close_mirror(self) -> None:
+        self.group_begins()
+        if self._mirror is not None:
+            self._mirror.close()
+
+    def abandon_mirror(self) -> None:
+        if self._mirror is not None:
+            self._mirror.abandon()
 
     def _draw(self, label: str) -> None:
         from rich.progress_bar import ProgressBar

@@ -11,10 +11,11 @@ from runner.cli.arguments import Parser
 from runner.cli.messages import say, warn
 from runner.cli.sync import parse_with_tracking
 from runner.errors import UsageError
-from runner.execution.processes import Pool
+from runner.execution.pool import Pool
 from runner.measurement.environment import describe_sweep
 from runner.storage.folder import SweepFolder
 from runner.storage.tracking import Tracking
+from runner.task import flatten
 
 COMPARED = ("host", "cpu", "cores", "os", "python", "versions", "variables")
 
@@ -26,11 +27,14 @@ def main(argv: list[str]) -> int:
     given = parse_with_tracking(parser, argv)
     folder = SweepFolder.find(given.sweep, given.output_dir)
     manifest, tracking = folder.manifest, _tracking(folder, given.tracking_uri, given.experiment)
-    with folder.running(), Pool(manifest.working_dir) as pool:
+    with folder.running(), Pool() as pool:
         folder.refuse_running_jobs()
         jobs = [job for job in folder.jobs if folder.result(job).status in ("pending", "failed")]
         launcher = None if given.local or not jobs else manifest.launcher
-        dispatch.is_remote(launcher, "Resume it on the cluster, or add --local to measure it on this machine.")
+        dispatch.require_usable(launcher, "Resume it on the cluster, or add --local to measure it on this machine.")
+        folder.enter_working_dir()
+        for file in folder.refresh_code(jobs):
+            warn(f"{file} has changed since the sweep began. The tasks that are left run it as it is now.")
         if jobs:
             changes = environment_changes(
                 [_compared(manifest.environment)], [_compared(describe_sweep(distributions()))]
@@ -65,8 +69,13 @@ def _compared(environment: dict[str, Any]) -> dict[str, Any]:
 
 
 def _warn_of_workers(before: list[dict[str, Any]], after: list[dict[str, Any]]) -> None:
-    """Another interpreter's libraries, or a node's, are known only from its workers."""
-    old, new = ({pair for each in side for pair in each.get("versions", {}).items()} for side in (before, after))
-    for name, version in sorted(new - old):
-        if earlier := sorted(each for library, each in old if library == name):
-            warn(f"{name} has changed: {', '.join(earlier)} for the earlier results, and {version} now.")
+    """The device, and another interpreter's libraries, are known only from the workers."""
+
+    def seen(environments: list[dict[str, Any]]) -> set[tuple[str, str]]:
+        parts = ({name: each.get(name, {}) for name in ("versions", "device")} for each in environments)
+        return {(name, str(value)) for part in parts for name, value in flatten(part).items()}
+
+    old = seen(before)
+    for name, value in sorted(seen(after) - old):
+        if earlier := sorted(each for known, each in old if known == name):
+            warn(f"{name} has changed: {', '.join(earlier)} for the earlier results, and {value} now.")

@@ -4,12 +4,13 @@ from __future__ import annotations
 
 from dataclasses import replace
 
-from runner.cli import SUBCOMMANDS
+from runner.cli import SUBCOMMANDS, conduct, dispatch
+from runner.cli.destination import Destination
 from runner.cli.messages import printable, warn
 from runner.config import flags, hydra_settings
 from runner.config.sweeper import Sweep
 from runner.errors import UsageError
-from runner.execution.processes import Pool
+from runner.execution.pool import Pool
 from runner.execution.survey import Survey, is_open
 from runner.task import Job, Task, flatten
 
@@ -24,10 +25,9 @@ def main(argv: list[str]) -> int:
         raise UsageError(f"--run and hydra.mode=RUN are for one task, and this sweep has {len(jobs)}. Drop it.")
     hydra_settings.configure_logging(sweep.first)
 
-    from runner.cli import conduct, dispatch
-
-    destination = conduct.Destination(sweep)
+    destination = Destination(sweep)
     launcher = None if sweep.settings.dry_run else hydra_settings.launcher(sweep.first)
+    dispatch.require_usable(launcher, "Run it on a machine of the cluster, or drop the launcher.")
     with Pool() as pool:
         if dispatch.is_remote(launcher) and any(map(is_open, jobs)):
             jobs = dispatch.survey_a_node(launcher, destination.output_dir, jobs)
@@ -37,8 +37,6 @@ def main(argv: list[str]) -> int:
         if sweep.settings.dry_run:
             list_tasks([job.task for job in jobs])
             return 0
-        if launcher is None:
-            pool.template(jobs[0])  # the framework loads while the folder is made
         folder = destination.create(jobs, argv)
         with folder.running():
             dispatch.measure(folder, jobs, destination.tracking, pool, launcher)

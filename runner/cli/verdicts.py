@@ -47,13 +47,9 @@ def _table(comparisons: list[Comparison], metric: str, names: tuple[str, str]) -
     def time(result: Result | None) -> str:
         if result is None:
             return "absent"
-        return (
-            duration(result.metrics[metric])
-            if metric in result.metrics
-            else "-"
-            if result.status == "ok"
-            else result.status
-        )
+        if metric in result.metrics:
+            return duration(result.metrics[metric])
+        return "-" if result.status == "ok" else result.status
 
     shown = [result.task for each in comparisons if (result := each.a or each.b)]
     rows, notes = [["task", *names, "ratio", "interval", "verdict"]], []

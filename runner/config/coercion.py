@@ -44,7 +44,8 @@ def build(cls: type[T], data: dict[str, Any], prefix: str = "") -> T:
 
 def coerce(value: Any, annotation: Any, key: str) -> Any:
     options = _alternatives(annotation)
-    if type(None) in options and (value is None or (isinstance(value, Typed) and value.lower() in ("null", ""))):
+    nulls = ("null",) if key.startswith("env.") else ("null", "")  # an empty variable means something
+    if type(None) in options and (value is None or (isinstance(value, Typed) and value.lower() in nulls)):
         return None
     for option in options:
         try:

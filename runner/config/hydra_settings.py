@@ -76,7 +76,7 @@ def launcher(config: DictConfig) -> dict[str, Any] | None:
 
 def configure_logging(config: DictConfig) -> None:
     """Hydra's log goes to standard error like ours, whatever its config says: standard output is for results."""
-    if config.hydra.verbose or config.hydra.runtime.choices.get("hydra/hydra_logging") != "default":
+    if config.hydra.verbose or any("hydra_logging" in each for each in config.hydra.overrides.hydra):
         with contextlib.redirect_stdout(sys.stderr):
             configure_log(config.hydra.hydra_logging, config.hydra.verbose)
         logging.getLogger("hydra").debug("composed with %s", dict(config.hydra.runtime.choices))

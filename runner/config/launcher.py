@@ -5,7 +5,6 @@ from __future__ import annotations
 import contextlib
 import logging
 import os
-import shutil
 import signal
 import subprocess
 import threading
@@ -22,18 +21,8 @@ from hydra.types import HydraContext, RunMode
 from omegaconf import DictConfig, OmegaConf, flag_override
 
 from runner.config.composer import Composer, Sources, as_usage_error
-from runner.errors import UsageError
 
 QUEUE_POLL_S = 3.0
-
-
-def is_slurm(launcher: dict[str, Any]) -> bool:
-    return launcher["_target_"].endswith("SlurmLauncher")
-
-
-def require_usable(launcher: dict[str, Any], remedy: str) -> None:
-    if is_slurm(launcher) and not shutil.which("sbatch"):
-        raise UsageError(f"hydra/launcher=submitit_slurm needs Slurm, and there is no sbatch here. {remedy}")
 
 
 @dataclass(frozen=True)
@@ -48,9 +37,14 @@ class Launch:
     """Calls `function` with each argument, elsewhere. The launcher blocks, so it gets a thread."""
 
     def __init__(
-        self, launcher: dict[str, Any], folder: Path, function: Callable[[Any], Any], arguments: Sequence[int]
+        self,
+        launcher: dict[str, Any],
+        folder: Path,
+        function: Callable[[Any], Any],
+        arguments: Sequence[int],
+        on_slurm: bool,
     ) -> None:
-        self._launcher = launcher
+        self._launcher, self._on_slurm = launcher, on_slurm
         self._submitted: list[Any] = []  # submitit's jobs
         self._polled_at, self._queued = 0.0, True
         self.returns: list[Any] = []
@@ -91,7 +85,7 @@ class Launch:
         self._thread.join(5)
 
     def cancel(self) -> None:
-        if is_slurm(self._launcher) and self._submitted:
+        if self._on_slurm and self._submitted:
             _slurm("scancel", *self._array_ids(), timeout_s=1)
         elif self._submitted:
             for job in self._submitted:
@@ -128,7 +122,7 @@ class Launch:
             submitit.AutoExecutor.map_array = original
 
     def _any_left(self) -> bool:
-        if not is_slurm(self._launcher):
+        if not self._on_slurm:
             return not all(job.done() for job in self._submitted)
         if time.monotonic() - self._polled_at > QUEUE_POLL_S:
             listing, self._polled_at = _slurm("squeue", "--noheader", "--format=%F", "--me"), time.monotonic()

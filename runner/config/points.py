@@ -15,7 +15,7 @@ from typing import Any
 from omegaconf import OmegaConf
 
 from runner.config.axes import REMOVED
-from runner.config.coercion import build, field_types
+from runner.config.coercion import build, coerce, field_types
 from runner.config.composer import Tree, as_usage_error
 from runner.config.schema import SWEEP_KEYS, PointConfig
 from runner.config.sizes import parse_size
@@ -48,10 +48,8 @@ def interpolated(tree: Tree) -> Tree:
         return tree
     # A name is replaced first, so that `workload.m=${size}` is a number.
     size = (tree["workload"].get("sizes") or {}).get(str(tree.get("size")).lower(), tree.get("size"))
-    typed = {
-        **plain({**tree, "size": size}),
-        "env": {name: each and str(each) for name, each in (tree.get("env") or {}).items()},
-    }
+    variables = coerce(tree.get("env"), field_types(PointConfig)["env"], "env")  # they stay text
+    typed = {**plain({**tree, "size": size}), "env": variables}
     with as_usage_error():
         return OmegaConf.to_container(OmegaConf.create(typed), resolve=True)  # type: ignore[return-value]
 
@@ -90,7 +88,7 @@ def _load_workload(target: str, name: str) -> type[BaseWorkload]:
         field_types(found)
     except UsageError:
         raise
-    except Exception as error:
+    except (Exception, SystemExit) as error:
         raise UsageError(f"cannot load {target} for workload={name}: {type(error).__name__}: {error}") from None
     return found
 
@@ -195,14 +193,16 @@ def _as_json(options: dict[str, Any]) -> dict[str, Any]:
         raise UsageError(f"a workload's options must be finite numbers, text, lists or mappings: {error}.") from None
 
 
-@functools.cache
 def _interpreter(given: str | None) -> str | None:
     if given is None:
         return None
     path = os.path.expanduser(given)
-    found = shutil.which(os.path.join(path, "bin", "python") if os.path.isdir(path) else path)
-    if found is None:
-        raise UsageError(
-            f"framework.python={given} is not an interpreter that can be run. Give the path of a `python`."
-        )
-    return os.path.abspath(found)  # not resolved: a virtual environment's python is a link out of it
+    path = os.path.join(path, "bin", "python") if os.path.isdir(path) else path
+    if shutil.which(path) is None:
+        raise UsageError(f"framework.python={given} is not an interpreter that can be run. Give a `python`'s path.")
+    if os.sep not in path:  # found on PATH
+        return path
+    # Relative where it can be, so that the id does not depend on the folder. Links are not followed: a virtual
+    # environment's python is a link out of it.
+    whole = Path(os.path.abspath(path))
+    return os.path.join(os.curdir, whole.relative_to(Path.cwd())) if whole.is_relative_to(Path.cwd()) else str(whole)

@@ -6,7 +6,7 @@ import re
 from collections.abc import Iterable
 from typing import Any
 
-from runner.config.schema import OPEN_KEYS
+from runner.config.schema import OPEN_KEYS, SWEEP_KEYS, PointConfig
 
 ALIASES = {
     "float32": ("fp32", "f32", "float", "single"),
@@ -22,6 +22,7 @@ ALIASES = {
     "mm": ("matmul",),
     "compiled": ("compile",),
 }
+_HEADS = {"suite", *SWEEP_KEYS, *PointConfig.__dataclass_fields__}
 _MEANINGS = {alias: name for name, aliases in ALIASES.items() for alias in aliases}
 _INTEGER = re.compile(r"[+-]?(0|[1-9](_?\d)*)")
 _DECIMAL = re.compile(r"[+-]?((0|[1-9](_?\d)*)(\.\d*)?|\.\d+)([eE][+-]?\d+)?")
@@ -46,7 +47,10 @@ def canonical_key(key: str) -> str:
     for root in OPEN_KEYS:
         if root != "expect" and key.lower().startswith(f"{root}."):
             return root + key[len(root) :]
-    return key.lower()
+    head, dot, rest = key.partition(".")
+    if head.lower() == "workload":  # an option is matched once its workload is known
+        return f"workload{dot}{rest}"
+    return key.lower() if head.lower() in _HEADS else key
 
 
 def plain(value: Any) -> Any:

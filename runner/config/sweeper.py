@@ -189,12 +189,12 @@ class Sweep:
         groups = [(axis, value) for axis, value in point if self.composer.is_group(axis.key)]
         tree = self.composer.compose(self._choices(groups))
         name = tree["workload"]["name"]
-        options = {name: workloads.get(name) or self._workload_options(name)}
+        options = workloads.get(name) or self._workload_options(name)
         for axis, value in point:
             if axis.key == "device" and ":" in value:
                 tree = points.assign(tree, "device.index", Typed(value.partition(":")[2]))
-            elif not self.composer.is_group(axis.key) and _applies(axis, options):
-                tree = points.assign(tree, axis.key, value)
+            elif not self.composer.is_group(axis.key) and (key := _key_for(axis, options)):
+                tree = points.assign(tree, key, value)
         return tree
 
     @staticmethod
@@ -229,10 +229,17 @@ def _last_wins(axes: list[Axis]) -> list[Axis]:
     return [axis for axis in axes if last[axis.key] is axis]
 
 
+def _key_for(axis: Axis, options: set[str]) -> str | None:
+    """The key that the axis sets for a workload with these options; None if it is an option which that lacks."""
+    if not axis.key.startswith("workload."):
+        return axis.key
+    _, given, *rest = axis.key.split(".")
+    option = choose(given, options)
+    return option and ".".join(["workload", option, *rest])
+
+
 def _applies(axis: Axis, workloads: dict[str, set[str]]) -> bool:
-    return not axis.key.startswith("workload.") or any(
-        axis.key.split(".")[1] in options for options in workloads.values()
-    )
+    return any(_key_for(axis, options) for options in workloads.values())
 
 
 def _refuse_unused(axes: list[Axis], workloads: dict[str, set[str]]) -> None:

@@ -14,7 +14,7 @@ import psutil
 
 from runner.errors import UsageError
 from runner.execution.observer import Observer
-from runner.execution.processes import Pool
+from runner.execution.pool import Pool
 from runner.execution.schedule import Schedule
 from runner.execution.survey import Survey
 from runner.storage.folder import SweepFolder
@@ -33,10 +33,14 @@ class MeasureOne:
             threading.Thread(target=_end_with, args=(self.submitter,), daemon=True).start()
         folder = SweepFolder(self.folder)
         job = folder.jobs[number]
-        # A job that waited in a queue may find that `resume` has taken its task since.
-        with contextlib.suppress(UsageError), folder.running(job.key), Pool(folder.manifest.working_dir) as pool:
+        folder.enter_working_dir()
+        with contextlib.ExitStack() as stack:
+            try:
+                stack.enter_context(folder.running(job.key))
+            except UsageError:  # while this job waited in a queue, `resume` submitted its task again
+                return
             if folder.result(job).status in ("pending", "failed"):
-                Schedule(folder, pool, _Printing()).run([job])
+                Schedule(folder, stack.enter_context(Pool()), _Printing()).run([job])
 
 
 @dataclass(frozen=True)

@@ -16,6 +16,9 @@ class Observer:
     def finished(self, job: Job, result: Result) -> None:
         """The result is on disk by now."""
 
+    def group_begins(self) -> None:
+        """The devices are ours, so work that would disturb another sweep may start."""
+
     def fall_silent(self) -> None:
         """Returns when the observer has no work of its own going on: the clock is about to start."""
 

@@ -1,135 +1,29 @@
-"""The parent's hold on templates and workers: starting them, hearing from them, and seeing that they end."""
+"""The parent's hold on a worker: hearing from it, seeing that it ends, and saying how it did."""
 
 from __future__ import annotations
 
 import contextlib
-import importlib.util
-import json
 import os
 import signal
 import socket
-import subprocess
-import sys
 import tempfile
 import time
-from pathlib import Path
 from typing import IO, Any
 
 from runner.errors import StorageError
 from runner.execution.channel import Channel, Message
-from runner.task import Job, Task, digest
+from runner.measurement.facts import Facts
 
-MAX_TEMPLATES = 8  # each holds a framework's few hundred megabytes
-MIN_LOAD_S = 120.0  # importing a framework from a cold network disk is slow, whatever a round's timeout
-BORROWED = ("threadpoolctl", "pynvml")
+MAX_LOG_BYTES = 2**24  # of one stream in one round
 
 
 class Ended(Exception):
     """A template or a worker has ended without doing what it was asked."""
 
-    def __init__(self, status: str, reason: str, log: bytes = b"", facts: Message | None = None) -> None:
+    def __init__(self, status: str, reason: str, log: bytes = b"", facts: Facts | None = None) -> None:
         super().__init__(reason)
-        self.status, self.reason, self.log, self.facts = status, reason, log, facts or {}
-
-
-def worker_variables(task: Task) -> dict[str, str]:
-    """What is added to a worker's environment before anything is imported."""
-    pools = ("OMP_NUM_THREADS", "MKL_NUM_THREADS", "OPENBLAS_NUM_THREADS", "VECLIB_MAXIMUM_THREADS", "NUM_CPU_THREADS")
-    variables = dict.fromkeys((*pools, "POCL_MAX_PTHREAD_COUNT"), str(task.threads))
-    # glibc raises these as a process frees large blocks, which can make the same add twenty times faster. They are
-    # fixed where a long-running process ends up.
-    for name, value in (("MALLOC_MMAP_THRESHOLD_", 2**25), ("MALLOC_TRIM_THRESHOLD_", 2**26)):
-        variables[name] = os.environ.get(name, str(value))
-    if task.device_kind == "cuda" and not task.tf32:
-        variables["NVIDIA_TF32_OVERRIDE"] = "0"  # also reaches the libraries that a framework's own switch misses
-    return variables | task.env
-
-
-def template_key(job: Job) -> str:
-    task = job.task
-    return digest([task.python, job.backend_class, task.device_kind, task.mode, worker_variables(task)])
-
-
-class Template:
-    def __init__(self, job: Job, working_dir: str | None) -> None:
-        self._task, self._ready = job.task, False
-        self._failure: Ended | None = None
-        self._log = _scratch_file()
-        ours, theirs = socket.socketpair()
-        self._channel = Channel(ours)
-        borrowed = {name: spec.origin for name in BORROWED if (spec := importlib.util.find_spec(name))}
-        orders = {"descriptor": theirs.fileno(), "backend": job.backend_class, "borrowed": borrowed}
-        inherited = {name: value for name, value in os.environ.items() if not name.startswith("MLFLOW_")}
-        python = job.task.python or sys.executable
-        self._process: subprocess.Popen[bytes] | None = None
-        with theirs:
-            try:
-                self._process = subprocess.Popen(
-                    [
-                        python,
-                        str(Path(__file__).with_name("boot.py")),
-                        json.dumps({**orders, "task": job.task.to_json()}),
-                    ],
-                    cwd=working_dir if working_dir and os.path.isdir(working_dir) else None,
-                    env={**inherited, "PYTHONUNBUFFERED": "1", **worker_variables(job.task)},
-                    stdin=subprocess.DEVNULL,
-                    stdout=self._log,
-                    stderr=self._log,
-                    pass_fds=[theirs.fileno()],
-                    start_new_session=True,  # Ctrl-C is for the parent to handle
-                )
-            except OSError as error:
-                self._failure = Ended("failed", f"cannot start {python}: {error.strerror}")
-
-    @property
-    def died(self) -> bool:
-        """It worked, and has since been killed. One that never worked is not tried again."""
-        return self._ready and self._process is not None and self._process.poll() is not None
-
-    def wait_ready(self, timeout_s: float) -> None:
-        if not self._ready and self._failure is None:
-            self._failure = self._load(max(timeout_s, MIN_LOAD_S))
-            self._ready = self._failure is None
-
-    def start_worker(self, timeout_s: float, **request: Any) -> Worker:
-        self.wait_ready(timeout_s)
-        if self._failure is not None:
-            raise self._failure
-        return Worker(self._channel.socket, timeout_s, request)
-
-    def stop(self) -> None:
-        self._channel.close()
-        self._log.close()
-        if self._process is not None:
-            self._process.terminate()
-
-    def join(self, deadline: float) -> None:
-        if self._process is not None:
-            try:
-                self._process.wait(max(deadline - time.monotonic(), 0))
-            except subprocess.TimeoutExpired:
-                self._process.kill()
-
-    def _load(self, timeout_s: float) -> Ended | None:
-        assert self._process is not None
-        framework = self._task.framework
-        try:
-            message = self._channel.receive(time.monotonic() + timeout_s)
-        except TimeoutError:
-            self._process.kill()
-            return Ended("failed", f"importing {framework} timed out after {timeout_s:g} s", _contents(self._log))
-        if message is None:
-            cause, log = _how_it_ended(self._process.wait()), _contents(self._log)
-            return Ended("failed", f"while importing {framework}, the process {cause}{_last_lines(log)}", log)
-        if message["kind"] == "ready":
-            return None
-        where = f" in {self._task.python}" if self._task.python else ""
-        if (absent := message["absent"]) in (framework, "numpy"):
-            remedy = f"pip install {'paddlepaddle' if absent == 'paddle' else absent}"
-            return Ended(
-                "skipped", f"{absent} is not installed{where}. Install it ({remedy}), or use another framework."
-            )
-        return Ended("skipped", f"{framework} cannot be imported{where}: {message['error']}. Install it again.")
+        self.status, self.reason, self.log = status, reason, log
+        self.facts: Facts = facts or {}
 
 
 class Worker:
@@ -137,7 +31,7 @@ class Worker:
 
     def __init__(self, control: socket.socket, timeout_s: float, request: Message) -> None:
         self._timeout_s, self.deadline = timeout_s, time.monotonic() + timeout_s
-        self._stdout, self._stderr = _scratch_file(), _scratch_file()
+        self._stdout, self._stderr = scratch_file(), scratch_file()
         self._traceback = ""
         self.pid: int | None = None
         ours, theirs = socket.socketpair()
@@ -181,7 +75,7 @@ class Worker:
             return self.receive(until)
         if message["kind"] == "exited":
             self.pid = None
-            raise self._failed(f"the worker {_how_it_ended(message['code'])}")
+            raise self._failed(f"the worker {how_it_ended(message['code'])}")
         if message["kind"] == "done":
             self._await_exit()  # giving back its memory is work too, and must not overlap the next round
             self._traceback = message.get("traceback", "")
@@ -192,7 +86,7 @@ class Worker:
         return message
 
     def log(self) -> bytes:
-        return _contents(self._stdout) + _contents(self._stderr) + self._traceback.encode(errors="replace")
+        return contents(self._stdout) + contents(self._stderr) + self._traceback.encode(errors="replace")
 
     def _await_exit(self) -> None:
         with contextlib.suppress(TimeoutError):  # stuck in a driver, it may never go
@@ -201,72 +95,33 @@ class Worker:
                 pass
             self.pid = None
 
-    def _failed(self, cause: str, facts: Message | None = None) -> Ended:
-        return Ended("failed", cause + _last_lines(_contents(self._stderr)), self.log(), facts)
+    def _failed(self, cause: str, facts: Facts | None = None) -> Ended:
+        return Ended("failed", cause + last_lines(contents(self._stderr)), self.log(), facts)
 
 
-class Pool:
-    """The templates that are alive, by what they were started with."""
-
-    def __init__(self, working_dir: str | None = None) -> None:
-        self._working_dir = working_dir
-        self._templates: dict[str, Template] = {}
-
-    def __enter__(self) -> Pool:
-        return self
-
-    def __exit__(self, *exception: object) -> None:
-        self.close()
-
-    def template(self, job: Job) -> Template:
-        """Starts it if need be, without waiting."""
-        key = template_key(job)
-        if key in self._templates and self._templates[key].died:
-            self._close([key])
-        template = self._templates.pop(key) if key in self._templates else Template(job, self._working_dir)
-        self._templates[key] = template  # at the end, as the most recently used
-        self._close(list(self._templates)[:-MAX_TEMPLATES])
-        return self._templates[key]
-
-    def load(self, jobs: list[Job]) -> None:
-        """Imports what these jobs need, side by side, and waits for it."""
-        for job, template in [(job, self.template(job)) for job in jobs]:
-            template.wait_ready(job.timeout)
-
-    def start(self, job: Job, mode: str, **request: Any) -> Worker:
-        return self.template(job).start_worker(job.timeout, job=job.to_json(), mode=mode, **request)
-
-    def close(self) -> None:
-        self._close(list(self._templates))
-
-    def _close(self, keys: list[str]) -> None:
-        templates = [self._templates.pop(key) for key in keys]
-        for template in templates:
-            template.stop()
-        deadline = time.monotonic() + 1
-        for template in templates:
-            template.join(deadline)
-
-
-def _how_it_ended(code: int) -> str:
+def how_it_ended(code: int) -> str:
     if code >= 0:
         return f"exited with status {code}"
     name = next((each.name for each in signal.Signals if each == -code), f"signal {-code}")
     return f"was killed by {name}" + (", as when memory runs out" if name == "SIGKILL" else "")
 
 
-def _last_lines(output: bytes) -> str:
+def last_lines(output: bytes) -> str:
     lines = [line.strip()[-200:] for line in output[-4000:].decode(errors="replace").splitlines() if line.strip()]
     return f"; its last output: {' | '.join(lines[-4:])}" if lines else ""
 
 
-def _scratch_file() -> IO[bytes]:
+def scratch_file() -> IO[bytes]:
     try:
         return tempfile.TemporaryFile()
     except OSError as error:
         raise StorageError(f"cannot make a temporary file: {error}. Point TMPDIR at a writable folder.") from error
 
 
-def _contents(file: IO[bytes]) -> bytes:
-    # By position: the offset is shared with a process that may still be writing.
-    return os.pread(file.fileno(), os.fstat(file.fileno()).st_size, 0)
+def contents(file: IO[bytes]) -> bytes:
+    """All of it, unless it is endless. It is read by position: the offset is shared with the process that writes."""
+    descriptor, half = file.fileno(), MAX_LOG_BYTES // 2
+    if (size := os.fstat(descriptor).st_size) <= MAX_LOG_BYTES:
+        return os.pread(descriptor, size, 0)
+    gap = f"\n[{size - MAX_LOG_BYTES:,} bytes left out]\n".encode()
+    return os.pread(descriptor, half, 0) + gap + os.pread(descriptor, half, size - half)

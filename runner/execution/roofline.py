@@ -11,8 +11,10 @@ from typing import Any
 
 from runner.backends.catalog import installed
 from runner.errors import StorageError
-from runner.execution.processes import Ended, Pool
+from runner.execution.pool import Pool
+from runner.execution.processes import Ended
 from runner.measurement.cautions import busy_cores
+from runner.measurement.facts import Facts
 from runner.measurement.roof import Roof
 from runner.result import Round
 from runner.storage.files import cache_dir, write_whole
@@ -35,7 +37,7 @@ class Rooflines:
         self._probed: list[Round] = []
         self._doubt, self._cores = False, 1
 
-    def roof(self, job: Job, facts: dict[str, Any], doubt: bool = False) -> Roof:
+    def roof(self, job: Job, facts: Facts, doubt: bool = False) -> Roof:
         """`doubt` says that a result has beaten the roof, so one from the cache is to be measured again."""
         if doubt:
             self._known = {name: value for name, value in self._known.items() if name in self._fresh}
@@ -43,7 +45,12 @@ class Rooflines:
         task, found, device = job.task, installed(job.task.python), facts["environment"]["device"]
         # The roof is the device's: of a task's variables, only those that choose the device have a say in it.
         env = {name: value for name, value in task.env.items() if name.endswith("_VISIBLE_DEVICES")}
-        base = Job(replace(task, env=env, compile={}, cache="hot", sync="batch", seed=0), "", job.backend_class)
+        base = Job(
+            replace(task, env=env, compile={}, cache="hot", sync="batch", seed=0),
+            "",
+            job.backend_class,
+            timeout=job.timeout,
+        )
         backends = {each.target: each.name for each in found} | {job.backend_class: task.framework}
         rivals = [
             replace(base, backend_class=target, task=replace(base.task, framework=name, mode="eager"))

@@ -8,7 +8,8 @@ from collections.abc import Iterator
 
 from runner.execution import locks
 from runner.execution.observer import Observer
-from runner.execution.processes import Ended, Pool, Worker, template_key
+from runner.execution.pool import Pool, template_key
+from runner.execution.processes import Ended, Worker
 from runner.execution.roofline import Rooflines
 from runner.execution.stress import run_stress
 from runner.execution.tally import Tally
@@ -44,6 +45,7 @@ class Schedule:
         results: list[Result] = []
         with locks.holding(jobs, f"sweep {self.folder.name}", self.observer.say):
             self.observer.working_on(jobs[0], 0)
+            self.observer.group_begins()
             self.pool.load(jobs)
             self.observer.fall_silent()
             yield results
@@ -75,6 +77,7 @@ class Schedule:
         job, facts = tally.job, tally.facts
         wants_roof = job.roofline and tally.ended is None and not job.processes
         if wants_roof and not facts["over_link"] and (facts["flops"] or facts["bytes"]):
+            self.folder.save(tally.result(self.folder.name))  # the roof may take seconds, and a kill may come first
             tally.roof = self._rooflines.roof(job, facts)
         result = tally.result(self.folder.name)
         if result.metrics.get("roofline_pct", 0) > BEATEN_PCT and not job.files:  # a user's flops prove nothing
@@ -87,6 +90,8 @@ class Schedule:
     def round(self, tally: Tally) -> None:
         self.observer.working_on(tally.job, tally.progress)
         try:
+            if tally.job.trouble:
+                raise Ended("failed", tally.job.trouble)
             if tally.job.processes:
                 run_stress(self, tally)
             else:

@@ -11,6 +11,7 @@ from typing import TYPE_CHECKING, Any
 from runner.execution.channel import Message
 from runner.execution.processes import Ended, Worker
 from runner.execution.tally import Tally
+from runner.measurement.facts import Facts
 
 if TYPE_CHECKING:
     from runner.execution.schedule import Schedule
@@ -64,7 +65,7 @@ class _Stress:
 
     def conclude(self) -> None:
         tally, copies, mismatches = self._tally, self._total("copies"), self._total("mismatches")
-        facts = self._replies[0]["facts"] if self._replies else {}
+        facts: Facts = self._replies[0]["facts"] if self._replies else {}
         if copies:
             tally.counts = {"copies": copies, "mismatches": mismatches}
             tally.details["processes"] = self._processes

@@ -7,7 +7,8 @@ from dataclasses import replace
 
 from runner.backends.catalog import frameworks, installed
 from runner.execution.channel import Message
-from runner.execution.processes import Ended, Pool, template_key
+from runner.execution.pool import Pool, template_key
+from runner.execution.processes import Ended
 from runner.measurement import machine
 from runner.task import ALL, ALL_CORES, AUTO, INSTALLED, Job, device_name
 
@@ -22,7 +23,7 @@ class Survey:
         self._pool = pool
         self._cores = machine.usable_cores()
         self._may_have_accelerator = machine.may_have_accelerator()
-        self._devices: dict[str, Message] = {}
+        self._devices: dict[str, Message | Ended] = {}
 
     def complete(self, job: Job) -> list[Job]:
         """One job, or one for each installed framework or each device where that was asked for."""
@@ -33,9 +34,14 @@ class Survey:
         """How many of each kind the job's framework sees, and which kind is best. Raises Ended."""
         probe = replace(job, task=replace(job.task, device="cpu", mode="eager"), timeout=max(job.timeout, 60))
         if (key := template_key(probe)) not in self._devices:
-            with self._pool.start(probe, "probe") as worker:
-                self._devices[key] = worker.receive()
-        return self._devices[key]
+            try:
+                with self._pool.start(probe, "probe") as worker:
+                    self._devices[key] = worker.receive()
+            except Ended as ended:
+                self._devices[key] = ended
+        if isinstance(found := self._devices[key], Ended):
+            raise found
+        return found
 
     def _frameworks(self, job: Job) -> list[Job]:
         if job.backend_class:
@@ -52,8 +58,11 @@ class Survey:
         if kind == AUTO or (index == ALL and kind != "cpu"):
             try:
                 seen = self.devices(job)
-            except Ended:  # the task itself will meet the same trouble, and report it
-                kind = "cpu" if kind == AUTO else kind
+            except Ended as ended:
+                if ended.status == "failed":  # a broken driver must not pass for a machine with only a CPU
+                    reason = f"looking for {job.task.framework}'s devices failed: {ended.reason}. Name one in device="
+                    yield replace(job, task=replace(job.task, device=kind), trouble=reason)
+                    return
         kind = seen["best"] if kind == AUTO else kind
         for each in range(max(1, seen["counts"].get(kind, 0))) if index == ALL else [int(index or 0)]:
             yield replace(job, task=replace(job.task, device=device_name(kind, each)))

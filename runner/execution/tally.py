@@ -2,6 +2,7 @@
 
 from __future__ import annotations
 
+import math
 import socket
 import time
 from statistics import median
@@ -10,6 +11,7 @@ from typing import Any
 from runner.execution.channel import Message
 from runner.execution.processes import Ended
 from runner.measurement.cautions import cautions
+from runner.measurement.facts import Facts
 from runner.measurement.roof import Roof, standing
 from runner.measurement.statistics import geometric_mean
 from runner.redaction import redact
@@ -24,7 +26,7 @@ class Tally:
     def __init__(self, job: Job) -> None:
         self.job = job
         self.rounds: list[Round] = []
-        self.facts: dict[str, Any] = {}  # from the first round
+        self.facts: Facts = {}  # from the first round
         self.details: dict[str, Any] = {}
         self.counts: dict[str, float] = {}  # metrics that hold even for a wrong result
         self.ended: Ended | None = None
@@ -94,6 +96,8 @@ class Tally:
         metrics = self._metrics()
         bound = self._place_under_roof(metrics)
         warnings = [*facts["warnings"], *cautions(job, self.rounds, facts, metrics), *filter(None, [self._warning])]
+        for name in [name for name, value in metrics.items() if not math.isfinite(value)]:
+            warnings.append(f"{name} is {metrics.pop(name)}, so it is left out. Check the workload's flops and bytes.")
         warnings += [
             f"expect.{name} does not apply: there is no {name} here." for name in job.expect if name not in metrics
         ]
@@ -130,7 +134,9 @@ class Tally:
             "bytes": size_bytes,
             "gflops": flops / time_s / 1e9 if flops else None,
             "gbps": size_bytes / time_s / 1e9 if size_bytes else None,
-            "gbps_per_device": size_bytes / facts["devices"] / time_s / 1e9 if facts["devices"] else None,
+            "gbps_per_device": size_bytes / facts["devices"] / time_s / 1e9
+            if size_bytes and facts["devices"]
+            else None,
             "intensity": flops / size_bytes if flops and size_bytes else None,
             "counted_flops": count.get("flops"),
             "counted_bytes": count.get("bytes"),
@@ -143,7 +149,7 @@ class Tally:
         }
         for phase in (phases := rounds[0].phase_samples_s):
             phase_s = across_rounds([median(each.phase_samples_s[phase]) for each in rounds]) or SHORTEST_S
-            metrics |= {f"{phase}_s": phase_s, f"{phase}_gbps": size_bytes / len(phases) / phase_s / 1e9}
+            metrics |= {f"{phase}_s": phase_s, f"{phase}_gbps": (size_bytes or 0) / len(phases) / phase_s / 1e9}
         return {name: value for name, value in metrics.items() if value is not None}
 
     def _place_under_roof(self, metrics: dict[str, float]) -> str | None:
@@ -153,10 +159,8 @@ class Tally:
             return None
         self.details["roof"] = field_values(self.roof)
         traffic_bytes = metrics.get("bytes", 0) * (2 if self.job.transfer else 1)  # a copy reads and writes
-        cold, launches = (
-            self.job.task.cache == "cold",
-            1 if self.job.task.mode == "compiled" else self.facts["launches"],
-        )
+        cold = self.job.task.cache == "cold"
+        launches = 1 if self.job.task.mode == "compiled" else self.facts["launches"]
         found = standing(self.roof, metrics.get("flops", 0), traffic_bytes, metrics["time_s"], cold, launches)
         if found.roofline_pct is not None:
             metrics["roofline_pct"] = found.roofline_pct

@@ -16,6 +16,7 @@ import select
 import signal
 import socket
 import sys
+import traceback
 from typing import TYPE_CHECKING, Any, NoReturn
 
 from runner.execution.channel import Channel
@@ -112,8 +113,10 @@ class _Nursery:
             os.dup2(stdout, 1)
             os.dup2(stderr, 2)
             _work(channel, self._backend)
+        except BaseException:
+            traceback.print_exc()
         finally:
-            os._exit(1)
+            os._exit(1)  # a worker must never return into the template's loop
 
     def _spawn(self, descriptor: int, stdout: int, stderr: int) -> int:
         os.set_inheritable(descriptor, True)

@@ -20,6 +20,7 @@ from runner.errors import Unavailable, UsageError, WrongOutput
 from runner.execution.channel import Channel, Message
 from runner.loading import load
 from runner.measurement import machine, sampling
+from runner.measurement.facts import Facts
 from runner.measurement.inputs import random_values
 from runner.measurement.trial import Trial
 from runner.task import Job, field_values
@@ -60,7 +61,7 @@ class _Session:
         self._channel, self._request, self._backend_class = channel, request, backend_class
         self._job = Job.from_json(request["job"])
         self._backend: Backend | None = None
-        self._facts: dict[str, Any] = {}
+        self._facts: Facts = {}
 
     def answer(self) -> Message:
         try:
@@ -108,7 +109,8 @@ class _Session:
         trips = trial.operation
         assert isinstance(trips, Trips)
         trial.timer.block(1)  # compiles and allocates what the trips need, so that they really start together
-        trips.finish(None)
+        if (found := trips.finish(None)) and not trips.races:
+            raise WrongOutput(f"its warm-up copy has {found.bytes:,} wrong bytes from offset {found.offset:,}")
         self._channel.send(kind="ready")
         self._channel.receive()  # the barrier
         blocks, mismatches, said_at = [], 0, time.monotonic()
@@ -139,7 +141,7 @@ class _Session:
         if trial.first:
             caches = trial.backend.save_caches()
             reply["caches"] = caches and base64.b64encode(caches).decode()
-            reply["warm_calls"] = sampling.useful_warm_up(trial.warm_blocks, blocks)
+            reply["warm_calls"] = sampling.useful_warm_up(trial.warm_blocks, blocks, trial.measure.time)
         return reply
 
 

@@ -4,8 +4,8 @@ from __future__ import annotations
 
 from collections.abc import Iterator
 from statistics import median
-from typing import Any
 
+from runner.measurement.facts import Facts
 from runner.measurement.roof import BEATEN_PCT
 from runner.result import Round
 from runner.task import Job
@@ -19,7 +19,7 @@ def busy_cores(rounds: list[Round], cores: int) -> float | None:
     return others_s / wall_s if others_s > max(0.1, wall_s * max(0.4, cores / 4)) else None
 
 
-def cautions(job: Job, rounds: list[Round], facts: dict[str, Any], metrics: dict[str, float]) -> Iterator[str]:
+def cautions(job: Job, rounds: list[Round], facts: Facts, metrics: dict[str, float]) -> Iterator[str]:
     task, cores = job.task, facts["environment"]["cores"]
 
     def total(name: str) -> float:
@@ -67,7 +67,7 @@ def cautions(job: Job, rounds: list[Round], facts: dict[str, Any], metrics: dict
                 f"work was dropped: {task.framework} ran no kernel in an iteration. "
                 "Compute inside the timed function, and return the result."
             )
-        elif count["all_flops"] < (facts["flops"] or 0) / 2:
+        elif count["all_flops"] < (facts["flops"] or 0) // 2:
             yield (
                 f"work was dropped: {task.framework} counted {count['flops']:,} operations of the {facts['flops']:,} "
                 "expected, so GFLOP/s overstates. Check the workload's flops, and that the result uses all the work."

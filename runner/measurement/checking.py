@@ -16,6 +16,9 @@ TF32_EPSILON = 2.0**-10
 # An output within both budgets is checked whole.
 FLOP_BUDGET = 2**31
 ELEMENT_BUDGET = 2**21
+MANY = 256  # elements, for their mean error to be telling
+MEAN_SHARE = 1 / 6  # of the largest error allowed
+USELESS = 0.3  # with this much allowed, a check proves nothing
 CHUNK = 2**16  # elements compared at a time: the temporaries stay in cache
 
 
@@ -38,8 +41,11 @@ def sample_rows(rows: int, elements: int, flops: float, seed: int) -> np.ndarray
     return np.concatenate([[0], np.minimum(picks.astype(np.int64), rows - 1), [rows - 1]])
 
 
-def check_close(actual: np.ndarray, expected: np.ndarray, limit: float) -> float:
-    """The largest error of an element, relative to its expected size plus the typical one."""
+def check_close(actual: np.ndarray, expected: np.ndarray, limit: float, mean_limit: float = math.inf) -> float:
+    """The largest error of an element, relative to its expected size plus the typical one.
+
+    Roundings scatter, so their mean is far below their worst. `mean_limit` catches what is a little off everywhere.
+    """
     if actual.shape != expected.shape:
         raise WrongOutput(f"the output has shape {actual.shape}, and the reference {expected.shape}")
     if actual.dtype.kind not in "fc" and expected.dtype.kind not in "fc":
@@ -47,7 +53,7 @@ def check_close(actual: np.ndarray, expected: np.ndarray, limit: float) -> float
             raise WrongOutput(f"{differing:,} of {actual.size:,} values differ from the reference")
         return 0.0
     actual, expected = actual.reshape(-1), expected.reshape(-1).astype(np.result_type(expected, np.float64), copy=False)
-    worst, where = 0.0, 0
+    worst, where, total = 0.0, 0, 0.0
     with np.errstate(all="ignore"):
         typical = _typical_size(expected)
         for start in range(0, actual.size, CHUNK):
@@ -56,6 +62,7 @@ def check_close(actual: np.ndarray, expected: np.ndarray, limit: float) -> float
             if not np.isfinite(errors.max()):  # an infinity or NaN is right only where the reference has the same
                 agree = (got == wanted) | (np.isnan(got) & np.isnan(wanted))
                 errors = np.where(np.isfinite(errors), errors, np.where(agree, 0.0, np.inf))
+            total += float(errors.sum())
             if errors[place := int(errors.argmax())] > worst:
                 worst, where = float(errors[place]), start + place
     if worst > limit:
@@ -63,6 +70,8 @@ def check_close(actual: np.ndarray, expected: np.ndarray, limit: float) -> float
             f"the output is off by {worst:.2g} where {limit:.2g} is allowed: "
             f"{actual[where]:.8g} for {expected[where]:.8g}"
         )
+    if actual.size >= MANY and (mean := total / actual.size) > mean_limit:
+        raise WrongOutput(f"the output is off by {mean:.2g} on average where {mean_limit:.2g} is allowed")
     return worst
 
 

@@ -10,6 +10,7 @@ import os
 import resource
 import subprocess
 import sys
+import time
 from collections.abc import Iterator
 from pathlib import Path
 
@@ -76,6 +77,11 @@ def available_memory_bytes() -> int:
     return max(0, min(rooms))
 
 
+def resident_bytes() -> int:
+    """Of this process; 0 where the system does not say."""
+    return int((read(PROC / "self/statm") or "0 0").split()[1]) * resource.getpagesize()
+
+
 @functools.cache
 def last_level_cache_bytes() -> int:
     """The sum over the last-level caches of the allowed cores; 32 MiB where the system does not say."""
@@ -117,3 +123,18 @@ def _cgroups(controller: str) -> Iterator[Path]:
             relative = Path(path.lstrip("/"))
             root = CGROUP / controller if controllers else CGROUP
             yield from (root / each for each in (relative, *relative.parents))
+
+
+class Load:
+    """How much processor time went to others."""
+
+    def __init__(self) -> None:
+        self._others_s, self._wall_s = self._others(), time.perf_counter()
+
+    def since(self) -> dict[str, float]:
+        return {"others_s": self._others() - self._others_s, "wall_s": time.perf_counter() - self._wall_s}
+
+    @staticmethod
+    def _others() -> float:
+        children = os.times()
+        return busy_cpu_s() - time.process_time() - children.children_user - children.children_system

@@ -14,6 +14,7 @@ class Operation:
     # Takes the last output and raises WrongOutput, or returns the error if there is such a thing as a small one.
     check: Callable[[Any], float | None] | None = None
     inspect_first: Callable[[Any], None] | None = None  # is shown the first output, in a round that will be checked
+    spoil: Callable[[], None] | None = None  # undoes the warm-up's work, so that the check is of the timed part
     prepare: Callable[[], None] | None = None  # before each iteration, untimed
     phases: dict[str, Callable[[], Any]] = field(default_factory=dict)  # the parts of `run`, each waited for
     flops: float | None = None

@@ -3,12 +3,16 @@
 from __future__ import annotations
 
 import math
+from collections.abc import Callable
 from statistics import median
 
+from runner.measurement import machine
 from runner.measurement.timer import Block, Timer
 from runner.result import Round
 
 BLOCKS = 10  # a round's time is cut into this many samples
+CPU_BLOCKS = 50  # a CPU has no wait to spread over a block, and most of such short ones escape every interrupt
+GROWTH_BYTES = 2**19
 FALLING = 0.97  # a time below this share of the best so far is still falling
 UNTIMED_FACTOR = 6  # preparing may stretch a round to this multiple of its timed seconds
 
@@ -23,12 +27,18 @@ def block_size(last: Block, target_s: float) -> int:
     return max(1, min(math.ceil(target_s / each_s), 10 * last.iters))
 
 
-def warm_up(timer: Timer, time_s: float, first: Block) -> list[Block]:
-    """Runs blocks after the first call until one of full length is no faster than those before it."""
+def warm_up(
+    timer: Timer, time_s: float, first: Block, resident: Callable[[], int] = machine.resident_bytes
+) -> list[Block]:
+    """Runs blocks after the first call until one of full length is no faster than any before and takes no new memory.
+
+    An allocator may hand out untouched pages for a dozen calls before it reuses any. Those calls are all equally slow.
+    """
     blocks, spent_s, target_s = [first], 0.0, time_s / BLOCKS / 2
     while spent_s < warm_up_limit_s(time_s):
+        before = resident()
         block = timer.block(block_size(blocks[-1], target_s))
-        falling = block.each_s < FALLING * min(each.each_s for each in blocks)
+        falling = block.each_s < FALLING * min(each.each_s for each in blocks) or resident() - before > GROWTH_BYTES
         blocks.append(block)
         spent_s += block.wall_s
         if not falling and block_size(block, target_s) <= 2 * block.iters:
@@ -37,7 +47,7 @@ def warm_up(timer: Timer, time_s: float, first: Block) -> list[Block]:
 
 
 def take_for(
-    timer: Timer, time_s: float, taken: list[Block], last: Block | None, may_discard: bool
+    timer: Timer, time_s: float, taken: list[Block], last: Block | None, may_discard: bool, count: int = BLOCKS
 ) -> tuple[list[Block], list[Block]]:
     """Blocks that fill `time_s` with those already taken, and the early ones that turned out to be warm-up."""
     kept = list(taken)
@@ -45,7 +55,7 @@ def take_for(
     while True:
         while not _enough(kept, time_s):
             left_s = time_s - sum(block.timed_s for block in kept)
-            target_s = max(min(time_s / BLOCKS, left_s), time_s / BLOCKS / 4)
+            target_s = max(min(time_s / count, left_s), time_s / count / 4)
             kept.append(last := timer.block(block_size(last, target_s) if last else 1))
         in_time = sum(block.wall_s for block in discarded) < warm_up_limit_s(time_s)
         if not (may_discard and in_time and _still_falling(kept)):
@@ -61,11 +71,11 @@ def take_exactly(timer: Timer, iters: int) -> list[Block]:
     return [timer.block(iters // count + (index < iters % count)) for index in range(count)]
 
 
-def useful_warm_up(warm: list[Block], timed: list[Block]) -> int | None:
-    """For an operation so slow that a block is one call: how many calls a later round needs to warm up."""
-    if any(block.iters > 1 for block in timed):
-        return None
+def useful_warm_up(warm: list[Block], timed: list[Block], time_s: float) -> int | None:
+    """For an operation so slow that a round is a few calls: how many calls a later round needs to warm up."""
     settled_s = median(block.each_s for block in timed)
+    if settled_s < time_s / 4:
+        return None
     calls = 0
     for block in warm:
         if block.each_s < 1.15 * settled_s:
@@ -92,8 +102,9 @@ def _enough(blocks: list[Block], time_s: float) -> bool:
 
 
 def _still_falling(blocks: list[Block]) -> bool:
-    """Every block of the first half is clearly slower than the middle one of the last third."""
+    """Nearly all of the first half is clearly slower than the middle one of the last third."""
     if len(blocks) < 4:
         return False
     times = [block.each_s for block in blocks]
-    return 0.95 * min(times[: len(times) // 2]) > median(times[-(len(times) // 3) :])
+    early = sorted(times[: len(times) // 2])
+    return 0.95 * early[len(early) // 10] > median(times[-(len(times) // 3) :])

@@ -41,7 +41,6 @@ class Timer:
         self._untimed_usage = (0.0, 0.0, 0.0)
 
     def block(self, iters: int) -> Block:
-        self.output = None  # so that one output is alive at a time, as in a plain loop
         return self._one_by_one(iters) if self.wait_each else self._batch(iters)
 
     def prepare(self) -> None:
@@ -60,6 +59,7 @@ class Timer:
     def _batch(self, iters: int) -> Block:
         run, wait, clock, others = self.operation.run, self.operation.wait, self.clock, repeat(None, iters - 1)
         start = clock()
+        self.output = None  # as in a plain loop, one output is alive at a time, and freeing it is part of the work
         for _ in others:
             run()
         output = run()
@@ -75,16 +75,15 @@ class Timer:
         phases_s, queue_s = dict.fromkeys(dict(steps), 0.0), 0.0
         began = clock()
         for _ in range(iters):
-            output = None
             self.prepare()
             for name, step in steps:
                 start = clock()
-                output = step()
+                self.output = None
+                self.output = step()
                 queued = clock()
                 wait()
                 phases_s[name] += clock() - start
                 queue_s += queued - start
-        self.output = output
         return Block(iters, sum(phases_s.values()), queue_s, clock() - began, phases_s if self.operation.phases else {})
 
 

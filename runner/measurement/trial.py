@@ -3,19 +3,17 @@
 from __future__ import annotations
 
 import contextlib
-import os
-import time
 from collections.abc import Callable
-from functools import partial
-from statistics import median
-from typing import Any
+from typing import Any, cast
 
 import numpy
 
 from runner.backends.base import Backend
-from runner.errors import Unavailable
+from runner.errors import Unavailable, Uncheckable
 from runner.measurement import drift, machine, nvml, sampling
+from runner.measurement.device_time import device_time_s
 from runner.measurement.environment import describe_machine
+from runner.measurement.facts import Facts
 from runner.measurement.inputs import constant
 from runner.measurement.memory import HostPeak, Peak, require_room
 from runner.measurement.timer import Block, Timer
@@ -24,14 +22,13 @@ from runner.task import Job, field_values
 from runner.workloads.base import BaseWorkload, Setting
 
 CAPTURE_CALLS = 2  # TinyJit and CUDA graphs record in their second call and replay from the third
-DEVICE_SAMPLES = 5
 
 
 class Trial:
     """`first` marks a task's first round, which also checks a computation and fills in `facts`."""
 
     def __init__(
-        self, job: Job, workload: BaseWorkload, backend: Backend, setting: Setting, first: bool, facts: dict[str, Any]
+        self, job: Job, workload: BaseWorkload, backend: Backend, setting: Setting, first: bool, facts: Facts
     ) -> None:
         self.task, self.measure = job.task, job.measure
         self.workload, self.backend, self.first, self.facts = workload, backend, first, facts
@@ -61,7 +58,7 @@ class Trial:
 
     def warm_up(self, calls: int | None) -> None:
         """`calls` is what the first round found a slow operation to need."""
-        self._load_before = _Load()
+        self._load_before = machine.Load()
         calls = self.measure.warmup if self.measure.warmup is not None else calls
         if calls != 0:
             self.warm_blocks.append(self._first_call())
@@ -70,6 +67,8 @@ class Trial:
         elif calls > 1:
             self.warm_blocks.append(self.timer.block(calls - 1))
         self._warmup = sum(block.iters for block in self.warm_blocks)
+        if self.operation.spoil:
+            self.operation.spoil()
         self._usage_before = self.timer.usage()
 
     def take(self) -> list[Block]:
@@ -77,7 +76,8 @@ class Trial:
         if self.measure.iters is not None:
             return blocks + sampling.take_exactly(self.timer, self.measure.iters - len(blocks))
         last = next(reversed(self.warm_blocks + blocks), None)
-        kept, discarded = sampling.take_for(self.timer, self.measure.time, blocks, last, self.measure.warmup is None)
+        adapts, count = self.measure.warmup is None, sampling.CPU_BLOCKS if self.backend.on_cpu else sampling.BLOCKS
+        kept, discarded = sampling.take_for(self.timer, self.measure.time, blocks, last, adapts, count)
         self.warm_blocks += discarded
         self._warmup += sum(block.iters for block in discarded)
         return kept
@@ -87,7 +87,7 @@ class Trial:
         if iters is None:
             last = last or next(reversed(self.warm_blocks), None)
             iters = sampling.block_size(last, self.measure.time / sampling.BLOCKS) if last else 1
-            if iters > 1 and self.measure.warmup is None:
+            if last and last.each_s < self.measure.time / 2 and self.measure.warmup is None:
                 self.timer.block(1)  # wakes the threads and refills the caches
         return self._block(1 if self._unseen else iters)
 
@@ -98,13 +98,16 @@ class Trial:
             self.warnings.append(throttled)
         if self._peak:
             self.facts["peak_memory_bytes"] = self._peak.peak_bytes()
-        if not self.backend.on_cpu and self.operation.has_device_time:
-            self._time_on_device(blocks[-1])
+        if on_device_s := device_time_s(self.backend, self.timer, blocks[-1], self.measure.time):
+            self.readings["device_time_s"] = on_device_s
         if self.operation.check and (self.first or self.workload.transfer):
             output, self.timer.output = self.timer.output, None
-            if (error := self.operation.check(output)) is not None:
-                self.readings["rel_error"] = error
-            self.facts["checked"] = True
+            try:
+                if (error := self.operation.check(output)) is not None:
+                    self.readings["rel_error"] = error
+                self.facts["checked"] = True
+            except Uncheckable as why:
+                self.operation.warnings.append(str(why))
         self._note_operation()
         if self.first and self.backend.on_cpu:
             self.facts["threads_used"] = self.backend.threads_used(self.workload.has_matmul(self.task.size))
@@ -148,29 +151,6 @@ class Trial:
             self.timer.output = None
         self.backend.forbid_compiling()
 
-    def _time_on_device(self, last: Block) -> None:
-        """In a pass of its own, since holding the device back would spoil the host's time."""
-        iters = 1 if self.timer.wait_each else min(last.iters, 32)  # a device's queue is not endless
-        steps = list(self.operation.phases.values()) or [self.operation.run]
-
-        def repeated(step: Callable[[], Any]) -> None:
-            for _ in range(iters):
-                self.timer.output = None
-                self.timer.output = step()
-
-        samples = []
-        for _ in range(DEVICE_SAMPLES if last.each_s < self.measure.time else 1):
-            self.timer.prepare()
-            parts = []
-            for step in steps:
-                parts.append(self.backend.device_time_s(partial(repeated, step), iters * last.queue_s / last.iters))
-                self.operation.wait()
-            if None in parts:
-                return
-            samples.append(sum(part or 0 for part in parts) / iters)
-        if median(samples) > 0:
-            self.readings["device_time_s"] = median(samples)
-
     def _evictor(self) -> Callable[[], None]:
         """Reads twice the cache's size with the framework's own threads. Writing would leave lines to be flushed."""
         filler = self.backend.array(constant(1, (self.backend.cache_bytes() // 2,), "float32"))
@@ -200,19 +180,4 @@ class Trial:
 
     def _note_operation(self) -> None:
         names = ("flops", "bytes", "launches", "devices", "over_link", "asynchronous", "mechanism", "warnings")
-        self.facts.update({name: getattr(self.operation, name) for name in names})
-
-
-class _Load:
-    """How much processor time went to others."""
-
-    def __init__(self) -> None:
-        self._others_s, self._wall_s = self._others(), time.perf_counter()
-
-    def since(self) -> dict[str, float]:
-        return {"others_s": self._others() - self._others_s, "wall_s": time.perf_counter() - self._wall_s}
-
-    @staticmethod
-    def _others() -> float:
-        children = os.times()
-        return machine.busy_cpu_s() - time.process_time() - children.children_user - children.children_system
+        self.facts.update(cast(Facts, {name: getattr(self.operation, name) for name in names}))

@@ -5,8 +5,10 @@ from __future__ import annotations
 import contextlib
 import errno
 import fcntl
+import filecmp
 import itertools
 import json
+import os
 import shutil
 import time
 import uuid
@@ -48,7 +50,10 @@ class SweepFolder:
         data = _read(self.path / "sweep.json")
         if not isinstance(data, dict) or data.get("format") != FORMAT:
             raise UsageError(f"{self.path} is not in sweep format {FORMAT}. A newer tensorbench may read it.")
-        self.manifest = Manifest(**known_fields(Manifest, data))
+        try:
+            self.manifest = Manifest(**known_fields(Manifest, data))
+        except TypeError as error:
+            raise UsageError(f"{self.path / 'sweep.json'} is damaged: {error}") from None
 
     @classmethod
     def create(
@@ -86,6 +91,10 @@ class SweepFolder:
             raise UsageError(
                 f"no sweep named {sweep} in {output_dir}. {suggest(sweep, (f.name for f in folders[-9:]))}"
             )
+        opened = {folder.path for folder in folders}
+        for path in output_dir.glob("[!.]*/sweep.json"):
+            if path.parent.resolve() not in opened and path.stat().st_mtime > folders[-1].manifest.created_at:
+                return cls(path.parent)  # says why it does not open; an older sweep must not pass for the latest
         return folders[-1]
 
     @classmethod
@@ -156,6 +165,23 @@ class SweepFolder:
             if path.name != "sweep":
                 with self.running(path.name):
                     pass
+
+    def refresh_code(self, jobs: list[Job]) -> list[str]:
+        """Takes the jobs' files as they are now, where they still exist. Returns those that had changed."""
+        changed = []
+        for file in sorted({file for job in jobs for file in job.files}):
+            live, kept = Path(self.manifest.working_dir, file), kept_copy(self.path / "code", file)
+            if live.is_file() and kept.is_file() and not filecmp.cmp(live, kept, shallow=False):
+                with writing(kept):
+                    shutil.copyfile(live, draft := kept.with_suffix(".tmp"))
+                    draft.replace(kept)
+                changed.append(file)
+        return changed
+
+    def enter_working_dir(self) -> None:
+        """The tasks' paths are relative to it. On another machine it may not exist."""
+        with contextlib.suppress(OSError):
+            os.chdir(self.manifest.working_dir)
 
     def forget(self, job: Job) -> None:
         """Makes the job pending again."""

@@ -10,6 +10,8 @@ from collections import defaultdict
 from dataclasses import dataclass
 from typing import Any
 
+import yaml
+
 from runner.redaction import redact
 from runner.result import Result
 from runner.storage.folder import SweepFolder
@@ -21,7 +23,7 @@ OPTIONAL_TAGS = ("reason", "missed", "warnings", "not_finite", "bound", "mechani
 _MAX_NAME = 250
 _MAX_VALUE = 5000  # the least of the limits that MLflow 3 servers put on params and tags
 _MAX_RUN_NAME = 250
-_MAX_SAMPLES = 800  # a batch holds 1,000 values
+_MAX_SAMPLES = 100  # each is a row to write, and the folder has them all
 _MAX_LOG_BYTES = 2**20
 
 
@@ -66,15 +68,23 @@ def description(result: Result, report_page: str) -> str:
 
 
 def files(folder: SweepFolder, result: Result) -> dict[str, str]:
-    summary = result.summary()
+    job, summary = next(job for job in folder.jobs if job.key == result.key), result.summary()
     environment = {"worker": summary.pop("environment"), "sweep": folder.manifest.environment}  # their hosts may differ
     found = {
-        "config.yaml": _tail(folder.path / "config.yaml"),
+        "config.yaml": yaml.safe_dump(_config(job), sort_keys=False, allow_unicode=True),
         "environment.json": json.dumps(environment, indent=1),
         "result.json": json.dumps(summary, indent=1),
         "log.txt": _tail(folder.log_path(result.key)) or (result.reason if result.status == "failed" else ""),
     }
     return {name: redact(content) for name, content in found.items() if content}
+
+
+def _config(job: Job) -> dict[str, Any]:
+    return {
+        name: value
+        for name, value in job.to_json().items()
+        if name in ("task", "measure", "expect", "timeout", "roofline")
+    }
 
 
 def run_names(jobs: list[Job]) -> dict[str, str]:

@@ -14,7 +14,7 @@ import numpy as np
 
 from runner.backends.base import Array, Backend, Ops, Step
 from runner.backends.numpy import NumpyOps
-from runner.errors import UsageError, WrongOutput
+from runner.errors import Uncheckable, UsageError, WrongOutput
 from runner.measurement import checking
 from runner.measurement.inputs import Values, constant, random_values
 from runner.measurement.memory import Footprint
@@ -107,9 +107,9 @@ class Workload(BaseWorkload):
             if not backend.is_array(output) and not np.isscalar(output):
                 raise UsageError(f"{type(self).__name__}.step must return one array, not a {type(output).__name__}.")
             elements = sum(values.count for values in inputs.values()) + math.prod(output.shape)
-            operation.bytes = elements * task.item_bytes
+            operation.bytes = int(elements) * task.item_bytes
 
-        operation = Operation(run, backend.wait, check, inspect_first=count_output, flops=self.flops(task.size))
+        operation = Operation(run, backend.wait, check, inspect_first=count_output, flops=int(self.flops(task.size)))
         operation.launches = self.launches()
         return operation
 
@@ -147,7 +147,10 @@ class Workload(BaseWorkload):
         limit = checking.tolerance(
             task.dtype, self.roundings() * steps, self.depth(n), task.tf32 and not backend.on_cpu
         )
-        return checking.check_close(backend.to_numpy(output, rows), np.asarray(expected), limit)
+        if limit > checking.USELESS:
+            raise Uncheckable(f"rounding alone may change the output by {limit:.0%}. Use a wider dtype to check it.")
+        actual = backend.to_numpy(output, rows)
+        return checking.check_close(actual, np.asarray(expected), limit, limit * checking.MEAN_SHARE)
 
 
 class _Chain:

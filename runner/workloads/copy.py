@@ -7,7 +7,7 @@ from typing import Any, Literal
 from runner.backends.base import Array, Backend, Place
 from runner.errors import Unavailable
 from runner.measurement.checking import check_bytes
-from runner.measurement.inputs import blank, random_bytes
+from runner.measurement.inputs import BLANK, blank, random_bytes
 from runner.measurement.memory import Footprint
 from runner.measurement.operation import Operation
 from runner.task import Task
@@ -95,11 +95,19 @@ class Copy(BaseWorkload):
             for number, leg in enumerate(legs):
                 check_bytes(backend.to_numpy(copies[number]), contents[leg.source], "the copy")
 
+        def spoil() -> None:
+            # Only on a CPU can a buffer be written in place, but a framework that skips a repeat would do so there too.
+            for buffer in copies if backend.on_cpu else ():
+                if buffer is not None:
+                    backend.to_numpy(buffer)[[0, -1]] = BLANK
+
         if self.out == "reuse":
             copies[:] = [backend.array(blank(n), leg.destination) for leg in legs]
         make_sources()
         steps = [partial(copy, number, leg) for number, leg in enumerate(legs)]
-        operation = Operation(steps[0], backend.wait, check, prepare=prepare if self.must_wait_each() else None)
+        operation = Operation(
+            steps[0], backend.wait, check, spoil=spoil, prepare=prepare if self.must_wait_each() else None
+        )
         operation.flops, operation.bytes = 0, n * len(legs)
         operation.launches = len(legs)
         operation.devices = len(legs) if self.route == "fanout" else None

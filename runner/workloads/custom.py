@@ -14,7 +14,7 @@ from typing import Any
 import numpy as np
 
 from runner.backends.base import Backend, leaves
-from runner.errors import UsageError, WrongOutput, suggest
+from runner.errors import Uncheckable, UsageError, WrongOutput, suggest
 from runner.loading import file_of, load
 from runner.measurement import checking
 from runner.measurement.operation import Operation
@@ -97,7 +97,7 @@ class Custom(BaseWorkload):
             check = _ReferenceCheck(
                 backend, lambda: backend.eager(set_up(reference)), limit, required=bool(self.reference)
             )
-            operation.inspect_first, operation.check = functools.partial(check.keep_first, operation), check
+            operation.inspect_first, operation.check = check.keep_first, check
         return operation
 
     def _targets(self) -> dict[str, str]:
@@ -111,15 +111,15 @@ class _ReferenceCheck:
     def __init__(self, backend: Backend, set_up: Callable[[], Callable[[], Any]], limit: float, required: bool) -> None:
         self._backend, self._set_up, self._limit, self._required = backend, set_up, limit, required
 
-    def keep_first(self, operation: Operation, output: Any) -> None:
+    def keep_first(self, output: Any) -> None:
         self._first = self._read(output)
-        if not self._first and not self._required:  # two sides of `ab` that return nothing have nothing to compare
-            operation.check = None
 
     def __call__(self, output: Any) -> float:
         last = self._read(output)
         reference = self._set_up()
         expected = self._read(reference())
+        if not expected and not self._required:
+            raise Uncheckable("side A returns nothing to check side B against. Make both return their result.")
         if not expected:
             raise UsageError(
                 "workload.reference returns nothing to check against. Make both functions return their result."

@@ -4,6 +4,8 @@ from dataclasses import dataclass
 from functools import partial
 from typing import Any
 
+import numpy as np
+
 from runner.backends.base import Array, Backend
 from runner.errors import UsageError
 from runner.measurement.checking import Mismatch, compare_bytes
@@ -12,6 +14,8 @@ from runner.measurement.memory import Footprint
 from runner.measurement.operation import Operation
 from runner.task import Task
 from runner.workloads.base import BaseWorkload, Setting
+
+MAX_PARALLEL = 256  # each takes three of the 1,024 files that a process may usually have open
 
 
 @dataclass(frozen=True)
@@ -32,6 +36,8 @@ class Integrity(BaseWorkload):
     def validate(self, n: int) -> None:
         self.require_at_least(1, "parallel", "repeat")
         self.require_at_least(0, "inject")
+        if self.parallel > MAX_PARALLEL:
+            raise UsageError(f"needs workload.parallel to be at most {MAX_PARALLEL}, got {self.parallel}.")
         if self.inject > (trips := self.parallel * self.repeat):
             raise UsageError(f"makes {trips} trips, so workload.inject={self.inject} is too many. Use at most {trips}.")
 
@@ -54,6 +60,7 @@ class Trips(Operation):
 
     def __init__(self, options: Integrity, task: Task, backend: Backend, process: int) -> None:
         self.repeat = options.repeat
+        self.races = not (options.sync_create or options.same_stream or backend.single_queue)
         self._options, self._backend, self._size_bytes = options, backend, task.size
         self._raw = backend.raw_memory() if options.raw else None
         self._creating = backend.stream(backend.index)
@@ -62,7 +69,8 @@ class Trips(Operation):
         # Every process draws the same trips, and keeps its own.
         drawn = self._random.choice(options.parallel * options.repeat, options.inject, replace=False)
         self._injected = {int(trip) % options.repeat for trip in drawn if trip // options.repeat == process}
-        backend.seed((task.seed + process) % 2**32)
+        for seed in (backend.seed, np.random.seed):
+            seed((task.seed + process) % 2**32)
         wait = partial(self._raw.wait, self._copying) if self._raw else self._copying.wait
         mechanism = f"{self._raw.mechanism if self._raw else backend.copy_call(new=False)}, on {self._copying.kind}"
         super().__init__(self._copy, wait, prepare=self._create, flops=0, bytes=2 * task.size, mechanism=mechanism)
@@ -73,7 +81,7 @@ class Trips(Operation):
         """Why mismatches are to be expected."""
         if self._options.inject:
             return f"workload.inject={self._options.inject} flipped bits on purpose"
-        if not (self._options.sync_create or self._options.same_stream or self._backend.single_queue):
+        if self.races:
             return "the race was asked for, with workload.sync_create=false and workload.same_stream=false"
         return None
 

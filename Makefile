@@ -1,0 +1,43 @@
+PYTHON ?= python3
+BIN := .venv/bin
+
+.PHONY: help run test lint format bench wheel-check
+
+help: ## list these targets
+	@awk -F ':.*## ' '/^[a-z-]+:.*## / {printf "  make %-12s %s\n", $$1, $$2}' Makefile
+
+run: .venv/installed ## install everything into .venv and run suite=quick
+	$(BIN)/tensorbench suite=quick
+	@echo "To browse the results: $(BIN)/tensorbench ui"
+	@echo "For a page of plots:   $(BIN)/tensorbench report"
+
+test: .venv/installed-dev ## run the tests; ARGS='-k suites' passes arguments to pytest
+	$(BIN)/pytest -n 2 --dist loadfile $(ARGS)
+
+lint: .venv/installed-dev ## ruff on all code, and mypy on the package
+	$(BIN)/ruff check .
+	$(BIN)/ruff format --check .
+	$(BIN)/mypy
+
+format: .venv/installed-dev ## let ruff fix what it can
+	$(BIN)/ruff check --fix-only .
+	$(BIN)/ruff format .
+
+bench: .venv/installed ## measure tensorbench against its targets, on an idle machine; ARGS=clock picks parts
+	$(BIN)/python -m benchmarks $(ARGS)
+
+wheel-check: .venv/installed ## install a wheel into a new environment and run it from another folder
+	tests/check-wheel $(BIN)/python
+
+$(BIN)/pip:
+	@$(PYTHON) -c 'import sys; sys.exit(not (3, 11) <= sys.version_info < (3, 14))' || \
+		{ echo "tensorbench needs Python 3.11 to 3.13. Name one with: make PYTHON=python3.12 $(MAKECMDGOALS)"; exit 1; }
+	$(PYTHON) -m venv .venv
+
+.venv/installed: pyproject.toml constraints.txt | $(BIN)/pip
+	$(BIN)/pip install -c constraints.txt -e '.[all]'
+	@touch $@
+
+.venv/installed-dev: .venv/installed
+	$(BIN)/pip install -c constraints.txt -e '.[dev]'
+	@touch $@

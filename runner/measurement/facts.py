@@ -1,0 +1,29 @@
+"""What a task's first round finds out about it, beyond its times."""
+
+from __future__ import annotations
+
+from typing import Any, TypedDict
+
+
+class Facts(TypedDict, total=False):
+    """Filled in as the round goes, so one that ends badly has only some."""
+
+    environment: dict[str, Any]
+    cache_bytes: int
+    headline: str
+
+    # From the Operation, which explains them.
+    flops: float | None
+    bytes: float | None
+    launches: int
+    devices: int | None
+    over_link: bool
+    asynchronous: bool
+    mechanism: str | None
+    warnings: list[str]
+
+    count: dict[str, Any]  # a backend's Count
+    checked: bool
+    peak_memory_bytes: int | None
+    threads_used: int | None
+    excuse: str | None  # why a stress test's mismatches are to be expected

@@ -1,0 +1,52 @@
+size: 8
+dtype: float32
+tf32: false
+threads: 1
+mode: eager
+env: {}
+seed: 0
+measure:
+  time: 0.05
+  rounds: 2
+  precision: 0.05
+  max_time: 3
+  iters: 20
+  warmup: null
+  sync: null
+  cache: hot
+roofline: false
+expect: {}
+timeout: 300
+strict: false
+max_tasks: 10000
+name: format-1
+output_dir: outputs
+tracking:
+  uri: null
+  experiment: null
+  enabled: false
+dry_run: false
+workload:
+  _target_: runner.workloads.mm.Matmul
+  sizes:
+    small: 128
+    medium: 512
+    large: 1536
+    huge: 32768
+  m: null
+  k: null
+  layout: nn
+  out: new
+  chain: false
+  name: mm
+framework:
+  _target_: runner.backends.numpy.NumpyBackend
+  rank: 4
+  python: null
+  compile: {}
+  name: numpy
+device:
+  kind: cpu
+  index: 0
+  name: cpu
+suite: null
