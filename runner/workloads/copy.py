@@ -35,8 +35,8 @@ class Copy(BaseWorkload):
     route: Literal["h2d", "d2h", "d2d", "shm", "p2p", "bidir", "fanout"] = "h2d"
     source: Literal["reuse", "new"] = "reuse"
     out: Literal["reuse", "new"] = "reuse"
-    pinned: bool = True
-    devices: int | Literal["all"] = "all"
+    pinned: bool | None = True
+    devices: int | Literal["all"] | None = "all"
     peer: int | None = None
 
     size_unit = "bytes"
@@ -48,11 +48,11 @@ class Copy(BaseWorkload):
         self.require_at_least(0, "peer")
 
     def resolved(self, n: int) -> Copy:
-        """An option that the route does not have is put back to its default."""
+        """An option that the route does not have becomes None."""
         return replace(
             self,
-            pinned=self.pinned or self.route in ("d2d", "p2p", "shm"),
-            devices=self.devices if self.route == "fanout" else "all",
+            pinned=None if self.route in ("d2d", "p2p", "shm") else self.pinned is not False,
+            devices=(self.devices or "all") if self.route == "fanout" else None,
             peer=self.peer if self.route == "p2p" else None,
         )
 
@@ -125,7 +125,7 @@ class Copy(BaseWorkload):
         return operation
 
     def _legs(self, backend: Backend) -> list[Leg]:
-        host, device = Place(pinned=self.pinned and backend.can_pin), backend.place
+        host, device = Place(pinned=bool(self.pinned) and backend.can_pin), backend.place
         if self.route == "fanout":
             return [Leg(host, Place(index)) for index in self._targets(backend)]
         if self.route == "p2p":
@@ -142,9 +142,9 @@ class Copy(BaseWorkload):
 
     def _targets(self, backend: Backend) -> list[int]:
         if backend.on_cpu:
-            return list(range(CPU_FANOUT if self.devices == "all" else self.devices))
+            return list(range(self.devices if isinstance(self.devices, int) else CPU_FANOUT))
         count = backend.count_devices(backend.kind)
-        wanted = count if self.devices == "all" else self.devices
+        wanted = self.devices if isinstance(self.devices, int) else count
         if wanted > count:
             raise Unavailable(
                 f"asks for {wanted} {backend.kind} devices, and there are {count}. Use workload.devices={count}."
