@@ -1,6 +1,8 @@
 """Tests drive the real command, in a folder of their own."""
 
+import copy
 import json
+import logging
 import os
 import subprocess
 import sys
@@ -76,10 +78,12 @@ def cli(bench, monkeypatch, capsys):
     """The command within this process, for what ends before anything is measured. Gives (status, stdout, stderr)."""
     from runner.cli import main
     from runner.config import points
-    from runner.workloads import custom
+    from runner.workloads import signatures
 
     monkeypatch.chdir(bench.path)
-    for cached in (points.locate, custom._definition):
+    for name in ("handlers", "level"):  # Hydra's --help and --info configure the root logger
+        monkeypatch.setattr(logging.root, name, copy.copy(getattr(logging.root, name)))
+    for cached in (points.locate, signatures.definition):
         cached.cache_clear()
 
     def run(*args):

@@ -193,3 +193,8 @@ def test_the_primary_yaml_agrees_with_the_schema():
     data = yaml.safe_load((CONF_DIR / "config.yaml").read_bytes())
     assert build(SweepConfig, {key: data[key] for key in SWEEP_KEYS}) == SweepConfig()
     assert data["measure"] == vars(MeasureConfig())
+
+
+def test_an_option_that_no_route_uses_is_pointed_out(cli):
+    assert "workload.peer has no effect" in cli("workload=copy", "workload.peer=1", "dry_run=true")[2]
+    assert "no effect" not in cli("workload=copy", "workload.peer=1", "workload.route=h2d,p2p", "dry_run=true")[2]

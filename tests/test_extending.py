@@ -163,3 +163,27 @@ def test_tinygrad_works_without_a_system_clang(bench):
     bare = {"PATH": str(bench.path / "bin"), "CC": "cc", "CCACHE": "0"}
     (result,) = bench.sweep("framework=tinygrad", "workload=pw", "size=17", env=bare)
     assert result["checked"] and "clang-" in json.dumps(result["environment"]["variables"]["CC"])
+
+
+def test_what_cannot_be_forced_is_not_timed(bench):
+    lazy = "def other():\n    from tinygrad import Tensor\n    return lambda: Tensor.ones(9) + 1\n"
+    bench.write("ops.py", lazy + "def generator():\n    return lambda: (x for x in range(9))\n")
+    other, generator = bench.sweep(*CUSTOM, "workload.function=ops.py:other,ops.py:generator", status=1)
+    assert "Use framework=tinygrad" in other["reason"] and "lazy generator" in generator["reason"]
+
+
+@pytest.mark.parametrize(
+    ("old", "new", "words"),
+    [
+        ("x, up, down)", "x, upp, down)", "Did you mean up?"),
+        ("@dataclass(frozen=True)\n", "", "needs `@dataclass"),
+        ("(self.batch, n)", "n", "A shape is a tuple"),
+        ("flops(self, n)", "flops(self)", "TypeError"),
+        ("from runner", "raise SystemExit('needs X')\nfrom runner", "needs X"),
+    ],
+)
+def test_a_mistake_in_a_workload_class_is_found_before_anything_runs(cli, bench, old, new, words):
+    bench.write("mine/workload/mlp.py", documented("extending.md", "mine/workload/mlp.py").replace(old, new))
+    bench.write("mine/workload/mlp.yaml", documented("extending.md", "mine/workload/mlp.yaml"))
+    status, _, stderr = cli("--config-dir", "mine", "workload=mlp")
+    assert status == 2 and words in stderr

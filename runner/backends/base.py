@@ -6,7 +6,7 @@ from abc import ABC, abstractmethod
 from collections.abc import Callable, Iterator
 from dataclasses import dataclass
 from functools import cached_property
-from typing import TYPE_CHECKING, Any, ClassVar
+from typing import TYPE_CHECKING, Any, ClassVar, NoReturn
 
 import numpy as np
 
@@ -50,6 +50,11 @@ class Count:
 
 class Ops(ABC):
     """The operations that have no operator, each as that framework's users would call it."""
+
+    if not TYPE_CHECKING:
+
+        def __getattr__(self, name: str) -> NoReturn:
+            raise AttributeError(f"ops has no {name}. It has {', '.join(sorted(Ops.__abstractmethods__))}.")
 
     @abstractmethod
     def add(self, a: Array, b: Array, out: Array) -> Array: ...

@@ -28,6 +28,9 @@ MAX_TIME_S = 9  # for one verdict, unless measure.max_time says otherwise
 
 def main(argv: list[str]) -> int:
     given = _parser().parse_intermixed_args(argv)
+    for flag, _, stray, following in zip(argv, argv[1:], argv[2:], argv[3:], strict=False):
+        if flag in ("--a", "--b") and stray in given.overrides and following in ("--a", "--b"):
+            raise UsageError(f"is {stray} for one side or both? Write `{flag} {stray}`, or move it before the sides.")
     sweeps = [_side(given, side) for side in "ab"]
     sides = [sweep.jobs() for sweep in sweeps]
     if hydra_settings.launcher(sweeps[0].first):
@@ -42,7 +45,7 @@ def main(argv: list[str]) -> int:
         pairs = _pairs(*([each for job in jobs for each in survey.complete(job)] for jobs in sides))
         jobs = [job for pair in pairs for job in pair]
         if sweeps[0].settings.dry_run:
-            list_tasks([job.task for job in jobs])
+            list_tasks(jobs)
             return 0
         folder = destination.create(jobs, ["ab", *argv])
         comparisons: list[Comparison] = []
@@ -62,7 +65,7 @@ def main(argv: list[str]) -> int:
     say(f"A is {' '.join(given.a) or 'as given'}, and B is {' '.join(given.b) or 'as given'}")
     status = verdicts.show(comparisons, given, ("A", "B"))
     if any(each.verdict == "inconclusive" for each in comparisons):
-        say("for a narrower interval, raise measure.max_time")
+        say(f"for a narrower interval, raise measure.{'rounds' if jobs[0].measure.rounds else 'max_time'}")
     return max(status, conduct.gates(folder))
 
 

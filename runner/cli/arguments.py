@@ -26,4 +26,4 @@ class Parser(argparse.ArgumentParser):
         self.add_argument("sweep", nargs="?", metavar="SWEEP", help="a sweep's name or folder (default: the latest)")
 
     def error(self, message: str) -> NoReturn:
-        raise UsageError(f"{message}. See `{self.prog} --help`.")
+        raise UsageError(f"{message}{'' if message.endswith(('.', '?')) else '.'} See `{self.prog} --help`.")

@@ -40,8 +40,7 @@ class Destination:
                 )
             if name in RESERVED_NAMES:
                 raise UsageError(f"name={name} is taken by the MLflow store. Choose another.")
-            if not settings.dry_run:
-                refuse_existing(self.output_dir / name)
+            refuse_existing(self.output_dir / name)
         tracking = settings.tracking
         self.tracking = Tracking.choose(tracking.uri, tracking.experiment) if tracking.enabled else None
 

@@ -27,6 +27,8 @@ def main(argv: list[str]) -> int:
     path: Path = arguments.output or folders[-1].path / "report.html"
     if path.is_dir():
         raise UsageError(f"-o needs a file, and {path} is a folder. Try -o {path / 'report.html'}.")
+    if path.is_file() and path.suffix.lower() in (".json", ".yaml", ".db", ".py"):
+        raise UsageError(f"-o {path} would overwrite a file that is no report. Give a name that ends in .html.")
 
     page = render(folders, plot_lone_result=True)
     with writing(path):

@@ -2,6 +2,8 @@
 
 from __future__ import annotations
 
+import math
+from dataclasses import replace
 from typing import Any
 
 from runner.analysis.comparison import environment_changes
@@ -24,12 +26,17 @@ def main(argv: list[str]) -> int:
     parser = Parser("resume", __doc__)
     parser.add_sweep()
     parser.add_argument("--local", action="store_true", help="measure here, even if the sweep used a launcher")
+    parser.add_argument("--timeout", type=float, metavar="SECONDS", help="for one round, in place of the sweep's")
     given = parse_with_tracking(parser, argv)
     folder = SweepFolder.find(given.sweep, given.output_dir)
     manifest, tracking = folder.manifest, _tracking(folder, given.tracking_uri, given.experiment)
     with folder.running(), Pool() as pool:
         folder.refuse_running_jobs()
         jobs = [job for job in folder.jobs if folder.result(job).status in ("pending", "failed")]
+        if given.timeout is not None:
+            if not 0 < given.timeout < math.inf or (manifest.launcher and not given.local):
+                raise UsageError("--timeout takes seconds above 0, and for a sweep that used a launcher needs --local.")
+            jobs = [replace(job, timeout=given.timeout) for job in jobs]
         launcher = None if given.local or not jobs else manifest.launcher
         dispatch.require_usable(launcher, "Resume it on the cluster, or add --local to measure it on this machine.")
         folder.enter_working_dir()

@@ -23,6 +23,8 @@ def main(argv: list[str]) -> int:
     jobs = sweep.jobs()
     if len(jobs) > 1 and (given.run or hydra_settings.wants_single_run(sweep.first)):
         raise UsageError(f"--run and hydra.mode=RUN are for one task, and this sweep has {len(jobs)}. Drop it.")
+    for key in sweep.idle_options(jobs):
+        warn(f"{key} has no effect on any task. Check the other options, such as workload.route.")
     hydra_settings.configure_logging(sweep.first)
 
     destination = Destination(sweep)
@@ -35,7 +37,7 @@ def main(argv: list[str]) -> int:
         jobs = once_each([each for job in jobs for each in survey.complete(job)])
         sweep.refuse_above_limit(len(jobs))
         if sweep.settings.dry_run:
-            list_tasks([job.task for job in jobs])
+            list_tasks(jobs)
             return 0
         folder = destination.create(jobs, argv)
         with folder.running():
@@ -61,11 +63,12 @@ def once_each(jobs: list[Job]) -> list[Job]:
     return list(kept.values())
 
 
-def list_tasks(tasks: list[Task]) -> None:
+def list_tasks(jobs: list[Job]) -> None:
     """A line for each, as the overrides that would run it."""
     plain = Task("", "", "", 0).flat()
     keys = {"options": "workload", "compile": "framework.compile", "env": "env"}
-    for task in tasks:
+    for job in jobs:
+        task = job.task
         fields = {name: getattr(task, name) for name in ("workload", "framework", "device", "size", "dtype", "threads")}
         fields |= {name: value for name in ("tf32", "mode", "seed") if (value := getattr(task, name)) != plain[name]}
         fields |= {
@@ -77,4 +80,4 @@ def list_tasks(tasks: list[Task]) -> None:
             for name, value in fields.items()
             if value is not None
         )
-        print(printable(f"{task.id}  {' '.join(words)}"))
+        print(printable(f"{job.key}  {' '.join(words)}"))

@@ -90,5 +90,5 @@ def _share(text: str) -> float:
 def _verdicts(text: str) -> set[str]:
     names = {name.strip().lower() for name in text.split(",")} - {"", "none"}
     for name in names - set(VERDICTS):
-        raise argparse.ArgumentTypeError(f"{name} is no verdict. {suggest(name, VERDICTS).rstrip('.')}")
+        raise argparse.ArgumentTypeError(f"{name} is no verdict. {suggest(name, VERDICTS)}")
     return names

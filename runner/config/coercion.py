@@ -15,7 +15,13 @@ from runner.errors import UsageError, suggest
 T = TypeVar("T")
 
 _TRUTHS = {"true": True, "yes": True, "on": True, "1": True, "false": False, "no": False, "off": False, "0": False}
-_NOUNS = {int: "a whole number", float: "a number", bool: "true or false", str: "text", type(None): "null"}
+_NOUNS = {
+    int: "a whole number",
+    float: "a number, with no unit (times are in seconds)",
+    bool: "true or false",
+    str: "text",
+    type(None): "null",
+}
 
 
 class _Unfit(Exception):

@@ -3,6 +3,7 @@
 from __future__ import annotations
 
 import functools
+import inspect
 import json
 import math
 import os
@@ -83,6 +84,8 @@ def _load_workload(target: str, name: str) -> type[BaseWorkload]:
         found = load(target)
         if not (isinstance(found, type) and issubclass(found, BaseWorkload) and is_dataclass(found)):
             raise UsageError(f"{target} is not a subclass of runner.Workload.")
+        if inspect.get_annotations(found) and "__dataclass_fields__" not in vars(found):
+            raise UsageError(f"{target} has options, so it needs `@dataclass(frozen=True)` above it.")
         if missing := sorted(found.__abstractmethods__):
             raise UsageError(f"{target} lacks the method {missing[0]}.")
         field_types(found)
@@ -108,9 +111,12 @@ def resolve(tree: Tree, folders: list[Path], extra_keys: set[str]) -> Job:
             tree.get("size", "medium"), cls.size_unit, ITEM_BYTES[config.dtype], config.workload.get("sizes") or {}
         )
         workload.validate(size)
+        workload.check_definition(size)
         workload = workload.resolved(size)
     except (UsageError, ValueError) as error:
         raise UsageError(f"workload={name}{':' if str(error).startswith('size=') else ''} {error}") from None
+    except Exception as error:  # in a user's own class
+        raise UsageError(f"workload={name} raised {type(error).__name__}: {error}") from None
     measure, framework = config.measure, config.framework
     if measure.cache == "cold" and measure.sync == "batch":
         raise UsageError(

@@ -43,6 +43,10 @@ def parse_size(given: Any, unit: str, item_bytes: int, named: dict[str, Any]) ->
 
 
 def _remedy(text: str, unit: str, named: dict[str, Any]) -> str:
+    if text.startswith("["):
+        return "A list is one value. To sweep, write size=8,16 on the command line, or put the list in a suite."
+    if text.isalpha() and not named:
+        return "Give size= a number, or add `sizes: {medium: …}` to the workload's YAML."
     if text.isalpha() and suggest(text, named).startswith("Did"):
         return suggest(text, named)
     if power := re.fullmatch(r"([0-9]{1,3})(?:\^|\*\*)([0-9]{1,2})", text):

@@ -1,7 +1,7 @@
 """Expands overrides and suites into jobs, and finds every mistake before anything runs.
 
-Hydra composes once for each choice of groups. The other values are applied to that as plain data, which is a
-thousand times quicker than composing each point.
+Hydra composes once for each choice of groups. The other values are applied to that as plain data, which is far
+quicker than composing each point.
 """
 
 from __future__ import annotations
@@ -80,6 +80,18 @@ class Sweep:
             raise UsageError("framework.compile.* is for the compiler, and no task uses one. Add mode=compiled.")
         return jobs
 
+    def idle_options(self, jobs: list[Job]) -> list[str]:
+        """Options on the command line that every task has left empty, such as `peer` with no route that has one."""
+        idle = []
+        for axis in self._axes:
+            if axis.key.startswith("workload.") and axis.values()[0] not in (None, REMOVED, "null"):
+                name = axis.key.split(".")[1]
+                if (values := [job.task.options[name] for job in jobs if name in job.task.options]) and all(
+                    each is None for each in values
+                ):
+                    idle.append(axis.key)
+        return idle
+
     def refuse_above_limit(self, count: int) -> None:
         if count > (limit := self.settings.max_tasks):
             raise UsageError(
@@ -152,7 +164,8 @@ class Sweep:
                 raise axis.mistake(f"~{axis.key} leaves no {axis.key}, and every task needs one.")
             name = value if value is REMOVED else choose(re.sub(r"\.ya?ml$", "", given), options)
             if name is None and self.composer.file(axis.key, given) is None:
-                hint = " Your own is found through --config-dir." if axis.key in ("suite", "workload") else ""
+                own = f" Your own is DIR/{axis.key}/NAME.yaml, chosen by --config-dir DIR {axis.key}=NAME."
+                hint = own if axis.key in ("suite", "workload") else ""
                 raise axis.mistake(f"there is no {axis.key}={value}. {suggest(given, options)}{hint}")
             names.append(name if name is REMOVED else f"{name or given}{colon}{index}")
         return Axis.of(axis.key, names, axis.origin, axis.added)
@@ -173,14 +186,12 @@ class Sweep:
         values = [axis.values() for axis in block]
         places: list[tuple[int, ...]] = []
         for name, options in workloads.items():
-            ranges = [
-                [each.index(name)]
-                if axis.key == "workload"
-                else range(len(each))
-                if _applies(axis, {name: options})
-                else [0]
-                for axis, each in zip(block, values, strict=True)
-            ]
+            ranges: list[Sequence[int]] = []
+            for axis, each in zip(block, values, strict=True):
+                if axis.key == "workload":
+                    ranges.append([each.index(name)])
+                else:
+                    ranges.append(range(len(each) if _key_for(axis, options) else 1))
             places += itertools.product(*ranges)
         for place in sorted(places):
             yield [(axis, each[index]) for axis, each, index in zip(block, values, place, strict=True)]
@@ -201,8 +212,10 @@ class Sweep:
     def _choices(groups: list[tuple[Axis, Any]]) -> dict[str, str]:
         choices = {}
         for axis, value in groups:
-            prefix = "~" if value is REMOVED else "+" if axis.added and axis.key not in GROUPS else ""
-            choices[prefix + axis.key] = str(value).partition(":")[0] if value is not REMOVED else ""
+            if value is REMOVED:
+                choices[f"~{axis.key}"] = ""
+            else:
+                choices[f"+{axis.key}" if axis.added and axis.key not in GROUPS else axis.key] = value.partition(":")[0]
         return choices
 
     @staticmethod

@@ -66,7 +66,9 @@ class Worker:
                 raise
             self.signal(signal.SIGKILL)
             self._await_exit()
-            raise self._failed(f"timed out after {self._timeout_s:g} s (raise timeout= if it is only slow)") from None
+            raise self._failed(
+                f"timed out after {self._timeout_s:g} s (if it is only slow, raise timeout=, or resume with --timeout)"
+            ) from None
         if message is None:
             raise self._failed("the process that starts the workers was killed")
         if message["kind"] == "started":

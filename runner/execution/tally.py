@@ -99,7 +99,7 @@ class Tally:
         for name in [name for name, value in metrics.items() if not math.isfinite(value)]:
             warnings.append(f"{name} is {metrics.pop(name)}, so it is left out. Check the workload's flops and bytes.")
         warnings += [
-            f"expect.{name} does not apply: there is no {name} here." for name in job.expect if name not in metrics
+            f"expect.{name} does not apply: this task has no {name}." for name in job.expect if name not in metrics
         ]
         preferred = {"memory": "gbps", "cache": "gbps", "compute": "gflops"}.get(bound or "", facts["headline"])
         return Result(

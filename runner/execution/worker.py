@@ -90,8 +90,10 @@ class _Session:
 
     def _round(self) -> Message:
         trial = self._trial()
-        trial.warm_up(self._request.get("warm_calls"))
-        return self._conclude(trial, trial.take())
+        with trial.load.running():
+            trial.warm_up(self._request.get("warm_calls"))
+            blocks = trial.take()
+        return self._conclude(trial, blocks)
 
     def _turns(self) -> Message:
         """One side of `ab`: a block whenever the parent says so."""
@@ -100,7 +102,8 @@ class _Session:
         blocks: list[Any] = []
         self._channel.send(kind="ready")
         while (order := self._channel.receive()) is not None and order["kind"] == "turn":
-            blocks.append(trial.take_turn(blocks[-1] if blocks else None, order["iters"]))
+            with trial.load.running():  # only in its own turns: the rival is no stranger
+                blocks.append(trial.take_turn(blocks[-1] if blocks else None, order["iters"]))
             self._channel.send(kind="taken", **field_values(blocks[-1]))
         return self._conclude(trial, blocks)
 

@@ -28,9 +28,10 @@ def cautions(job: Job, rounds: list[Round], facts: Facts, metrics: dict[str, flo
     spread = metrics.get("time_hi_s", 0) / metrics["time_s"] - 1
     if spread > job.measure.precision and job.side is None:  # under `ab` it is the ratio's interval that counts
         more = "measure.max_time" if job.measure.rounds is None else "measure.rounds"
-        yield f"the interval is ±{spread:.0%}, wider than measure.precision={job.measure.precision:g}. Raise {more}."
+        reach = f"±{spread:.0%}" if spread < 1 else f"×÷{1 + spread:.1f}"
+        yield f"the interval is {reach}, wider than measure.precision={job.measure.precision:g}. Raise {more}."
 
-    if job.side is None and (others := busy_cores(rounds, cores)):  # under `ab` the rival is at work
+    if others := busy_cores(rounds, cores):
         yield f"the machine was busy: other processes used {others:.1f} of its {cores} cores. Stop them, and run again."
 
     if metrics.get("roofline_pct", 0) > BEATEN_PCT:

@@ -126,15 +126,19 @@ def _cgroups(controller: str) -> Iterator[Path]:
 
 
 class Load:
-    """How much processor time went to others."""
+    """How much processor time goes to others while this is running."""
 
     def __init__(self) -> None:
-        self._others_s, self._wall_s = self._others(), time.perf_counter()
+        self.readings = {"others_s": 0.0, "wall_s": 0.0}
 
-    def since(self) -> dict[str, float]:
-        return {"others_s": self._others() - self._others_s, "wall_s": time.perf_counter() - self._wall_s}
+    @contextlib.contextmanager
+    def running(self) -> Iterator[None]:
+        others_s, wall_s = self._others_s(), time.perf_counter()
+        yield
+        self.readings["others_s"] += self._others_s() - others_s
+        self.readings["wall_s"] += time.perf_counter() - wall_s
 
     @staticmethod
-    def _others() -> float:
+    def _others_s() -> float:
         children = os.times()
         return busy_cpu_s() - time.process_time() - children.children_user - children.children_system

@@ -34,6 +34,7 @@ class Trial:
         self.workload, self.backend, self.first, self.facts = workload, backend, first, facts
         self.warm_blocks: list[Block] = []
         self.warnings: list[str] = []
+        self.load = machine.Load()
         self._warmup = 0
         self._unseen = first
         self._gpu = nvml.Gpu(backend.index, backend.device_uuid()) if backend.kind == "cuda" else None
@@ -58,7 +59,6 @@ class Trial:
 
     def warm_up(self, calls: int | None) -> None:
         """`calls` is what the first round found a slow operation to need."""
-        self._load_before = machine.Load()
         calls = self.measure.warmup if self.measure.warmup is not None else calls
         if calls != 0:
             self.warm_blocks.append(self._first_call())
@@ -93,7 +93,7 @@ class Trial:
 
     def conclude(self, blocks: list[Block]) -> Round:
         faults, system_s, user_s = (b - a for a, b in zip(self._usage_before, self.timer.usage(), strict=True))
-        self.readings.update(page_faults=faults, system_s=system_s, user_s=user_s, **self._load_before.since())
+        self.readings.update(page_faults=faults, system_s=system_s, user_s=user_s, **self.load.readings)
         if self._gpu and (throttled := self._gpu.throttling()):
             self.warnings.append(throttled)
         if self._peak:

@@ -23,6 +23,9 @@ class BaseWorkload(ABC):
     def validate(self, n: int) -> None:  # noqa: B027
         """Raises ValueError, with what to type instead, if the options and the size do not go together."""
 
+    def check_definition(self, n: int) -> None:  # noqa: B027
+        """Raises if the class itself has a mistake that would otherwise show only in a worker."""
+
     def resolved(self, n: int) -> BaseWorkload:
         """The same work in its one spelling, so that it has one task id."""
         return self

@@ -7,14 +7,15 @@ import math
 from abc import abstractmethod
 from collections.abc import Callable
 from dataclasses import dataclass
-from functools import partial
+from functools import cache, partial
+from numbers import Integral
 from typing import TYPE_CHECKING, Any, ClassVar
 
 import numpy as np
 
 from runner.backends.base import Array, Backend, Ops, Step
 from runner.backends.numpy import NumpyOps
-from runner.errors import Uncheckable, UsageError, WrongOutput
+from runner.errors import Uncheckable, UsageError, WrongOutput, suggest
 from runner.measurement import checking
 from runner.measurement.inputs import Values, constant, random_values
 from runner.measurement.memory import Footprint
@@ -74,10 +75,28 @@ class Workload(BaseWorkload):
         return random_values(name, tuple(self.shapes(task.size)[name]), task.dtype, task.seed)
 
     def validate(self, n: int) -> None:
-        if not callable(getattr(self, "step", None)):
-            raise UsageError("has no step method.")
         if self._chained and self._reuses:
             raise UsageError("cannot both chain and reuse its output. Drop workload.chain or workload.out.")
+
+    def check_definition(self, n: int) -> None:
+        if not callable(getattr(self, "step", None)):
+            raise UsageError("has no step method.")
+        shapes, parameters = self.shapes(n), _parameters(type(self))
+        for name, shape in shapes.items():
+            if not isinstance(shape, tuple | list) or not all(
+                isinstance(side, Integral) and side >= 1 for side in shape
+            ):
+                raise UsageError(f"gives {name} the shape {shape}. A shape is a tuple of whole numbers from 1.")
+        for name, parameter in parameters.items():
+            if (
+                name not in (*shapes, "ops")
+                and parameter.kind is not parameter.VAR_POSITIONAL
+                and parameter.default is parameter.empty
+            ):
+                raise UsageError(f"has a step that takes {name}, which shapes() does not name. {suggest(name, shapes)}")
+        if self.rowwise and self.rowwise[0] not in shapes:
+            raise UsageError(f"has {self.rowwise[0]} in rowwise, which shapes() does not name.")
+        self.flops(n)
 
     def has_matmul(self, n: int) -> bool:
         return self.depth(n) > 1
@@ -105,7 +124,7 @@ class Workload(BaseWorkload):
 
         def count_output(output: Array) -> None:
             if not backend.is_array(output) and not np.isscalar(output):
-                raise UsageError(f"{type(self).__name__}.step must return one array, not a {type(output).__name__}.")
+                raise UsageError(f"{type(self).__name__}.step must return one array, not {type(output).__name__}.")
             elements = sum(values.count for values in inputs.values()) + math.prod(output.shape)
             operation.bytes = int(elements) * task.item_bytes
 
@@ -122,13 +141,13 @@ class Workload(BaseWorkload):
         return getattr(self, "out", None) == "reuse" and hasattr(self, "step_into")
 
     def _input_names(self, n: int) -> list[str]:
-        """In the order that `step` takes them."""
+        """In the order that `step` takes them: by name, and the rest for its `*args`."""
         shapes = self.shapes(n)
-        named = [name for name in inspect.signature(self.step).parameters if name in shapes]
-        return named if len(named) == len(shapes) else list(shapes)
+        named = [name for name in _parameters(type(self)) if name in shapes]
+        return [*named, *(name for name in shapes if name not in named)]
 
     def _bound_step(self, ops: Ops) -> Step:
-        parameters = list(inspect.signature(self.step).parameters)
+        parameters = list(_parameters(type(self)))
         if "ops" not in parameters:
             return self.step
         return partial(self.step, ops) if parameters[0] == "ops" else partial(self.step, ops=ops)
@@ -151,6 +170,11 @@ class Workload(BaseWorkload):
             raise Uncheckable(f"rounding alone may change the output by {limit:.0%}. Use a wider dtype to check it.")
         actual = backend.to_numpy(output, rows)
         return checking.check_close(actual, np.asarray(expected), limit, limit * checking.MEAN_SHARE)
+
+
+@cache
+def _parameters(workload: type[Workload]) -> dict[str, inspect.Parameter]:
+    return {name: each for name, each in inspect.signature(workload.step).parameters.items() if name != "self"}
 
 
 class _Chain:

@@ -1,12 +1,12 @@
 from __future__ import annotations
 
-import ast
 import functools
 import inspect
 import math
 import os
 import random
-from collections.abc import Callable
+import sys
+from collections.abc import Callable, Iterator
 from dataclasses import dataclass, field, replace
 from pathlib import Path
 from typing import Any
@@ -14,14 +14,15 @@ from typing import Any
 import numpy as np
 
 from runner.backends.base import Backend, leaves
-from runner.errors import Uncheckable, UsageError, WrongOutput, suggest
+from runner.errors import Uncheckable, UsageError, WrongOutput
 from runner.loading import file_of, load
 from runner.measurement import checking
 from runner.measurement.operation import Operation
 from runner.task import Task
 from runner.workloads.base import BaseWorkload, Setting
+from runner.workloads.signatures import GIVEN, check_arguments, definition
 
-GIVEN = ("size", "device", "dtype")
+FRAMEWORKS = ("torch", "tinygrad", "paddle")
 ASSUMED_DEPTH = 4096  # nothing is known of a user's sums
 
 
@@ -44,9 +45,9 @@ class Custom(BaseWorkload):
         for option in ("flops", "bytes", "tolerance"):
             if isinstance(value := getattr(self, option), int | float) and value < 0:
                 raise UsageError(f"needs workload.{option} to be at least 0, got {value}.")
-        definitions = [_definition(option, target) for option, target in self._targets().items()]
+        definitions = [definition(option, target) for option, target in self._targets().items()]
         if all(definitions):
-            _check_arguments([each for each in definitions if each], self.args)
+            check_arguments([each for each in definitions if each], self.args)
 
     def resolved(self, n: int) -> Custom:
         """Paths are made relative where they can be, so that the id does not depend on the folder."""
@@ -72,9 +73,15 @@ class Custom(BaseWorkload):
             return function(**{name: value for name, value in known.items() if takes_all or name in names})
 
         def set_up(target: str) -> Callable[[], Any]:
-            if not callable(step := call(target)):
+            try:
+                step = call(target)
+            except (TypeError, AttributeError) as error:
+                if others := [name for name in FRAMEWORKS if name in sys.modules and name != backend.name]:
+                    error.args = (f"is framework={others[0]} meant? It got {backend.name}'s device and dtype: {error}",)
+                raise
+            if not callable(step):
                 raise UsageError(
-                    f"{target} must return what is to be timed, such as `lambda: x @ x`, not a {type(step).__name__}."
+                    f"{target} must return what is to be timed, such as `lambda: x @ x`, not {type(step).__name__}."
                 )
             backend.settle()
             return step
@@ -89,7 +96,8 @@ class Custom(BaseWorkload):
         assert self.function is not None
         step = set_up(self.function)
         run = backend.compiled(step) if task.mode == "compiled" else backend.eager(step)
-        operation = Operation(run, backend.wait, flops=flops, bytes=size_bytes)
+        refuse_unforced = functools.partial(_refuse_unforced, backend)
+        operation = Operation(run, backend.wait, inspect_first=refuse_unforced, flops=flops, bytes=size_bytes)
         if reference := self.reference or setting.reference:
             limit = self.tolerance
             if limit is None:
@@ -112,6 +120,7 @@ class _ReferenceCheck:
         self._backend, self._set_up, self._limit, self._required = backend, set_up, limit, required
 
     def keep_first(self, output: Any) -> None:
+        _refuse_unforced(self._backend, output)
         self._first = self._read(output)
 
     def __call__(self, output: Any) -> float:
@@ -147,47 +156,19 @@ class _ReferenceCheck:
         ]
 
 
+def _refuse_unforced(backend: Backend, output: Any) -> None:
+    """What the task's framework cannot force and wait for would be timed doing nothing."""
+    for each in leaves(output):
+        if isinstance(each, Iterator) or inspect.isawaitable(each):
+            raise UsageError(f"the timed function returns a lazy {type(each).__name__}. Return a list instead.")
+        if (maker := type(each).__module__.partition(".")[0]) in FRAMEWORKS and maker != backend.name:
+            raise UsageError(
+                f"the function returns {maker}'s tensors, and this is {backend.name}. Use framework={maker}."
+            )
+
+
 def _relative(target: str) -> str:
     file, _, name = target.rpartition(":")
     path = Path(os.path.abspath(Path(file).expanduser()))
     inside = path.is_relative_to(Path.cwd())
     return f"{path.relative_to(Path.cwd()) if inside else os.path.normpath(Path(file).expanduser())}:{name}"
-
-
-@functools.cache
-def _definition(option: str, target: str) -> ast.FunctionDef | None:
-    """The function as written; None if running the file may define it some other way.
-
-    The file is read, not run: it imports a framework, and a mistake must not wait for that.
-    """
-    file, _, name = target.rpartition(":")
-    if not file or not name.isidentifier():
-        raise UsageError(f"needs workload.{option} in the form FILE.py:NAME, got {target}.")
-    try:
-        tree = ast.parse(Path(file).expanduser().read_bytes(), file)
-    except OSError as error:
-        raise UsageError(f"cannot read {file} for workload.{option}: {error.strerror}.") from None
-    except (SyntaxError, ValueError) as error:
-        raise UsageError(f"cannot parse {file} for workload.{option}: {error}.") from None
-    functions = {node.name: node for node in tree.body if isinstance(node, ast.FunctionDef)}
-    if name in functions:
-        return None if functions[name].decorator_list else functions[name]
-    mentioned = {getattr(node, key, None) for node in ast.walk(tree) for key in ("id", "name", "asname")}
-    if not mentioned & {name, "*", "globals", "__getattr__"}:
-        raise UsageError(f"finds no {name} in {file} for workload.{option}. {suggest(name, functions)}")
-    return None
-
-
-def _check_arguments(functions: list[ast.FunctionDef], args: dict[str, Any]) -> None:
-    taken: set[str] = set()
-    for function in functions:
-        spec = function.args
-        required = spec.args[: len(spec.args) - len(spec.defaults)]
-        required += [each for each, default in zip(spec.kwonlyargs, spec.kw_defaults, strict=True) if default is None]
-        if missing := [each.arg for each in required if each.arg not in (*GIVEN, *args)]:
-            raise UsageError(f"has no value for {missing[0]} of {function.name}(). Set workload.args.{missing[0]}=.")
-        taken |= set(args) if spec.kwarg else {each.arg for each in (*spec.args, *spec.kwonlyargs)}
-    if unused := [name for name in args if name not in taken]:
-        raise UsageError(
-            f"has no function that takes workload.args.{unused[0]}. {suggest(unused[0], taken - set(GIVEN))}"
-        )

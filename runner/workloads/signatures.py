@@ -1,0 +1,53 @@
+"""Finds mistakes about a user's function by reading its file."""
+
+from __future__ import annotations
+
+import ast
+import functools
+from pathlib import Path
+from typing import Any
+
+from runner.errors import UsageError, suggest
+
+GIVEN = ("size", "device", "dtype")  # to any function that names them
+
+
+@functools.cache
+def definition(option: str, target: str) -> ast.FunctionDef | None:
+    """The function as written; None if running the file may define it some other way.
+
+    The file is read, not run: it imports a framework, and a mistake must not wait for that.
+    """
+    file, _, name = target.rpartition(":")
+    if not file or not name.isidentifier():
+        raise UsageError(f"needs workload.{option} in the form FILE.py:NAME, got {target}.")
+    try:
+        tree = ast.parse(Path(file).expanduser().read_bytes(), file)
+    except OSError as error:
+        raise UsageError(
+            f"cannot read {file} for workload.{option}: {error.strerror} (it is relative to where you are)."
+        ) from None
+    except (SyntaxError, ValueError) as error:
+        raise UsageError(f"cannot parse {file} for workload.{option}: {error}.") from None
+    functions = {node.name: node for node in tree.body if isinstance(node, ast.FunctionDef)}
+    if name in functions:
+        return None if functions[name].decorator_list else functions[name]
+    mentioned = {getattr(node, key, None) for node in ast.walk(tree) for key in ("id", "name", "asname")}
+    if not mentioned & {name, "*", "globals", "__getattr__"}:
+        raise UsageError(f"finds no {name} in {file} for workload.{option}. {suggest(name, functions)}")
+    return None
+
+
+def check_arguments(functions: list[ast.FunctionDef], args: dict[str, Any]) -> None:
+    taken: set[str] = set()
+    for function in functions:
+        spec = function.args
+        required = spec.args[: len(spec.args) - len(spec.defaults)]
+        required += [each for each, default in zip(spec.kwonlyargs, spec.kw_defaults, strict=True) if default is None]
+        if missing := [each.arg for each in required if each.arg not in (*GIVEN, *args)]:
+            raise UsageError(f"has no value for {missing[0]} of {function.name}(). Set workload.args.{missing[0]}=.")
+        taken |= set(args) if spec.kwarg else {each.arg for each in (*spec.args, *spec.kwonlyargs)}
+    if unused := [name for name in args if name not in taken]:
+        raise UsageError(
+            f"has no function that takes workload.args.{unused[0]}. {suggest(unused[0], taken - set(GIVEN))}"
+        )
