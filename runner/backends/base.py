@@ -45,7 +45,7 @@ class Count:
     flops: int | None
     bytes: int | None
     all_flops: int  # with an estimate for the operations that its counter leaves out
-    idle: bool = False  # nothing at all was run
+    kernels: int | None = None  # how many it launched, for a framework that fuses
 
 
 class Ops(ABC):

@@ -201,7 +201,7 @@ class TinygradBackend(Backend):
         GlobalCounters.reset()
         run()
         flops = int(GlobalCounters.global_ops)
-        return Count(flops, int(GlobalCounters.global_mem), flops, idle=not GlobalCounters.kernel_count)
+        return Count(flops, int(GlobalCounters.global_mem), flops, GlobalCounters.kernel_count)
 
     def device_time_s(self, run: Callable[[], Any], queue_s: float) -> float | None:
         if self.on_cpu:

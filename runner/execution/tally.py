@@ -160,7 +160,8 @@ class Tally:
         self.details["roof"] = field_values(self.roof)
         traffic_bytes = metrics.get("bytes", 0) * (2 if self.job.transfer else 1)  # a copy reads and writes
         cold = self.job.task.cache == "cold"
-        launches = 1 if self.job.task.mode == "compiled" else self.facts["launches"]
+        calls = self.facts.get("count", {}).get("kernels") or self.facts["launches"]
+        launches = 1 if self.job.task.mode == "compiled" else calls
         found = standing(self.roof, metrics.get("flops", 0), traffic_bytes, metrics["time_s"], cold, launches)
         if found.roofline_pct is not None:
             metrics["roofline_pct"] = found.roofline_pct

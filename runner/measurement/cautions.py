@@ -63,7 +63,7 @@ def cautions(job: Job, rounds: list[Round], facts: Facts, metrics: dict[str, flo
         )
 
     if count := facts.get("count"):
-        if count["idle"]:
+        if count["kernels"] == 0:
             yield (
                 f"work was dropped: {task.framework} ran no kernel in an iteration. "
                 "Compute inside the timed function, and return the result."
