@@ -64,6 +64,7 @@ def _rate_ratio(pool: Pool, peer: subprocess.Popen[str], job: Job) -> Estimate:
 def _round_s(pool: Pool, tally: Tally) -> float:
     with pool.start(tally.job, "round", **tally.request()) as worker:
         tally.add(worker.receive())
+    pool.settle()
     return tally.times_s()[-1]
 
 

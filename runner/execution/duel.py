@@ -11,7 +11,7 @@ from runner.execution.channel import Message
 from runner.execution.processes import Ended, Worker
 from runner.execution.schedule import Schedule
 from runner.execution.tally import MIN_ROUNDS, Tally
-from runner.measurement.sampling import BLOCKS, UNTIMED_FACTOR
+from runner.measurement.sampling import BLOCKS
 from runner.measurement.statistics import Estimate, geometric_mean
 from runner.measurement.verdict import verdict
 from runner.result import Result
@@ -131,5 +131,6 @@ class _Side:
     def has_enough(self) -> bool:
         if self._measure.iters is not None:
             return self._iters >= self._measure.iters
-        filled = self._timed_s >= self._measure.time or self._wall_s >= UNTIMED_FACTOR * self._measure.time
-        return self._turns >= 2 and (filled or self._turns >= 2 * BLOCKS)
+        # Counted in turns unless an iteration is slow: one stall must not end a pair that has few samples yet.
+        slow = self._turns >= 2 and self._wall_s / self._iters >= self._measure.time / 4
+        return self._turns >= BLOCKS or (slow and self._timed_s >= self._measure.time)

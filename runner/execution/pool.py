@@ -125,6 +125,7 @@ class Pool:
 
     def __init__(self) -> None:
         self._templates: dict[str, Template] = {}
+        self._workers: list[Worker] = []
 
     def __enter__(self) -> Pool:
         return self
@@ -148,10 +149,21 @@ class Pool:
             template.wait_ready(job.timeout)
 
     def start(self, job: Job, mode: str, **request: Any) -> Worker:
-        return self._template(job).start_worker(job.timeout, job=job.to_json(), mode=mode, **request)
+        worker = self._template(job).start_worker(job.timeout, job=job.to_json(), mode=mode, **request)
+        self.settle()  # the last one ends while this one is forked; it does nothing until it is first heard
+        self._workers.append(worker)
+        return worker
+
+    def settle(self) -> None:
+        """Returns when the workers that are done with have gone."""
+        for worker in [each for each in self._workers if each.leaving]:
+            self._workers.remove(worker)
+            worker.await_exit()
 
     def close(self) -> None:
         self._close(list(self._templates))
+        while self._workers:
+            self._workers.pop().channel.close()
 
     def _close(self, keys: list[str]) -> None:
         templates = [self._templates.pop(key) for key in keys]

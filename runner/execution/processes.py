@@ -34,6 +34,7 @@ class Worker:
         self._stdout, self._stderr = scratch_file(), scratch_file()
         self._traceback = ""
         self.pid: int | None = None
+        self.leaving = False  # its block has ended
         ours, theirs = socket.socketpair()
         self.channel = Channel(ours)
         with theirs, contextlib.suppress(OSError):  # a dead template shows as the end of the channel
@@ -45,8 +46,11 @@ class Worker:
 
     def __exit__(self, *exception: object) -> None:
         self.signal(signal.SIGKILL)
-        for resource in (self.channel, self._stdout, self._stderr):
-            resource.close()
+        with contextlib.suppress(OSError):  # ends one that has not been heard yet, and so has no pid to kill
+            self.channel.socket.shutdown(socket.SHUT_WR)
+        self.pid, self.leaving = None, True
+        self._stdout.close()
+        self._stderr.close()
 
     def send(self, **message: Any) -> None:
         with contextlib.suppress(OSError):  # `receive` will say what became of it
@@ -58,14 +62,13 @@ class Worker:
                 os.killpg(self.pid, number)
 
     def receive(self, until: float | None = None) -> Message:
-        """The next message; after a "done" the process is gone. Raises Ended, or TimeoutError at `until`."""
+        """The next message. Raises Ended, or TimeoutError at `until`."""
         try:
             message = self.channel.receive(min(self.deadline, until or self.deadline))
         except TimeoutError:
             if time.monotonic() < self.deadline:
                 raise
             self.signal(signal.SIGKILL)
-            self._await_exit()
             raise self._failed(
                 f"timed out after {self._timeout_s:g} s (if it is only slow, raise timeout=, or resume with --timeout)"
             ) from None
@@ -79,7 +82,7 @@ class Worker:
             self.pid = None
             raise self._failed(f"the worker {how_it_ended(message['code'])}")
         if message["kind"] == "done":
-            self._await_exit()  # giving back its memory is work too, and must not overlap the next round
+            self.pid = None  # it ends by itself
             self._traceback = message.get("traceback", "")
             if message["status"] == "failed":
                 raise self._failed(message["reason"], message["facts"])
@@ -90,12 +93,13 @@ class Worker:
     def log(self) -> bytes:
         return contents(self._stdout) + contents(self._stderr) + self._traceback.encode(errors="replace")
 
-    def _await_exit(self) -> None:
-        with contextlib.suppress(TimeoutError):  # stuck in a driver, it may never go
-            deadline = time.monotonic() + 10
+    def await_exit(self) -> None:
+        """For a worker that is leaving: giving back its memory is work too, and must not overlap a clock."""
+        deadline = time.monotonic() + 10  # stuck in a driver, it may never go
+        with contextlib.suppress(TimeoutError):
             while (message := self.channel.receive(deadline)) is not None and message["kind"] != "exited":
                 pass
-            self.pid = None
+        self.channel.close()
 
     def _failed(self, cause: str, facts: Facts | None = None) -> Ended:
         return Ended("failed", cause + last_lines(contents(self._stderr)), self.log(), facts)

@@ -11,7 +11,7 @@ from typing import Any
 
 from runner.backends.catalog import installed
 from runner.errors import StorageError
-from runner.execution.pool import Pool
+from runner.execution.pool import Pool, template_key
 from runner.execution.processes import Ended
 from runner.measurement.cautions import busy_cores
 from runner.measurement.facts import Facts
@@ -33,14 +33,20 @@ class Rooflines:
     def __init__(self, pool: Pool, say: Callable[[str], None]) -> None:
         self._pool, self._say = pool, say
         self._known: dict[str, float | None] = {}
+        self._asked: set[str] = set()
         self._fresh: set[str] = set()  # measured by this sweep
         self._probed: list[Round] = []
         self._doubt, self._cores = False, 1
+
+    def knows(self, job: Job) -> bool:
+        """Whether its roof is at hand, with nothing to read or measure."""
+        return _kind_of(job) in self._asked
 
     def roof(self, job: Job, facts: Facts, doubt: bool = False) -> Roof:
         """`doubt` says that a result has beaten the roof, so one from the cache is to be measured again."""
         if doubt:
             self._known = {name: value for name, value in self._known.items() if name in self._fresh}
+        self._asked.add(_kind_of(job))
         self._doubt, self._cores = doubt, facts["environment"]["cores"]
         task, found, device = job.task, installed(job.task.python), facts["environment"]["device"]
         # The roof is the device's: of a task's variables, only those that choose the device have a say in it.
@@ -138,3 +144,7 @@ class Rooflines:
         except Ended:
             return 0.0
         return min(self._probed[-1].samples_s)
+
+
+def _kind_of(job: Job) -> str:
+    return digest([template_key(job), job.task.device, job.task.dtype, job.task.tf32])

@@ -50,6 +50,7 @@ class Schedule:
             self.observer.fall_silent()
             yield results
             self.observer.group_finished(results)
+            self.pool.settle()
 
     @contextlib.contextmanager
     def worker(self, tally: Tally, mode: str, **request: object) -> Iterator[Worker]:
@@ -77,7 +78,8 @@ class Schedule:
         job, facts = tally.job, tally.facts
         wants_roof = job.roofline and tally.ended is None and not job.processes
         if wants_roof and not facts["over_link"] and (facts["flops"] or facts["bytes"]):
-            self.folder.save(tally.result(self.folder.name))  # the roof may take seconds, and a kill may come first
+            if not self._rooflines.knows(job):  # the roof may take seconds, and a kill may come first
+                self.folder.save(tally.result(self.folder.name))
             tally.roof = self._rooflines.roof(job, facts)
         result = tally.result(self.folder.name)
         if result.metrics.get("roofline_pct", 0) > BEATEN_PCT and not job.files:  # a user's flops prove nothing

@@ -103,8 +103,10 @@ class _Session:
         self._channel.send(kind="ready")
         while (order := self._channel.receive()) is not None and order["kind"] == "turn":
             with trial.load.running():  # only in its own turns: the rival is no stranger
-                blocks.append(trial.take_turn(blocks[-1] if blocks else None, order["iters"]))
-            self._channel.send(kind="taken", **field_values(blocks[-1]))
+                turn = trial.take_turn(blocks[-1] if blocks else None, order["iters"])
+            blocks += turn
+            totals = {name: sum(getattr(block, name) for block in turn) for name in ("iters", "timed_s", "wall_s")}
+            self._channel.send(kind="taken", **totals)
         return self._conclude(trial, blocks)
 
     def _stress(self) -> Message:

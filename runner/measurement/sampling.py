@@ -65,6 +65,14 @@ def take_for(
         del kept[:half]
 
 
+def take_turn(timer: Timer, time_s: float, last: Block, count: int) -> list[Block]:
+    """Up to `count` blocks in about `time_s`. They end on the wall clock, since a rival is waiting."""
+    blocks = [timer.block(block_size(last, time_s / count))]
+    while len(blocks) < count and sum(block.wall_s for block in blocks) < time_s:
+        blocks.append(timer.block(block_size(blocks[-1], time_s / count)))
+    return blocks
+
+
 def take_exactly(timer: Timer, iters: int) -> list[Block]:
     """A batch is cut only where each block keeps ten iterations; with fewer, the waits would weigh on it."""
     count = min(iters, 100) if timer.wait_each else min(iters, BLOCKS, max(1, iters // 10))

@@ -35,6 +35,7 @@ class Trial:
         self.warm_blocks: list[Block] = []
         self.warnings: list[str] = []
         self.load = machine.Load()
+        self._blocks_a_round = sampling.CPU_BLOCKS if backend.on_cpu else sampling.BLOCKS
         self._warmup = 0
         self._unseen = first
         self._gpu = nvml.Gpu(backend.index, backend.device_uuid()) if backend.kind == "cuda" else None
@@ -76,20 +77,21 @@ class Trial:
         if self.measure.iters is not None:
             return blocks + sampling.take_exactly(self.timer, self.measure.iters - len(blocks))
         last = next(reversed(self.warm_blocks + blocks), None)
-        adapts, count = self.measure.warmup is None, sampling.CPU_BLOCKS if self.backend.on_cpu else sampling.BLOCKS
+        adapts, count = self.measure.warmup is None, self._blocks_a_round
         kept, discarded = sampling.take_for(self.timer, self.measure.time, blocks, last, adapts, count)
         self.warm_blocks += discarded
         self._warmup += sum(block.iters for block in discarded)
         return kept
 
-    def take_turn(self, last: Block | None, iters: int | None) -> Block:
-        """One block, after another process has had the machine."""
-        if iters is None:
-            last = last or next(reversed(self.warm_blocks), None)
-            iters = sampling.block_size(last, self.measure.time / sampling.BLOCKS) if last else 1
-            if last and last.each_s < self.measure.time / 2 and self.measure.warmup is None:
-                self.timer.block(1)  # wakes the threads and refills the caches
-        return self._block(1 if self._unseen else iters)
+    def take_turn(self, last: Block | None, iters: int | None) -> list[Block]:
+        """A tenth of a round, or `iters` iterations, after another process has had the machine."""
+        last = last or next(reversed(self.warm_blocks), None)
+        if iters is not None or last is None:
+            return [self._block(1 if self._unseen else iters or 1)]
+        if last.each_s < self.measure.time / 2 and self.measure.warmup is None:
+            self.timer.block(1)  # wakes the threads and refills the caches
+        time_s, count = self.measure.time / sampling.BLOCKS, self._blocks_a_round // sampling.BLOCKS
+        return sampling.take_turn(self.timer, time_s, last, count)
 
     def conclude(self, blocks: list[Block]) -> Round:
         faults, system_s, user_s = (b - a for a, b in zip(self._usage_before, self.timer.usage(), strict=True))

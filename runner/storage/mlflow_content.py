@@ -23,7 +23,7 @@ OPTIONAL_TAGS = ("reason", "missed", "warnings", "not_finite", "bound", "mechani
 _MAX_NAME = 250
 _MAX_VALUE = 5000  # the least of the limits that MLflow 3 servers put on params and tags
 _MAX_RUN_NAME = 250
-_MAX_SAMPLES = 100  # each is a row to write, and the folder has them all
+_MAX_SAMPLES = 50  # each is a row to write, and the folder has them all
 _MAX_LOG_BYTES = 2**20
 
 
