@@ -28,7 +28,7 @@ def cautions(job: Job, rounds: list[Round], facts: Facts, metrics: dict[str, flo
     spread = metrics.get("time_hi_s", 0) / metrics["time_s"] - 1
     if spread > job.measure.precision and job.side is None:  # under `ab` it is the ratio's interval that counts
         more = "measure.max_time" if job.measure.rounds is None else "measure.rounds"
-        reach = f"±{spread:.0%}" if spread < 1 else f"×÷{1 + spread:.1f}"
+        reach = f"±{spread:.1%}" if spread < 1 else f"×÷{1 + spread:.1f}"
         yield f"the interval is {reach}, wider than measure.precision={job.measure.precision:g}. Raise {more}."
 
     if others := busy_cores(rounds, cores):
