@@ -202,17 +202,6 @@ def test_a_name_is_literal_and_is_not_reused(bench, name):
     assert "exists" in bench.run(*args, f"name='{name}'", status=2).stderr
 
 
-def test_a_sweep_stored_in_format_1_opens_whole(bench):
-    stored = Path(__file__).parent / "data/format-1"
-    shutil.copytree(stored, bench.outputs / "format-1")
-    exported = bench.export()
-    assert [each["status"] for each in exported] == ["ok", "skipped", "pending"]
-    on_disk = json.loads((stored / f"results/{exported[0]['task']['id']}.json").read_text())
-    assert on_disk.pop("rounds") and exported[0].items() >= on_disk.items()
-    bench.run("resume")
-    assert [each["status"] for each in bench.export()] == ["ok", "skipped", "ok"]
-
-
 def test_an_edit_does_not_change_a_running_sweep_and_an_infinite_rate_does_not_end_it(bench):
     bench.write("ops.py", "def f():\n    open('ops.py', 'w').write('broken')\n    return lambda: 0\n")
     (result,) = bench.sweep(*CUSTOM, "workload.function=ops.py:f", "measure.rounds=3", "workload.flops=1e308")

@@ -1,0 +1,13 @@
+blocks:
+  - {workload: mm, size: 16, framework: [torch, tinygrad, paddle, numpy]}
+  - {workload: [pw, mm_pw, mha, mlp], size: 16, framework: numpy}
+  - {workload: gemv, size: 16, framework: plain}
+  - {workload: [copy, offload], size: 4KB, framework: numpy}
+  - {workload: integrity, size: 4KB, framework: numpy, workload.parallel: 2, workload.repeat: 5}
+  - {workload: pw, size: 16, framework: numpy, dtype: bfloat16}
+  - {workload: custom, size: [1, 2], framework: numpy, workload.function: "ops.py:double", workload.reference: "ops.py:plain"}
+  - {workload: pw, size: [32, 64], framework: numpy, workload.out: reuse}
+  - {workload: custom, size: 3, framework: numpy, workload.function: "ops.py:double", workload.reference: "ops.py:plain"}
+  - {workload: [mm, mlp], size: 8, framework: numpy}
+  - {workload: gemv, size: 8, framework: plain}
+  - {workload: integrity, size: 1KB, framework: numpy, workload.parallel: 2, workload.repeat: 5}

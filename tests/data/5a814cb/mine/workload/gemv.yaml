@@ -1,0 +1,2 @@
+_target_: runner.workloads.mm.Matmul
+m: 1

@@ -1,0 +1,53 @@
+size: 8
+dtype: float32
+tf32: false
+threads: 1
+mode: eager
+env: {}
+seed: 0
+measure:
+  time: 0.05
+  rounds: 2
+  precision: 0.05
+  max_time: 9
+  iters: 20
+  warmup: null
+  sync: null
+  cache: hot
+roofline: true
+expect: {}
+timeout: 300
+strict: false
+max_tasks: 10000
+name: ab
+output_dir: outputs
+tracking:
+  uri: null
+  experiment: null
+  enabled: true
+dry_run: false
+workload:
+  _target_: runner.workloads.custom.Custom
+  sizes:
+    small: 128
+    medium: 512
+    large: 2048
+    huge: 32768
+  function: ops.py:plain
+  reference: null
+  flops: null
+  bytes: null
+  tolerance: null
+  args: {}
+  name: custom
+framework:
+  _target_: runner.backends.numpy.NumpyBackend
+  rank: 4
+  python: null
+  compile: {}
+  name: numpy
+device:
+  kind: cpu
+  index: 0
+  name: cpu
+suite: null

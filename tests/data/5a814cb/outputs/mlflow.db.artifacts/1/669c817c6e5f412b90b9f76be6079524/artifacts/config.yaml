@@ -1,0 +1,30 @@
+task:
+  id: 1f9e014517d4
+  workload: pw
+  framework: numpy
+  device: cpu
+  size: 32
+  dtype: float32
+  tf32: false
+  threads: 1
+  mode: eager
+  cache: hot
+  sync: batch
+  seed: 0
+  env: {}
+  options:
+    op: add
+    out: reuse
+    chain: false
+  compile: {}
+  python: null
+measure:
+  time: 0.05
+  rounds: 2
+  precision: 0.05
+  max_time: 3.0
+  iters: 20
+  warmup: null
+expect: {}
+timeout: 300.0
+roofline: true

@@ -1,0 +1,28 @@
+task:
+  id: ae25a2d495c2
+  workload: mlp
+  framework: numpy
+  device: cpu
+  size: 16
+  dtype: float32
+  tf32: false
+  threads: 1
+  mode: eager
+  cache: hot
+  sync: batch
+  seed: 0
+  env: {}
+  options:
+    batch: 4
+  compile: {}
+  python: null
+measure:
+  time: 0.05
+  rounds: 2
+  precision: 0.05
+  max_time: 3.0
+  iters: 20
+  warmup: null
+expect: {}
+timeout: 300.0
+roofline: true

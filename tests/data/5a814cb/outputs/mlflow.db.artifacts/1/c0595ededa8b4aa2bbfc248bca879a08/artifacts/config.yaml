@@ -1,0 +1,33 @@
+task:
+  id: dbd5c6b5b0b9
+  workload: custom
+  framework: numpy
+  device: cpu
+  size: 8
+  dtype: float32
+  tf32: false
+  threads: 1
+  mode: eager
+  cache: hot
+  sync: batch
+  seed: 0
+  env: {}
+  options:
+    function: ops.py:plain
+    reference: null
+    flops: null
+    bytes: null
+    tolerance: null
+    args: {}
+  compile: {}
+  python: null
+measure:
+  time: 0.05
+  rounds: 2
+  precision: 0.05
+  max_time: 9.0
+  iters: 20
+  warmup: null
+expect: {}
+timeout: 300.0
+roofline: true
