@@ -14,10 +14,11 @@ run: .venv/installed ## install everything into .venv and run suite=quick
 test: .venv/installed-dev ## run the tests; ARGS='-k suites' passes arguments to pytest
 	$(BIN)/pytest -n 2 --dist loadfile $(ARGS)
 
-lint: .venv/installed-dev ## ruff on all code, and mypy on the package
+lint: .venv/installed-dev ## ruff on all code; mypy and the import order on the package
 	$(BIN)/ruff check .
 	$(BIN)/ruff format --check .
 	$(BIN)/mypy
+	$(BIN)/lint-imports --no-cache
 
 format: .venv/installed-dev ## let ruff fix what it can
 	$(BIN)/ruff check --fix-only .

@@ -8,7 +8,7 @@ from statistics import median
 
 from benchmarks import subjects
 from benchmarks.harness import Bench, Row, in_turns
-from runner.units import duration
+from runner.core.units import duration
 
 CUSTOM = ("workload=custom", "framework=numpy")
 

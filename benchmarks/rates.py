@@ -14,12 +14,12 @@ from benchmarks.harness import PEERS, Bench, Row, in_turns
 from runner.backends.catalog import installed
 from runner.backends.clang import provide_clang
 from runner.config.composer import Sources
-from runner.config.sweeper import Sweep
-from runner.execution.pool import Pool, worker_variables
-from runner.execution.survey import Survey
-from runner.execution.tally import Tally
-from runner.measurement.statistics import Estimate, geometric_mean
-from runner.task import Job
+from runner.config.sweep import Sweep
+from runner.core.statistics import Estimate, geometric_mean
+from runner.core.task import Job
+from runner.engine.autodetect import Autodetect
+from runner.engine.pool import Pool, worker_variables
+from runner.engine.rounds import TaskRounds
 
 MIN_PAIRS, MAX_PAIRS, CASE_S = 4, 12, 6.0
 
@@ -30,7 +30,7 @@ def against_plain_loops(bench: Bench) -> Iterator[Row]:
     for framework in installed():
         overrides = ["workload=pw,mm,mm_pw,mha,copy", "size=medium,large", "device=cpu", f"framework={framework.name}"]
         with Pool() as pool:
-            jobs = [each for job in Sweep(Sources(), overrides).jobs() for each in Survey(pool).complete(job)]
+            jobs = [each for job in Sweep(Sources(), overrides).jobs() for each in Autodetect(pool).complete(job)]
             # The same threads and allocator settings: without them the plain loop would be far easier to beat.
             env = {**os.environ, **worker_variables(jobs[0].task), "DEV": "CPU", "PARALLEL": "0"}
             command = [sys.executable, PEERS / "plain_loop.py", framework.name]
@@ -53,19 +53,19 @@ def against_plain_loops(bench: Bench) -> Iterator[Row]:
 
 
 def _rate_ratio(pool: Pool, peer: subprocess.Popen[str], job: Job) -> Estimate:
-    tally, began = Tally(job), time.monotonic()
+    rounds, began = TaskRounds(job), time.monotonic()
     ratios: list[float] = []
     while len(ratios) < MIN_PAIRS or (len(ratios) < MAX_PAIRS and time.monotonic() - began < CASE_S):
-        ours, theirs = in_turns(2, partial(_round_s, pool, tally), partial(_plain_s, peer, job))
+        ours, theirs = in_turns(2, partial(_round_s, pool, rounds), partial(_plain_s, peer, job))
         ratios += [b / a for a, b in zip(ours, theirs, strict=True)]
     return geometric_mean(ratios)
 
 
-def _round_s(pool: Pool, tally: Tally) -> float:
-    with pool.start(tally.job, "round", **tally.request()) as worker:
-        tally.add(worker.receive())
+def _round_s(pool: Pool, rounds: TaskRounds) -> float:
+    with pool.start(rounds.job, "round", **rounds.request()) as worker:
+        rounds.add(worker.receive())
     pool.settle()
-    return tally.times_s()[-1]
+    return rounds.times_s()[-1]
 
 
 def _plain_s(peer: subprocess.Popen[str], job: Job) -> float:

@@ -10,11 +10,11 @@ import time
 import urllib.request
 from pathlib import Path
 
-from runner.result import Result, Round
+from runner.core.result import Result, Round
+from runner.core.task import Job, Task
 from runner.storage.folder import Manifest, SweepFolder
-from runner.storage.mirror import Mirror
-from runner.storage.tracking import Tracking
-from runner.task import Job, Task
+from runner.tracking.address import Tracking
+from runner.tracking.mirror import Mirror
 
 os.environ["MLFLOW_DISABLE_TELEMETRY"] = "true"
 

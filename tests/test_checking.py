@@ -5,10 +5,10 @@ import pytest
 from support import by
 
 from runner.backends.numpy import NumpyOps
-from runner.errors import WrongOutput
-from runner.measurement import checking
-from runner.measurement.inputs import PERIOD, identity, random_bytes, random_values
-from runner.task import Task
+from runner.core import checking
+from runner.core.errors import WrongOutput
+from runner.core.inputs import PERIOD, identity, random_bytes, random_values
+from runner.core.task import Task
 from runner.workloads.mha import Attention
 
 # A framework with one fault at a time, chosen by a variable.

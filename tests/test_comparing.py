@@ -9,9 +9,9 @@ from statistics import geometric_mean
 import pytest
 from support import CUSTOM, RECORDING, recorded
 
-from runner.result import Result, Round
+from runner.core.result import Result, Round
+from runner.core.task import Job, Task
 from runner.storage.folder import Manifest, SweepFolder
-from runner.task import Job, Task
 
 STEADY = [1.0, 1.002, 0.998, 1.001]
 NOISY = [1.0, 1.3, 0.8, 0.95]

@@ -10,7 +10,7 @@ from runner.backends.catalog import CONF_DIR
 from runner.config.coercion import build
 from runner.config.points import WORKLOAD_KEYS
 from runner.config.schema import SWEEP_KEYS, MeasureConfig, SweepConfig
-from runner.loading import load
+from runner.core.loading import load
 
 
 def column(tasks, key):

@@ -9,10 +9,10 @@ import os
 import pytest
 
 from runner.backends.catalog import installed
-from runner.execution.pool import Pool
-from runner.execution.survey import Survey
-from runner.measurement import machine
-from runner.task import Job, Task
+from runner.core import machine
+from runner.core.task import Job, Task
+from runner.engine.autodetect import Autodetect
+from runner.engine.pool import Pool
 
 pytestmark = pytest.mark.gpu
 
@@ -28,7 +28,7 @@ def counts(framework):
     for each in installed():
         if each.name == framework:
             with Pool() as pool:
-                return Survey(pool).devices(Job(Task("mm", framework, "cpu", 64), "", each.target))["counts"]
+                return Autodetect(pool).devices(Job(Task("mm", framework, "cpu", 64), "", each.target))["counts"]
     return {}
 
 

@@ -13,7 +13,7 @@ import pytest
 import yaml
 from support import CUSTOM, EVERY_FRAMEWORK, RECORDING, by, recorded, warned
 
-from runner.measurement import machine
+from runner.core import machine
 
 RECORD = [*CUSTOM, "workload.function=ops.py:record"]
 
@@ -121,10 +121,10 @@ def test_the_roof_is_measured_once_and_places_each_result(bench):
 
 
 def test_a_cached_roof_is_used_unless_a_result_beats_it(tmp_path, monkeypatch):
-    from runner.execution import roofline
-    from runner.execution.pool import Pool
-    from runner.result import Round
-    from runner.task import Job, Task
+    from runner.core.result import Round
+    from runner.core.task import Job, Task
+    from runner.engine import roofline
+    from runner.engine.pool import Pool
 
     monkeypatch.setenv("TENSORBENCH_CACHE_DIR", str(tmp_path))
     monkeypatch.setattr(Pool, "load", lambda self, jobs: None)

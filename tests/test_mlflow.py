@@ -12,10 +12,10 @@ import pytest
 from conftest import BRIEF
 from mlflow_support import LOCAL, artifacts, client, job, make_sweep, mirror, result, runs
 
+from runner.core.task import Job
 from runner.storage.folder import SweepFolder
-from runner.storage.mirror import Mirror
-from runner.storage.tracking import RESERVED_NAMES, Tracking
-from runner.task import Job
+from runner.tracking.address import RESERVED_NAMES, Tracking
+from runner.tracking.mirror import Mirror
 
 
 @pytest.fixture(autouse=True)

@@ -13,8 +13,8 @@ import pytest
 from conftest import BRIEF
 from mlflow_support import client, fetch, job, make_sweep, mirror, mlflow_command, runs
 
-from runner.storage.mirror import Mirror
-from runner.storage.tracking import Tracking
+from runner.tracking.address import Tracking
+from runner.tracking.mirror import Mirror
 
 
 @pytest.fixture(scope="module")

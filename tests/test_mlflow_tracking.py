@@ -3,8 +3,8 @@
 import pytest
 from mlflow_support import make_sweep
 
-from runner.errors import UsageError
-from runner.storage.tracking import Tracking
+from runner.core.errors import UsageError
+from runner.tracking.address import Tracking
 
 
 @pytest.fixture(autouse=True)

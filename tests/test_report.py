@@ -15,7 +15,7 @@ from runner.analysis.chart import Axis
 from runner.analysis.drawing import ticks
 from runner.analysis.report import render
 from runner.analysis.rows import ranked
-from runner.analysis.scaling import queue_charts, rate_charts
+from runner.analysis.size_charts import queue_charts, rate_charts
 
 ROOF = {"details": {"roof": {"gflops": 200, "gbps": 20}}, "metrics": {"intensity": 40, "roofline_pct": 50}}
 FRAMEWORKS = ["torch", "paddle", "numpy"]

@@ -8,7 +8,7 @@ from hypothesis import given, settings
 from hypothesis import strategies as st
 
 from runner.config.composer import Sources
-from runner.config.sweeper import Sweep
+from runner.config.sweep import Sweep
 
 CLEAN = """\
 blocks:

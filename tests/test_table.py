@@ -5,11 +5,11 @@ from dataclasses import replace
 import pytest
 from rich.cells import cell_len
 
+from runner.analysis.labels import labels
 from runner.analysis.table import render
-from runner.analysis.varying import labels
-from runner.result import Result
+from runner.core.result import Result
+from runner.core.task import Job, Task
 from runner.storage.folder import Manifest, SweepFolder
-from runner.task import Job, Task
 
 
 def task(workload="mm", framework="torch", size=256, options=None, **fields):

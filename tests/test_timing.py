@@ -6,12 +6,12 @@ from statistics import median
 
 import pytest
 
-from runner.measurement import sampling
-from runner.measurement.operation import Operation
-from runner.measurement.roof import Roof, standing
-from runner.measurement.statistics import Estimate, geometric_mean
-from runner.measurement.timer import Timer
-from runner.measurement.verdict import verdict
+from runner.core.operation import Operation
+from runner.core.statistics import Estimate, geometric_mean
+from runner.core.verdict import verdict
+from runner.engine.bound import Roof, standing
+from runner.worker import sampling
+from runner.worker.timer import Timer
 
 
 class Device:

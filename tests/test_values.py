@@ -8,10 +8,10 @@ from hypothesis import given
 from hypothesis import strategies as st
 
 from runner.config.sizes import parse_size
-from runner.errors import UsageError
-from runner.redaction import redact
-from runner.result import METRICS, Result, Round
-from runner.task import Job, Task
+from runner.core.errors import UsageError
+from runner.core.redaction import redact
+from runner.core.result import METRICS, Result, Round
+from runner.core.task import Job, Task
 
 
 @pytest.mark.parametrize(

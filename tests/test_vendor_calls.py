@@ -16,10 +16,10 @@ from runner.backends import drivers, raw
 from runner.backends.events import EventTimer
 from runner.backends.numpy import NumpyBackend
 from runner.backends.streams import DeviceStream
-from runner.execution import locks
-from runner.execution.survey import Survey
-from runner.measurement import nvml
-from runner.task import Job, Task
+from runner.core.task import Job, Task
+from runner.engine import locks
+from runner.engine.autodetect import Autodetect
+from runner.worker import nvml
 from runner.workloads.base import Setting
 from runner.workloads.integrity import Integrity
 
@@ -279,7 +279,7 @@ def job(device, transfer=False, **env):
 def test_index_all_makes_a_task_for_each_device_or_one_to_be_skipped(count, expected):
     pool = mock.MagicMock()
     pool.start().__enter__().receive.return_value = {"best": "cpu", "counts": {"cuda": count}}
-    assert [each.task.device for each in Survey(pool).complete(job("cuda:all"))] == expected
+    assert [each.task.device for each in Autodetect(pool).complete(job("cuda:all"))] == expected
 
 
 def test_a_lock_is_for_the_physical_gpu_and_transfers_take_the_host(monkeypatch):

@@ -13,10 +13,10 @@ from functools import partial
 from types import SimpleNamespace
 from unittest import mock
 
-from runner.errors import Unavailable
-from runner.loading import load
-from runner.measurement.trial import Trial
-from runner.task import Job, Measure, Task
+from runner.core.errors import Unavailable
+from runner.core.loading import load
+from runner.core.task import Job, Measure, Task
+from runner.worker.trial import Trial
 from runner.workloads.base import Setting
 
 WORKLOADS = {"copy": "copy.Copy", "offload": "offload.Offload", "mm": "mm.Matmul"}

@@ -9,11 +9,11 @@ from dataclasses import dataclass
 from statistics import fmean
 from typing import Any
 
-from runner.errors import UsageError, suggest
-from runner.measurement.statistics import Estimate, around, ratio_half_width
-from runner.measurement.verdict import verdict
-from runner.result import Result
-from runner.task import Task, digest, flatten
+from runner.core.errors import UsageError, suggest
+from runner.core.result import Result
+from runner.core.statistics import Estimate, around, ratio_half_width
+from runner.core.task import Task, digest, flatten
+from runner.core.verdict import verdict
 
 # Between two sweeps a machine drifts in ways that the reference operation does not feel: its neighbours' use of the
 # memory and of the other cores. An interval allows for this much, or for a multiple of what rounds differ by.

@@ -15,7 +15,7 @@ from matplotlib.figure import Figure
 from matplotlib.ticker import NullLocator
 
 from runner.analysis.chart import Axis, Chart, Line
-from runner.units import amount
+from runner.core.units import amount
 
 _MOST_TICKS = 6
 _SETTINGS = {

@@ -9,10 +9,10 @@ import re
 from collections.abc import Callable
 from typing import Any
 
+from runner.analysis.labels import assignments, shared, title, varying
 from runner.analysis.rows import Row, ranked
 from runner.analysis.text import inert, one_line
-from runner.analysis.varying import assignments, shared, title, varying
-from runner.result import METRICS, Result
+from runner.core.result import METRICS, Result
 
 _FORMULA = re.compile(r"\s*[=+\-@＝＋－＠]|\t")
 # An underscore inside a word, as in mm_pw, is no markup. ":" before "//", "www." and "@" would become links.

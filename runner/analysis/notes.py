@@ -6,8 +6,8 @@ from collections import Counter
 from collections.abc import Iterator
 from dataclasses import dataclass
 
+from runner.analysis.labels import grouped
 from runner.analysis.rows import Row
-from runner.analysis.varying import grouped
 
 KINDS = ("wrong", "failed", "missed", "skipped", "warning")  # gravest first
 _COUNTED = ("ok", "wrong", "failed", "skipped", "pending")
@@ -30,7 +30,7 @@ def notes(rows: list[Row]) -> list[Note]:
     return sorted(found, key=lambda note: KINDS.index(note.kind))
 
 
-def tally(rows: list[Row]) -> dict[str, int]:
+def status_counts(rows: list[Row]) -> dict[str, int]:
     """How many rows have each status that occurs, and how many `missed` a pass mark."""
     statuses: Counter[str] = Counter(row.result.status for row in rows)
     counts = {status: statuses[status] for status in _COUNTED}

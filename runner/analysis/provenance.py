@@ -6,10 +6,10 @@ import shlex
 import time
 from dataclasses import dataclass
 
-from runner.result import Result
+from runner.core.result import Result
+from runner.core.task import flatten
+from runner.core.units import amount
 from runner.storage.folder import Manifest
-from runner.task import flatten
-from runner.units import amount
 
 
 @dataclass(frozen=True)

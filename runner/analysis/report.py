@@ -12,16 +12,16 @@ import jinja2
 from markupsafe import Markup
 
 from runner.analysis.chart import Chart
-from runner.analysis.notes import notes, tally
+from runner.analysis.labels import assignments, grouped, shared, title, varying
+from runner.analysis.notes import notes, status_counts
 from runner.analysis.provenance import provenance, side_by_side
-from runner.analysis.roofline import roofline_charts, under_roof
+from runner.analysis.roofline_charts import roofline_charts, under_roof
 from runner.analysis.rows import Row, ranked
-from runner.analysis.scaling import queue_charts, rate_charts
+from runner.analysis.size_charts import queue_charts, rate_charts
 from runner.analysis.text import inert
-from runner.analysis.varying import assignments, grouped, shared, title, varying
 from runner.analysis.winners import leads
+from runner.core.units import duration, rate
 from runner.storage.folder import SweepFolder
-from runner.units import duration, rate
 
 _MOST_CHARTS = 12  # of one kind in one section; the tables hold every result regardless
 
@@ -83,7 +83,7 @@ def render(folders: list[SweepFolder], plot_lone_result: bool = False) -> str:
     return _template().render(
         sweeps=origins,
         environment=side_by_side(origins),
-        tally=tally(rows),
+        status_counts=status_counts(rows),
         notes=notes(rows),
         leads=leads(groups),
         sections=sections,

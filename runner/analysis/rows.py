@@ -4,9 +4,9 @@ from __future__ import annotations
 
 from dataclasses import dataclass
 
-from runner.analysis.varying import Fields, distinguishing, field_labels, grouped, result_fields
-from runner.result import Result
-from runner.units import RATE_UNITS, duration, figure, rate
+from runner.analysis.labels import Fields, distinguishing, field_labels, grouped, result_fields
+from runner.core.result import Result
+from runner.core.units import RATE_UNITS, duration, figure, rate
 
 # Options that choose how the work is done rather than what it is, so rows that differ in them are rivals.
 _WAYS = frozenset(

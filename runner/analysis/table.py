@@ -7,11 +7,11 @@ from dataclasses import dataclass
 
 from rich.cells import cell_len
 
-from runner.analysis.notes import Note, notes, tally
+from runner.analysis.labels import Fields, assignments, grouped, shared, title, varying
+from runner.analysis.notes import Note, notes, status_counts
 from runner.analysis.rows import Row, ranked
 from runner.analysis.text import one_line, pad, wrap
-from runner.analysis.varying import Fields, assignments, grouped, shared, title, varying
-from runner.result import Result
+from runner.core.result import Result
 
 _GAP = "  "
 _NAMED = 4  # rows that a note names before it only counts them
@@ -154,7 +154,7 @@ def _some(labels: list[str]) -> str:
 
 
 def _summary(rows: list[Row]) -> str:
-    counts = tally(rows)
+    counts = status_counts(rows)
     missed = counts.pop("missed", 0)
     sentences = [", ".join(f"{count} {status}" for status, count in counts.items()) + "."]
     if missed:

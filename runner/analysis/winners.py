@@ -5,8 +5,8 @@ from __future__ import annotations
 import itertools
 from dataclasses import dataclass
 
+from runner.analysis.labels import assignments, grouped, phrase, varying
 from runner.analysis.rows import Row, names_work, times
-from runner.analysis.varying import assignments, grouped, phrase, varying
 
 
 @dataclass(frozen=True)

@@ -10,15 +10,13 @@ from typing import TYPE_CHECKING, Any, ClassVar, NoReturn
 
 import numpy as np
 
+from runner.backends.offloading import Offloader
+from runner.backends.raw import RawMemory
 from runner.backends.streams import Stream, ThreadStream
-from runner.errors import Unavailable
-from runner.measurement import machine
-from runner.measurement.inputs import Values
-from runner.task import Task
-
-if TYPE_CHECKING:
-    from runner.backends.offloading import Offloader
-    from runner.backends.raw import RawMemory
+from runner.core import machine
+from runner.core.errors import Unavailable
+from runner.core.inputs import Values
+from runner.core.task import Task
 
 Array = Any  # the framework's own tensor
 Step = Callable[..., Any]
@@ -40,7 +38,7 @@ class Place:
 
 @dataclass(frozen=True)
 class Count:
-    """A framework's own tally of one iteration."""
+    """A framework's own count of one iteration."""
 
     flops: int | None
     bytes: int | None
@@ -260,10 +258,9 @@ class Backend(ABC):
         """A new queue on that device."""
         return ThreadStream()
 
-    def offloader(self, size_bytes: int) -> Offloader:
-        from runner.backends.offloading import CopyOffloader
-
-        return CopyOffloader(self, size_bytes)
+    def offloader(self) -> Offloader | None:
+        """Its own way to offload, if it has one beyond plain copies."""
+        return None
 
     def raw_memory(self) -> RawMemory:
         raise Unavailable(

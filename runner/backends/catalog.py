@@ -11,7 +11,7 @@ from pathlib import Path
 
 import yaml
 
-from runner.errors import UsageError
+from runner.core.errors import UsageError
 
 _PACKAGE = Path(__file__).resolve().parent.parent
 CONF_DIR = _PACKAGE / "conf" if (_PACKAGE / "conf").is_dir() else _PACKAGE.parent / "conf"  # a wheel, or a checkout

@@ -10,7 +10,7 @@ import shutil
 import tempfile
 from pathlib import Path
 
-from runner.storage.files import cache_dir
+from runner.core.files import cache_dir
 
 
 def provide_clang() -> bool:

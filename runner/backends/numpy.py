@@ -8,9 +8,9 @@ from typing import Any
 import numpy as np
 
 from runner.backends.base import Array, Backend, Ops, Place, pool_threads
-from runner.errors import Unavailable
-from runner.measurement.inputs import Values
-from runner.task import Task
+from runner.core.errors import Unavailable
+from runner.core.inputs import Values
+from runner.core.task import Task
 
 
 class NumpyOps(Ops):

@@ -20,8 +20,8 @@ from runner.backends.events import EventTimer
 from runner.backends.offloading import Offloader
 from runner.backends.paddle_loader import AsyncLoader
 from runner.backends.streams import DeviceStream, SingleQueue, Stream
-from runner.measurement.inputs import Values, widen
-from runner.task import Task
+from runner.core.inputs import Values, widen
+from runner.core.task import Task
 
 # On by default: an operation that the device lacks then runs on the CPU, without a word.
 FALLBACK = "FLAGS_enable_api_kernel_fallback"
@@ -200,8 +200,8 @@ class PaddleBackend(Backend):
         self._side_streams.append(native := paddle.device.Stream(self._place(Place(index))))
         return DeviceStream(native, paddle.device.stream_guard)
 
-    def offloader(self, size_bytes: int) -> Offloader:
-        return AsyncLoader(self.kind) if AsyncLoader.serves(self.kind, self.index) else super().offloader(size_bytes)
+    def offloader(self) -> Offloader | None:
+        return AsyncLoader(self.kind) if AsyncLoader.serves(self.kind, self.index) else None
 
     def _driver(self) -> str | None:
         if paddle.is_compiled_with_rocm():

@@ -20,10 +20,10 @@ from runner.backends import tinygrad_devices as devices
 from runner.backends.base import Array, Backend, Count, Ops, Place, Step, leaves
 from runner.backends.clang import provide_clang
 from runner.backends.streams import SingleQueue, Stream
-from runner.errors import Unavailable
-from runner.measurement import machine
-from runner.measurement.inputs import Values
-from runner.task import Task
+from runner.core import machine
+from runner.core.errors import Unavailable
+from runner.core.inputs import Values
+from runner.core.task import Task
 
 HAS_CLANG = provide_clang()
 

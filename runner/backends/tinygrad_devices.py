@@ -11,7 +11,7 @@ from typing import Any
 from tinygrad import Device, helpers
 
 from runner.backends import drivers
-from runner.measurement import machine
+from runner.core import machine
 
 # In the order that they are tried. `env.DEV` chooses among them.
 RUNTIMES = {"cpu": ("CPU",), "cuda": ("CUDA", "NV", "AMD", "HIP"), "mps": ("METAL",), "opencl": ("CL",)}

@@ -20,9 +20,9 @@ from runner.backends.base import Array, Backend, Count, Ops, Place, Step
 from runner.backends.raw import RawMemory
 from runner.backends.streams import Stream
 from runner.backends.torch_devices import open_device
-from runner.errors import Unavailable
-from runner.measurement.inputs import Values
-from runner.task import Task
+from runner.core.errors import Unavailable
+from runner.core.inputs import Values
+from runner.core.task import Task
 
 TOOLKITS = ("cuda", "hip", "xpu")
 

@@ -12,8 +12,8 @@ import torch
 from runner.backends import drivers, raw
 from runner.backends.events import EventTimer
 from runner.backends.streams import DeviceStream, SingleQueue, Stream, ThreadStream
-from runner.errors import Unavailable
-from runner.task import Task
+from runner.core.errors import Unavailable
+from runner.core.task import Task
 
 INFINITY_CACHE_BYTES = 2**28  # of an MI300 or MI350
 

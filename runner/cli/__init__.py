@@ -12,13 +12,13 @@ import signal
 import sys
 from types import FrameType
 
-from runner.errors import Stopped, StorageError, UsageError
+from runner.core.errors import Stopped, StorageError, UsageError
 
 SUBCOMMANDS = ("ui", "export", "report", "compare", "ab", "resume", "sync", "doctor")
 
 
 def main(argv: list[str]) -> int:
-    from runner.cli.messages import say
+    from runner.core.messages import say
 
     name, arguments = (argv[0], argv[1:]) if argv and argv[0] in SUBCOMMANDS else ("sweep", argv)
     try:

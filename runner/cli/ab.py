@@ -6,22 +6,23 @@ import argparse
 from dataclasses import replace
 
 from runner.analysis.comparison import Comparison
-from runner.cli import conduct, verdicts
+from runner.api import running
+from runner.api.destination import Destination
+from runner.cli import verdicts
 from runner.cli.arguments import Parser
-from runner.cli.destination import Destination
-from runner.cli.messages import say, warn
 from runner.cli.sweep import list_tasks
 from runner.config import hydra_settings
 from runner.config.axes import parse_override
 from runner.config.composer import Sources
 from runner.config.schema import SWEEP_KEYS, is_under
-from runner.config.sweeper import Sweep
-from runner.errors import Stopped, UsageError
-from runner.execution.duel import Duel
-from runner.execution.pool import Pool
-from runner.execution.schedule import Schedule
-from runner.execution.survey import Survey
-from runner.task import Job
+from runner.config.sweep import Sweep
+from runner.core.errors import Stopped, UsageError
+from runner.core.messages import say, warn
+from runner.core.task import Job
+from runner.engine.ab_pairs import AbPairs
+from runner.engine.autodetect import Autodetect
+from runner.engine.pool import Pool
+from runner.engine.schedule import Schedule
 
 MAX_TIME_S = 9  # for one verdict, unless measure.max_time says otherwise
 
@@ -41,8 +42,8 @@ def main(argv: list[str]) -> int:
         raise UsageError("ab compares times, and workload=integrity is a stress test. Run it as a sweep.")
     destination = Destination(sweeps[0])
     with Pool() as pool:
-        survey = Survey(pool)
-        pairs = _pairs(*([each for job in jobs for each in survey.complete(job)] for jobs in sides))
+        autodetect = Autodetect(pool)
+        pairs = _pairs(*([each for job in jobs for each in autodetect.complete(job)] for jobs in sides))
         jobs = [job for pair in pairs for job in pair]
         if sweeps[0].settings.dry_run:
             list_tasks(jobs)
@@ -50,10 +51,10 @@ def main(argv: list[str]) -> int:
         folder = destination.create(jobs, ["ab", *argv])
         comparisons: list[Comparison] = []
         try:
-            with folder.running(), conduct.watching(folder, jobs, destination.tracking) as progress, pool:
+            with folder.running(), running.watching(folder, jobs, destination.tracking) as progress, pool:
                 schedule = Schedule(folder, pool, progress)
                 for a, b in pairs:
-                    outcome = Duel(schedule, a, b, given.metric, given.threshold).run()
+                    outcome = AbPairs(schedule, a, b, given.metric, given.threshold).run()
                     comparisons.append(Comparison.of(*outcome, given.threshold))
         except Stopped:
             if comparisons:
@@ -66,7 +67,7 @@ def main(argv: list[str]) -> int:
     status = verdicts.show(comparisons, given, ("A", "B"))
     if any(each.verdict == "inconclusive" for each in comparisons):
         say(f"for a narrower interval, raise measure.{'rounds' if jobs[0].measure.rounds else 'max_time'}")
-    return max(status, conduct.gates(folder))
+    return max(status, running.gates(folder))
 
 
 def _parser() -> Parser:

@@ -6,7 +6,7 @@ import argparse
 from pathlib import Path
 from typing import NoReturn
 
-from runner.errors import UsageError
+from runner.core.errors import UsageError
 
 
 class Parser(argparse.ArgumentParser):

@@ -7,7 +7,7 @@ from typing import Any
 from runner.analysis.comparison import DRIFT_FLOOR, compare, environment_changes, machine_drift
 from runner.cli import verdicts
 from runner.cli.arguments import Parser
-from runner.cli.messages import say
+from runner.core.messages import say
 from runner.storage.folder import SweepFolder
 
 

@@ -11,16 +11,16 @@ from pathlib import Path
 
 from runner.backends.catalog import frameworks
 from runner.cli.arguments import Parser
-from runner.cli.messages import printable, say
-from runner.execution import locks
-from runner.execution.pool import Pool
-from runner.execution.processes import Ended
-from runner.execution.roofline import PROBES
-from runner.execution.survey import Survey
-from runner.measurement import machine
-from runner.measurement.environment import describe_machine
-from runner.task import Job, Measure, Task, device_name
-from runner.units import amount
+from runner.core import machine
+from runner.core.environment import describe_machine
+from runner.core.messages import printable, say
+from runner.core.task import Job, Measure, Task, device_name
+from runner.core.units import amount
+from runner.engine import locks
+from runner.engine.autodetect import Autodetect
+from runner.engine.pool import Pool
+from runner.engine.roofline import PROBES
+from runner.engine.worker_handle import Ended
 
 
 def main(argv: list[str]) -> int:
@@ -53,7 +53,7 @@ def main(argv: list[str]) -> int:
 def _examine(pool: Pool, job: Job) -> Iterator[tuple[str, bool, str]]:
     """A device works if a small matmul on it comes out right."""
     try:
-        seen = Survey(pool).devices(job)
+        seen = Autodetect(pool).devices(job)
     except Ended as ended:
         yield "", False, ended.reason
         return

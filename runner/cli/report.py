@@ -6,9 +6,9 @@ from pathlib import Path
 
 from runner.analysis.report import render
 from runner.cli.arguments import Parser
-from runner.cli.messages import printable
-from runner.errors import UsageError
-from runner.storage.files import write_whole, writing
+from runner.core.errors import UsageError
+from runner.core.files import write_whole, writing
+from runner.core.messages import printable
 from runner.storage.folder import SweepFolder
 
 

@@ -7,17 +7,17 @@ from dataclasses import replace
 from typing import Any
 
 from runner.analysis.comparison import environment_changes
+from runner.api import launching, running
 from runner.backends.catalog import distributions
-from runner.cli import conduct, dispatch
 from runner.cli.arguments import Parser
-from runner.cli.messages import say, warn
 from runner.cli.sync import parse_with_tracking
-from runner.errors import UsageError
-from runner.execution.pool import Pool
-from runner.measurement.environment import describe_sweep
+from runner.core.environment import describe_sweep
+from runner.core.errors import UsageError
+from runner.core.messages import say, warn
+from runner.core.task import flatten
+from runner.engine.pool import Pool
 from runner.storage.folder import SweepFolder
-from runner.storage.tracking import Tracking
-from runner.task import flatten
+from runner.tracking.address import Tracking
 
 COMPARED = ("host", "cpu", "cores", "os", "python", "versions", "variables")
 
@@ -38,7 +38,7 @@ def main(argv: list[str]) -> int:
                 raise UsageError("--timeout takes seconds above 0, and for a sweep that used a launcher needs --local.")
             jobs = [replace(job, timeout=given.timeout) for job in jobs]
         launcher = None if given.local or not jobs else manifest.launcher
-        dispatch.require_usable(launcher, "Resume it on the cluster, or add --local to measure it on this machine.")
+        launching.require_usable(launcher, "Resume it on the cluster, or add --local to measure it on this machine.")
         folder.enter_working_dir()
         for file in folder.refresh_code(jobs):
             warn(f"{file} has changed since the sweep began. The tasks that are left run it as it is now.")
@@ -56,9 +56,9 @@ def main(argv: list[str]) -> int:
         else:
             say(f"sweep {folder.name} has nothing pending or failed")
         before = folder.results()
-        dispatch.measure(folder, jobs, tracking, pool, launcher)
+        launching.measure(folder, jobs, tracking, pool, launcher)
     _warn_of_workers([each.environment for each in before], [folder.result(job).environment for job in jobs])
-    return conduct.conclude(folder)
+    return running.conclude(folder)
 
 
 def _tracking(folder: SweepFolder, uri: str | None, experiment: str | None) -> Tracking | None:

@@ -4,15 +4,16 @@ from __future__ import annotations
 
 from dataclasses import replace
 
-from runner.cli import SUBCOMMANDS, conduct, dispatch
-from runner.cli.destination import Destination
-from runner.cli.messages import printable, warn
+from runner.api import launching, running
+from runner.api.destination import Destination
+from runner.cli import SUBCOMMANDS
 from runner.config import flags, hydra_settings
-from runner.config.sweeper import Sweep
-from runner.errors import UsageError
-from runner.execution.pool import Pool
-from runner.execution.survey import Survey, is_open
-from runner.task import Job, Task, flatten
+from runner.config.sweep import Sweep
+from runner.core.errors import UsageError
+from runner.core.messages import printable, warn
+from runner.core.task import Job, Task, flatten
+from runner.engine.autodetect import Autodetect, is_open
+from runner.engine.pool import Pool
 
 
 def main(argv: list[str]) -> int:
@@ -29,20 +30,20 @@ def main(argv: list[str]) -> int:
 
     destination = Destination(sweep)
     launcher = None if sweep.settings.dry_run else hydra_settings.launcher(sweep.first)
-    dispatch.require_usable(launcher, "Run it on a machine of the cluster, or drop the launcher.")
+    launching.require_usable(launcher, "Run it on a machine of the cluster, or drop the launcher.")
     with Pool() as pool:
-        if dispatch.is_remote(launcher) and any(map(is_open, jobs)):
-            jobs = dispatch.survey_a_node(launcher, destination.output_dir, jobs)
-        survey = Survey(pool)
-        jobs = once_each([each for job in jobs for each in survey.complete(job)])
+        if launching.is_remote(launcher) and any(map(is_open, jobs)):
+            jobs = launching.autodetect_on_a_node(launcher, destination.output_dir, jobs)
+        autodetect = Autodetect(pool)
+        jobs = once_each([each for job in jobs for each in autodetect.complete(job)])
         sweep.refuse_above_limit(len(jobs))
         if sweep.settings.dry_run:
             list_tasks(jobs)
             return 0
         folder = destination.create(jobs, argv)
         with folder.running():
-            dispatch.measure(folder, jobs, destination.tracking, pool, launcher)
-    return conduct.conclude(folder)
+            launching.measure(folder, jobs, destination.tracking, pool, launcher)
+    return running.conclude(folder)
 
 
 def once_each(jobs: list[Job]) -> list[Job]:

@@ -6,11 +6,11 @@ import argparse
 import contextlib
 
 from runner.cli.arguments import Parser
-from runner.cli.messages import say
-from runner.errors import StorageError
+from runner.core.errors import StorageError
+from runner.core.messages import say
 from runner.storage.folder import SweepFolder
-from runner.storage.mirror import Mirror
-from runner.storage.tracking import Tracking
+from runner.tracking.address import Tracking
+from runner.tracking.mirror import Mirror
 
 _REQUEST_S = 10.0  # here a slow server holds up no measurement
 _KEYS = {"tracking.uri": "--tracking-uri", "tracking.experiment": "--experiment", "output_dir": "--output-dir"}

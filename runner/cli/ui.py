@@ -6,14 +6,14 @@ import re
 from pathlib import Path
 
 from runner.cli.arguments import Parser
-from runner.cli.messages import printable, say, warn
 from runner.cli.sync import parse_with_tracking
-from runner.errors import StorageError, UsageError
-from runner.redaction import MASK, redact
-from runner.storage import mlflow_server, mlflow_sqlite, mlflow_store
+from runner.core.errors import StorageError, UsageError
+from runner.core.messages import printable, say, warn
+from runner.core.redaction import MASK, redact
 from runner.storage.folder import SweepFolder
-from runner.storage.mirror import cause
-from runner.storage.tracking import Tracking
+from runner.tracking import mlflow_server, mlflow_sqlite, mlflow_store
+from runner.tracking.address import Tracking
+from runner.tracking.mirror import cause
 
 _TIMEOUT_S = 5
 

@@ -8,13 +8,13 @@ import math
 from collections import Counter
 
 from runner.analysis.comparison import Comparison
-from runner.analysis.varying import labels
+from runner.analysis.labels import labels
 from runner.cli.arguments import Parser
-from runner.cli.messages import printable, say
-from runner.errors import suggest
-from runner.measurement.verdict import VERDICTS
-from runner.result import Result
-from runner.units import duration
+from runner.core.errors import suggest
+from runner.core.messages import printable, say
+from runner.core.result import Result
+from runner.core.units import duration
+from runner.core.verdict import VERDICTS
 
 
 def add_flags(parser: Parser, threshold: str) -> None:

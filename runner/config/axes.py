@@ -14,7 +14,7 @@ from hydra.errors import HydraException
 
 from runner.config.schema import LITERAL_KEYS, OPEN_KEYS, is_under
 from runner.config.spellings import Typed, canonical_key
-from runner.errors import UsageError, suggest
+from runner.core.errors import UsageError, suggest
 
 REMOVED = object()  # the value of `~key`
 

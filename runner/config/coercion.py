@@ -10,7 +10,7 @@ import typing
 from typing import Any, Literal, TypeVar, Union
 
 from runner.config.spellings import Typed, choose, plain
-from runner.errors import UsageError, suggest
+from runner.core.errors import UsageError, suggest
 
 T = TypeVar("T")
 

@@ -26,7 +26,7 @@ from runner.backends.catalog import CONF_DIR
 from runner.config import yaml_file
 from runner.config.keys import all_keys
 from runner.config.schema import GROUPS
-from runner.errors import UsageError
+from runner.core.errors import UsageError
 
 Tree = dict[str, Any]
 

@@ -13,9 +13,9 @@ from omegaconf import OmegaConf
 from runner.config.composer import Composer, Sources, as_usage_error
 from runner.config.points import interpolated
 from runner.config.spellings import plain
-from runner.config.sweeper import Sweep
-from runner.errors import UsageError
-from runner.redaction import redact
+from runner.config.sweep import Sweep
+from runner.core.errors import UsageError
+from runner.core.redaction import redact
 
 
 def parse(argv: list[str]) -> argparse.Namespace:

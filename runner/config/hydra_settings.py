@@ -13,8 +13,8 @@ from omegaconf import DictConfig, OmegaConf
 
 from runner.config.axes import Axis, parse_values
 from runner.config.spellings import canonical_key
-from runner.errors import UsageError
-from runner.task import flatten
+from runner.core.errors import UsageError
+from runner.core.task import flatten
 
 BASIC_LAUNCHER = "hydra._internal.core_plugins.basic_launcher.BasicLauncher"
 BASIC_SWEEPER = "hydra._internal.core_plugins.basic_sweeper.BasicSweeper"

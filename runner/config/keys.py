@@ -8,7 +8,7 @@ import functools
 from runner.config.axes import Axis
 from runner.config.coercion import field_types
 from runner.config.schema import OPEN_KEYS, PointConfig, SweepConfig, is_under
-from runner.errors import suggest
+from runner.core.errors import suggest
 
 
 @functools.cache

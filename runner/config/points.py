@@ -21,10 +21,10 @@ from runner.config.composer import Tree, as_usage_error
 from runner.config.schema import SWEEP_KEYS, PointConfig
 from runner.config.sizes import parse_size
 from runner.config.spellings import plain
-from runner.errors import UsageError, suggest
-from runner.loading import file_of, load
-from runner.result import METRICS
-from runner.task import ALL_CORES, ITEM_BYTES, Job, Measure, Task, device_name, field_values, known_fields
+from runner.core.errors import UsageError, suggest
+from runner.core.loading import file_of, load
+from runner.core.result import METRICS
+from runner.core.task import ALL_CORES, ITEM_BYTES, Job, Measure, Task, device_name, field_values, known_fields
 from runner.workloads.base import BaseWorkload
 
 WORKLOAD_KEYS = ("_target_", "name", "sizes")  # in a workload's YAML, and not options

@@ -5,7 +5,7 @@ from __future__ import annotations
 from dataclasses import dataclass, field
 from typing import Any, Literal
 
-from runner.task import Measure
+from runner.core.task import Measure
 
 # These hold for a whole sweep, so they cannot be swept or set by a suite's block.
 SWEEP_KEYS = ("name", "output_dir", "tracking", "strict", "dry_run", "max_tasks")

@@ -7,7 +7,7 @@ import re
 from fractions import Fraction
 from typing import Any
 
-from runner.errors import UsageError, suggest
+from runner.core.errors import UsageError, suggest
 
 LARGEST = 2**60
 

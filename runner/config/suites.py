@@ -12,7 +12,7 @@ from runner.config.axes import PATH_KEYS, Axis, listed, parse_values
 from runner.config.schema import GROUPS, OPEN_KEYS, SWEEP_KEYS, is_under
 from runner.config.spellings import Typed, canonical_key
 from runner.config.yaml_file import entries, given_twice, place, read_nodes
-from runner.errors import UsageError
+from runner.core.errors import UsageError
 
 Block = list[Axis]
 

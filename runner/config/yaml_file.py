@@ -8,7 +8,7 @@ from pathlib import Path
 
 import yaml
 
-from runner.errors import UsageError
+from runner.core.errors import UsageError
 
 MAX_BYTES = 2**20
 MAX_NODES = 200_000  # with aliases written out

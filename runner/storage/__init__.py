@@ -1,1 +1,1 @@
-"""The sweep folder, which is the truth, and MLflow, which mirrors it."""
+"""The sweep folder, which is the truth."""

@@ -18,11 +18,11 @@ from functools import cached_property
 from pathlib import Path
 from typing import Any
 
-from runner.errors import UsageError, suggest
-from runner.loading import kept_copy
-from runner.result import Result
-from runner.storage.files import write_whole, writing
-from runner.task import Job, field_values, known_fields
+from runner.core.errors import UsageError, suggest
+from runner.core.files import write_whole, writing
+from runner.core.loading import kept_copy
+from runner.core.result import Result
+from runner.core.task import Job, field_values, known_fields
 
 FORMAT = 1
 

@@ -8,10 +8,16 @@ from pathlib import Path
 from typing import ClassVar, Literal
 
 from runner.backends.base import Backend
-from runner.errors import UsageError
-from runner.measurement.memory import Footprint
-from runner.measurement.operation import Operation
-from runner.task import Task
+from runner.core.errors import UsageError
+from runner.core.operation import Operation
+from runner.core.task import Task
+
+
+@dataclass(frozen=True)
+class Footprint:
+    host_bytes: int = 0
+    device_bytes: int = 0
+    staging_bytes: int = 0  # what passes through the host, to fill or check a device that has its own memory
 
 
 @dataclass(frozen=True)

@@ -15,13 +15,12 @@ import numpy as np
 
 from runner.backends.base import Array, Backend, Ops, Step
 from runner.backends.numpy import NumpyOps
-from runner.errors import Uncheckable, UsageError, WrongOutput, suggest
-from runner.measurement import checking
-from runner.measurement.inputs import Values, constant, random_values
-from runner.measurement.memory import Footprint
-from runner.measurement.operation import Operation
-from runner.task import Task
-from runner.workloads.base import BaseWorkload, Setting
+from runner.core import checking
+from runner.core.errors import Uncheckable, UsageError, WrongOutput, suggest
+from runner.core.inputs import Values, constant, random_values
+from runner.core.operation import Operation
+from runner.core.task import Task
+from runner.workloads.base import BaseWorkload, Footprint, Setting
 
 __all__ = ["Array", "Ops", "Shapes", "Workload"]
 

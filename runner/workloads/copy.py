@@ -5,13 +5,12 @@ from functools import partial
 from typing import Any, Literal
 
 from runner.backends.base import Array, Backend, Place
-from runner.errors import Unavailable
-from runner.measurement.checking import check_bytes
-from runner.measurement.inputs import BLANK, blank, random_bytes
-from runner.measurement.memory import Footprint
-from runner.measurement.operation import Operation
-from runner.task import Task
-from runner.workloads.base import BaseWorkload, Setting
+from runner.core.checking import check_bytes
+from runner.core.errors import Unavailable
+from runner.core.inputs import BLANK, blank, random_bytes
+from runner.core.operation import Operation
+from runner.core.task import Task
+from runner.workloads.base import BaseWorkload, Footprint, Setting
 from runner.workloads.shared_memory import shared_buffer
 
 CPU_FANOUT = 2  # what "all" devices means on a CPU

@@ -14,11 +14,11 @@ from typing import Any
 import numpy as np
 
 from runner.backends.base import Backend, leaves
-from runner.errors import Uncheckable, UsageError, WrongOutput
-from runner.loading import file_of, load
-from runner.measurement import checking
-from runner.measurement.operation import Operation
-from runner.task import Task
+from runner.core import checking
+from runner.core.errors import Uncheckable, UsageError, WrongOutput
+from runner.core.loading import file_of, load
+from runner.core.operation import Operation
+from runner.core.task import Task
 from runner.workloads.base import BaseWorkload, Setting
 from runner.workloads.signatures import GIVEN, check_arguments, definition
 

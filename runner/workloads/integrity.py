@@ -7,13 +7,12 @@ from typing import Any
 import numpy as np
 
 from runner.backends.base import Array, Backend
-from runner.errors import UsageError
-from runner.measurement.checking import Mismatch, compare_bytes
-from runner.measurement.inputs import Values, generator
-from runner.measurement.memory import Footprint
-from runner.measurement.operation import Operation
-from runner.task import Task
-from runner.workloads.base import BaseWorkload, Setting
+from runner.core.checking import Mismatch, compare_bytes
+from runner.core.errors import UsageError
+from runner.core.inputs import Values, generator
+from runner.core.operation import Operation
+from runner.core.task import Task
+from runner.workloads.base import BaseWorkload, Footprint, Setting
 
 MAX_PARALLEL = 256  # each takes three of the 1,024 files that a process may usually have open
 

@@ -3,9 +3,9 @@ from __future__ import annotations
 import math
 from dataclasses import dataclass
 
-from runner.errors import UsageError
-from runner.measurement.inputs import Values, random_values
-from runner.task import Task
+from runner.core.errors import UsageError
+from runner.core.inputs import Values, random_values
+from runner.core.task import Task
 from runner.workloads.computation import Array, Ops, Shapes, Workload
 
 

@@ -3,9 +3,9 @@ from __future__ import annotations
 from dataclasses import dataclass, replace
 from typing import Literal
 
-from runner.errors import UsageError
-from runner.measurement.inputs import Values, identity
-from runner.task import Task
+from runner.core.errors import UsageError
+from runner.core.inputs import Values, identity
+from runner.core.task import Task
 from runner.workloads.computation import Array, Ops, Shapes, Workload
 
 

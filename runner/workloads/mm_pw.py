@@ -2,8 +2,8 @@ from __future__ import annotations
 
 from dataclasses import dataclass
 
-from runner.measurement.inputs import Values, identity
-from runner.task import Task
+from runner.core.inputs import Values, identity
+from runner.core.task import Task
 from runner.workloads.computation import Array, Shapes, Workload
 
 

@@ -1,15 +1,17 @@
 from __future__ import annotations
 
 from dataclasses import dataclass
+from functools import partial
 from typing import Any
 
-from runner.backends.base import Array, Backend
-from runner.measurement.checking import check_bytes
-from runner.measurement.inputs import random_bytes
-from runner.measurement.memory import Footprint
-from runner.measurement.operation import Operation
-from runner.task import Task
-from runner.workloads.base import BaseWorkload, Setting
+from runner.backends.base import Array, Backend, Place
+from runner.backends.offloading import Offloader
+from runner.backends.streams import SingleQueue
+from runner.core.checking import check_bytes
+from runner.core.inputs import blank, random_bytes
+from runner.core.operation import Operation
+from runner.core.task import Task
+from runner.workloads.base import BaseWorkload, Footprint, Setting
 
 
 @dataclass(frozen=True)
@@ -28,7 +30,7 @@ class Offload(BaseWorkload):
 
     def operation(self, task: Task, backend: Backend, setting: Setting) -> Operation:
         content = random_bytes("source", task.size, task.seed)
-        source, path = backend.array(content), backend.offloader(task.size)
+        source, path = backend.array(content), backend.offloader() or CopyOffloader(backend, task.size)
         held: dict[str, Array] = {}
 
         def offload() -> None:
@@ -61,3 +63,31 @@ class Offload(BaseWorkload):
             mechanism=path.mechanism,
             warnings=[f"the offload is synchronous: {path.synchronous}."] if path.synchronous else [],
         )
+
+
+class CopyOffloader(Offloader):
+    """Plain copies, to page-locked memory and on a side stream where the device has them."""
+
+    def __init__(self, backend: Backend, size_bytes: int) -> None:
+        self._backend = backend
+        self._parked = backend.array(blank(size_bytes), Place(pinned=backend.can_pin))
+        self._reloaded = backend.array(blank(size_bytes))
+        self._stream = SingleQueue(backend.wait) if backend.on_cpu else backend.stream(backend.index)
+        memory = "pinned" if backend.can_pin else "pageable"
+        if backend.on_cpu:
+            self.synchronous = f"{backend.name} has no asynchronous path on cpu"
+        elif not backend.can_pin:
+            self.synchronous = f"{backend.name} has no pinned memory on {backend.kind}, so a copy to the host blocks"
+        how = "synchronous" if self.synchronous else "asynchronous on a side stream"
+        self.mechanism = f"{backend.copy_call(new=False)}, {memory} host memory, {how}"
+
+    def offload(self, source: Array) -> Array:
+        self._stream.submit(partial(self._backend.copy, self._parked, source))
+        return self._parked
+
+    def reload(self, parked: Array) -> Array:
+        self._stream.submit(partial(self._backend.copy, self._reloaded, parked))
+        return self._reloaded
+
+    def wait(self) -> None:
+        self._stream.wait()

@@ -3,8 +3,8 @@ from __future__ import annotations
 from dataclasses import dataclass
 from typing import Literal
 
-from runner.measurement.inputs import Values, random_values
-from runner.task import Task
+from runner.core.inputs import Values, random_values
+from runner.core.task import Task
 from runner.workloads.computation import Array, Ops, Shapes, Workload
 
 

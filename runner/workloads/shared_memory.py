@@ -10,9 +10,9 @@ from pathlib import Path
 import numpy as np
 
 from runner.backends.base import Array, Backend
-from runner.errors import Unavailable
-from runner.measurement.inputs import Values
-from runner.units import amount
+from runner.core.errors import Unavailable
+from runner.core.inputs import Values
+from runner.core.units import amount
 
 SHM = Path("/dev/shm")
 

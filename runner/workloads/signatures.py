@@ -7,7 +7,7 @@ import functools
 from pathlib import Path
 from typing import Any
 
-from runner.errors import UsageError, suggest
+from runner.core.errors import UsageError, suggest
 
 GIVEN = ("size", "device", "dtype")  # to any function that names them
 

@@ -1,0 +1,56 @@
+"""Roofline charts: each result under the limits measured for its device."""
+
+from __future__ import annotations
+
+from dataclasses import replace
+
+from runner.analysis.chart import Axis, Chart, Line, Style, marker
+from runner.analysis.labels import grouped, phrase, varying
+from runner.analysis.rows import Row
+from runner.core.units import rate
+
+_GREY = "#666666"
+
+
+def under_roof(row: Row) -> bool:
+    roof = row.result.details.get("roof") or {}
+    figures = (roof.get("gflops"), roof.get("gbps"), row.metrics.get("intensity"), row.metrics.get("gflops"))
+    return row.timed and all(figures)
+
+
+def roofline_charts(rows: list[Row], frameworks: list[str]) -> list[Chart]:
+    """A chart for each roof and sweep. `rows` are those `under_roof`."""
+    workloads = list(grouped(rows, lambda row: row.result.task.workload))
+    always = ("device", "dtype", "threads")
+    names = [*always, *(name for name in varying([row.fields for row in rows]) if name in ("tf32", "sweep"))]
+
+    def panel(row: Row) -> tuple[str, float, float]:
+        roof = row.result.details["roof"]
+        return phrase({name: row.fields[name] for name in names}), roof["gflops"], roof["gbps"]
+
+    return [_chart(*key, members, frameworks, workloads) for key, members in grouped(rows, panel).items()]
+
+
+def _chart(
+    title: str, gflops: float, gbps: float, rows: list[Row], frameworks: list[str], workloads: list[str]
+) -> Chart:
+    ridge = gflops / gbps
+    x = Axis.over("FLOP per byte", "decimal", [ridge / 4, ridge * 4, *(row.metrics["intensity"] for row in rows)])
+    y = Axis.over("GFLOP/s", "decimal", [gflops * 1.3, gbps * x.low, *(row.metrics["gflops"] for row in rows)])
+    roof = Line("", Style("#222222"), [(x.low, gbps * x.low), (ridge, gflops), (x.high, gflops)])
+
+    def style(row: Row) -> Style:
+        task = row.result.task
+        colour = Style.nth(frameworks.index(task.framework)).colour
+        return Style(colour, marker(workloads.index(task.workload)), None, hollow=row.result.bound == "cache")
+
+    lines = [
+        Line("", key, [(row.metrics["intensity"], row.metrics["gflops"]) for row in members])
+        for key, members in grouped(rows, style).items()
+    ]
+    by_framework = {row.result.task.framework: Style(style(row).colour, dash=None) for row in rows}
+    by_workload = {row.result.task.workload: replace(style(row), colour=_GREY, hollow=False) for row in rows}
+    legend = [*by_framework.items(), *by_workload.items()]
+    if any(line.style.hollow for line in lines):
+        legend.append(("hollow: fits in cache", Style(_GREY, "o", None, hollow=True)))
+    return Chart(f"{title}: {rate('gflops', gflops)}, {rate('gbps', gbps)}", x, y, [roof, *lines], legend)

@@ -1,0 +1,119 @@
+"""Measures jobs here, or through the Hydra launcher that was chosen."""
+
+from __future__ import annotations
+
+import os
+import shutil
+import uuid
+from pathlib import Path
+from typing import TYPE_CHECKING, Any
+
+from runner.api.progress import Progress
+from runner.api.running import watching
+from runner.core.errors import StorageError, UsageError
+from runner.core.files import writing
+from runner.core.messages import say
+from runner.core.result import Result
+from runner.core.task import Job
+from runner.engine.pool import Pool
+from runner.engine.schedule import Schedule
+from runner.storage.folder import SweepFolder
+from runner.tracking.address import Tracking
+
+if TYPE_CHECKING:
+    from runner.config.launcher import Launch
+
+Launcher = dict[str, Any] | None
+
+
+def is_remote(launcher: Launcher) -> bool:
+    return launcher is not None and launcher["_target_"].endswith("SlurmLauncher")
+
+
+def require_usable(launcher: Launcher, remedy: str) -> None:
+    if is_remote(launcher) and not shutil.which("sbatch"):
+        raise UsageError(f"hydra/launcher=submitit_slurm needs Slurm, and there is no sbatch here. {remedy}")
+
+
+def measure(folder: SweepFolder, jobs: list[Job], tracking: Tracking | None, pool: Pool, launcher: Launcher) -> None:
+    with watching(folder, jobs, tracking) as progress, pool:
+        if launcher is None:
+            Schedule(folder, pool, progress).run(jobs)
+        else:
+            _launch(folder, jobs, launcher, progress)
+
+
+def autodetect_on_a_node(launcher: Any, output_dir: Path, jobs: list[Job]) -> list[Job]:
+    from runner.config.launcher import Launch
+    from runner.engine.launcher_job import AutodetectOnNode
+
+    say("asking a node of the cluster for its frameworks, devices and cores")
+    scratch = output_dir / f".autodetect-{uuid.uuid4().hex}"
+    with writing(scratch):
+        scratch.mkdir(parents=True)
+    launch = Launch(launcher, scratch, AutodetectOnNode(jobs), [0], on_slurm=True)
+    try:
+        while not launch.is_over(0.5):
+            pass
+        launch.settle()
+    except KeyboardInterrupt:
+        launch.cancel()
+        raise
+    finally:
+        shutil.rmtree(scratch, ignore_errors=True)
+    if not launch.returns:
+        raise StorageError(f"the cluster did not run the job that asks: {_cause(launch)}")
+    return launch.returns[0].return_value
+
+
+def _launch(folder: SweepFolder, jobs: list[Job], launcher: dict[str, Any], progress: Progress) -> None:
+    from runner.config.launcher import Launch
+    from runner.engine.launcher_job import MeasureOne
+
+    remote = is_remote(launcher)
+    progress.group_begins()
+    if not remote:
+        progress.fall_silent()
+    for job in jobs:  # an earlier failure must not pass for this attempt's
+        folder.forget(job)
+    numbers = {job.key: number for number, job in enumerate(folder.jobs)}
+    function = MeasureOne(folder.path, None if remote else os.getpid())
+    launch, waiting, over = (
+        Launch(launcher, folder.path / "launcher", function, [numbers[job.key] for job in jobs], remote),
+        jobs,
+        False,
+    )
+    try:
+        while waiting and not over:
+            over = launch.is_over(1.0)
+            arrived = {job.key: folder.result(job) for job in waiting if folder.has_result(job)}
+            for job in waiting:
+                if job.key in arrived:
+                    progress.finished(job, arrived[job.key])
+            waiting = [job for job in waiting if job.key not in arrived]
+            if waiting:
+                progress.working_on(waiting[0], 0)
+            if remote and arrived:  # on this machine, logging would disturb the job that is measuring
+                progress.group_finished(list(arrived.values()))
+    except BaseException:
+        launch.cancel()
+        raise
+    for job in waiting:
+        reason = f"its job ended without a result: {_cause(launch)}. Its log is under launcher/."
+        folder.save(result := Result(folder.name, None, job.task, "failed", reason))
+        progress.finished(job, result)
+
+
+def _cause(launch: Launch) -> str:
+    errors = [
+        launch.error,
+        *(each._return_value for each in launch.returns if isinstance(each._return_value, Exception)),
+    ]
+    lines = [
+        line.strip()
+        for error in errors
+        if error
+        for line in f"{type(error).__name__}: {error}".splitlines()
+        if line.strip()
+    ]
+    return " ".join(lines[:3])[:400] or "it was cancelled, ran out of time or lost its node"

@@ -1,0 +1,102 @@
+"""Tells the user and MLflow how a sweep is going. The progress bar has no thread: it draws only between rounds."""
+
+from __future__ import annotations
+
+import sys
+import time
+from collections.abc import Callable
+from typing import TYPE_CHECKING, Any
+
+from runner.analysis.labels import labels
+from runner.core.messages import printable, say
+from runner.core.redaction import redact
+from runner.core.result import Result
+from runner.core.task import Job
+from runner.core.units import duration, rate
+from runner.engine.observer import Observer
+
+if TYPE_CHECKING:
+    from runner.tracking.mirror import Mirror
+
+REDRAW_S = 0.2
+
+
+class Progress(Observer):
+    def __init__(self, jobs: list[Job], start_mirror: Callable[[], Mirror] | None) -> None:
+        self._start_mirror = start_mirror
+        self._mirror: Mirror | None = None
+        self._labels = dict(zip((job.key for job in jobs), labels([job.task for job in jobs]), strict=True))
+        self._done = 0
+        self._shares: dict[str, float] = {}  # of the tasks under way
+        self._began = self._drawn_at = time.monotonic()
+        self._live: Any = None
+        if sys.stderr.isatty():
+            from rich.console import Console
+            from rich.live import Live
+
+            self._live = Live(console=Console(stderr=True), auto_refresh=False, transient=True, redirect_stdout=False)
+            self._live.start()
+
+    def close(self) -> None:
+        if self._live is not None:
+            self._live.stop()
+
+    def say(self, message: str) -> None:
+        if self._live is None:
+            say(message)
+        else:
+            self._live.console.out(printable(redact(message)), highlight=False)
+
+    def working_on(self, job: Job, share_done: float) -> None:
+        self._shares[job.key] = share_done
+        if self._live is not None and (share_done == 0 or time.monotonic() - self._drawn_at > REDRAW_S):
+            self._draw(self._labels[job.key])
+
+    def finished(self, job: Job, result: Result) -> None:
+        self._done += 1
+        self._shares.pop(job.key, None)
+        if self._live is None or result.status in ("wrong", "failed"):
+            outcome = f"{result.status}: {result.reason}"
+            if result.status == "ok" and result.headline:
+                outcome = (
+                    f"{duration(result.metrics['time_s'])}, {rate(result.headline, result.metrics[result.headline])}"
+                )
+            side = f" ({job.side.upper()})" if job.side else ""
+            self.say(f"[{self._done}/{len(self._labels)}] {self._labels[job.key]}{side}: {outcome}")
+
+    def group_begins(self) -> None:
+        if self._mirror is None and self._start_mirror is not None:
+            self._mirror = self._start_mirror()
+
+    def fall_silent(self) -> None:
+        if self._mirror is not None:
+            self._mirror.wait()
+
+    def group_finished(self, results: list[Result]) -> None:
+        if self._done == len(self._labels):
+            self.close_mirror()
+        elif self._mirror is not None:
+            self._mirror.send(results)
+
+    def close_mirror(self) -> None:
+        self.group_begins()
+        if self._mirror is not None:
+            self._mirror.close()
+
+    def abandon_mirror(self) -> None:
+        if self._mirror is not None:
+            self._mirror.abandon()
+
+    def _draw(self, label: str) -> None:
+        from rich.progress_bar import ProgressBar
+        from rich.table import Table
+        from rich.text import Text
+
+        self._drawn_at = time.monotonic()
+        total, done = len(self._labels), self._done + sum(self._shares.values())
+        left_s = round((self._drawn_at - self._began) * (total - done) / done) if done >= min(0.5, total / 10) else None
+        left = "-:--" if left_s is None else f"{left_s // 60}:{left_s % 60:02}"
+        line = Table.grid(padding=(0, 1))
+        text = Text(f"{self._done}/{total}  {left} left  {printable(label)}", no_wrap=True, overflow="ellipsis")
+        line.add_row(ProgressBar(total, done, width=24), text)
+        self._live.update(line, refresh=True)

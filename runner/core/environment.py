@@ -1,0 +1,64 @@
+"""A record of the machine and the software that a figure came from."""
+
+from __future__ import annotations
+
+import os
+import platform
+import re
+import socket
+import subprocess
+from typing import Any
+
+from runner.core import machine
+
+# Only variables that affect speed are recorded: the rest of an environment holds secrets.
+_RECORDED = re.compile(
+    r"(OMP|GOMP|KMP|MKL|OPENBLAS|VECLIB|DNNL|ONEDNN|POCL|MALLOC|TORCHINDUCTOR|CUBLAS|CUDNN)_\w+|FLAGS_\w+"
+    r"|\w+_VISIBLE_DEVICES|CUDA_(LAUNCH_BLOCKING|MODULE_LOADING|DEVICE_ORDER)|PYTORCH_(\w+_)?ALLOC_CONF"
+    r"|NVIDIA_TF32_OVERRIDE|TORCH_ALLOW_TF32_CUBLAS_OVERRIDE|ATEN_CPU_CAPABILITY|THP_MEM_ALLOC_ENABLE|ZE_AFFINITY_MASK"
+    r"|TASK_QUEUE_ENABLE|LD_PRELOAD|GLIBC_TUNABLES|DEV|DEBUG|BEAM|JITBEAM|JIT|NOOPT|TC|ALLOW_TF32|NUM_CPU_THREADS|CC"
+)
+_SECRET = re.compile(r"(?i)token|secret|passw|key|credential")
+
+
+def describe_machine() -> dict[str, Any]:
+    model = re.search(r"^(?:model name|Model)\s*:\s*(.+)", machine.read(machine.PROC / "cpuinfo"), re.MULTILINE)
+    return {
+        "cpu": model[1] if model else machine.sysctl("machdep.cpu.brand_string") or platform.machine(),
+        "cores": machine.usable_cores(),
+        "memory_bytes": machine.total_memory_bytes(),
+        "os": f"{platform.system()} {platform.release()} {platform.machine()}",
+        "python": platform.python_version(),
+        "variables": {
+            name: value
+            for name, value in sorted(os.environ.items())
+            if _RECORDED.fullmatch(name) and not _SECRET.search(name)
+        },
+    }
+
+
+def describe_sweep(packages: list[str]) -> dict[str, Any]:
+    """The environment of the process that the user started."""
+    versions = installed_versions(["tensorbench", "numpy", "hydra-core", "mlflow", *packages])
+    return {"host": socket.gethostname(), **describe_machine(), "versions": versions, "git": _git()}
+
+
+def installed_versions(packages: list[str]) -> dict[str, str]:
+    from importlib import metadata
+
+    found = {}
+    for package in packages:
+        if (distribution := next(iter(metadata.distributions(name=package)), None)) is not None:
+            found[package] = distribution.version
+    return found
+
+
+def _git() -> dict[str, Any] | None:
+    command = ["git", "--no-optional-locks", "status", "--porcelain=v2", "--branch", "--untracked-files=no"]
+    try:
+        lines = subprocess.run(command, capture_output=True, text=True, errors="replace", timeout=5).stdout.splitlines()
+    except (OSError, subprocess.TimeoutExpired):
+        return None
+    if not lines or not (commit := re.fullmatch(r"# branch\.oid ([0-9a-f]+)", lines[0])):
+        return None
+    return {"commit": commit[1], "dirty": any(not line.startswith("#") for line in lines)}

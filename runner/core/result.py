@@ -1,0 +1,82 @@
+"""What became of a task (`Result`), with the raw samples of each of its rounds (`Round`)."""
+
+from __future__ import annotations
+
+import statistics
+from dataclasses import dataclass, field
+from typing import Any, Literal
+
+from runner.core.task import Task, field_values, known_fields, result_key
+
+SCHEMA = 1
+
+Status = Literal["ok", "skipped", "wrong", "failed", "pending"]
+
+# Every metric that a result can have. One that does not apply is left out.
+METRICS = (
+    *("time_s", "time_lo_s", "time_hi_s", "queue_s", "device_time_s", "first_call_s", "iters_per_s"),
+    *("flops", "bytes", "gflops", "gbps", "counted_flops", "counted_bytes", "intensity", "roofline_pct"),
+    *("offload_s", "reload_s", "offload_gbps", "reload_gbps", "gbps_per_device", "copies", "mismatches"),
+    *("rel_error", "peak_memory_bytes", "threads_used", "rounds", "reference_s"),
+)
+
+
+@dataclass(frozen=True)
+class Round:
+    """One measurement in one fresh process. A sample is the seconds per iteration of one block of iterations."""
+
+    samples_s: list[float]
+    queue_samples_s: list[float] = field(default_factory=list)
+    phase_samples_s: dict[str, list[float]] = field(default_factory=dict)
+    iters: int = 0
+    warmup: int = 0
+    readings: dict[str, float] = field(default_factory=dict)  # single figures, such as reference_s or rel_error
+
+    @property
+    def median_s(self) -> float:
+        return statistics.median(self.samples_s)
+
+    def time_of(self, metric: str) -> float | None:
+        """This round's time_s or device_time_s."""
+        return self.median_s if metric == "time_s" else self.readings.get(metric)
+
+
+@dataclass(frozen=True)
+class Result:
+    sweep: str
+    host: str | None
+    task: Task
+    status: Status
+    reason: str | None = None
+    checked: bool = False
+    metrics: dict[str, float] = field(default_factory=dict)
+    warnings: list[str] = field(default_factory=list)
+    missed: list[str] = field(default_factory=list)  # one sentence for each pass mark that was missed
+    headline: str | None = None  # the metric to show first: gflops, gbps or iters_per_s
+    bound: str | None = None  # compute, memory, cache, launch or link
+    mechanism: str | None = None  # how a transfer was made
+    details: dict[str, Any] = field(default_factory=dict)  # the roof; integrity's figures for each process
+    environment: dict[str, Any] = field(default_factory=dict)
+    side: str | None = None
+    pair: int | None = None
+    started_at: float | None = None  # seconds since 1970
+    ended_at: float | None = None
+    rounds: list[Round] = field(default_factory=list)
+
+    @property
+    def key(self) -> str:
+        return result_key(self.task, self.side, self.pair)
+
+    def summary(self) -> dict[str, Any]:
+        """The object that `tensorbench export` prints: everything but the raw samples."""
+        data = {"schema": SCHEMA, **field_values(self), "task": self.task.to_json()}
+        del data["rounds"]
+        return data
+
+    def to_json(self) -> dict[str, Any]:
+        return {**self.summary(), "rounds": [field_values(each) for each in self.rounds]}
+
+    @classmethod
+    def from_json(cls, data: dict[str, Any]) -> Result:
+        rounds = [Round(**known_fields(Round, each)) for each in data.get("rounds", [])]
+        return cls(**{**known_fields(cls, data), "task": Task.from_json(data["task"]), "rounds": rounds})

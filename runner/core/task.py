@@ -1,0 +1,148 @@
+"""What is measured (`Task`), and all else that a worker needs in order to measure it (`Job`)."""
+
+from __future__ import annotations
+
+import hashlib
+import json
+from dataclasses import dataclass, field, fields
+from functools import cached_property
+from typing import Any
+
+ITEM_BYTES = {"float32": 4, "float16": 2, "bfloat16": 2, "float64": 8}
+
+# Between the config and a look at the machine, a task may hold these in place of a choice.
+AUTO, INSTALLED, ALL, ALL_CORES = "auto", "installed", "all", 0
+
+
+def device_name(kind: str, index: int | str) -> str:
+    return kind if index == 0 else f"{kind}:{index}"
+
+
+def field_values(value: Any) -> dict[str, Any]:
+    """A dataclass as a shallow dict."""
+    return {f.name: getattr(value, f.name) for f in fields(value)}
+
+
+def known_fields(cls: type, data: dict[str, Any]) -> dict[str, Any]:
+    return {f.name: data[f.name] for f in fields(cls) if f.name in data}
+
+
+def digest(data: Any) -> str:
+    return hashlib.sha256(json.dumps(data, sort_keys=True).encode()).hexdigest()[:12]
+
+
+@dataclass(frozen=True)
+class Task:
+    """One fully resolved point: everything that changes the work, and nothing about how long it is measured."""
+
+    workload: str
+    framework: str
+    device: str  # "cuda" is index 0, "cuda:1" the next
+    size: int
+    dtype: str = "float32"
+    tf32: bool = False
+    threads: int = 1
+    mode: str = "eager"
+    cache: str = "hot"
+    sync: str = "batch"
+    seed: int = 0
+    env: dict[str, str] = field(default_factory=dict)
+    options: dict[str, Any] = field(default_factory=dict)
+    compile: dict[str, Any] = field(default_factory=dict)
+    python: str | None = None
+
+    @cached_property
+    def id(self) -> str:
+        return digest(field_values(self))
+
+    def __hash__(self) -> int:
+        return hash(self.id)
+
+    @property
+    def device_kind(self) -> str:
+        return self.device.partition(":")[0]
+
+    @property
+    def device_index(self) -> int:
+        return int(self.device.partition(":")[2] or 0)
+
+    @property
+    def item_bytes(self) -> int:
+        return ITEM_BYTES[self.dtype]
+
+    @property
+    def label(self) -> str:
+        """Enough to recognise the task in a progress line."""
+        return f"{self.workload} {self.framework} {self.device} {self.dtype} size={self.size}"
+
+    def flat(self) -> dict[str, Any]:
+        """Every field under one level of dotted names, such as `options.layout` and `env.BEAM`."""
+        return flatten(field_values(self))
+
+    def to_json(self) -> dict[str, Any]:
+        return {"id": self.id, **field_values(self)}
+
+    @classmethod
+    def from_json(cls, data: dict[str, Any]) -> Task:
+        return cls(**known_fields(cls, data))
+
+
+def flatten(tree: dict[str, Any], prefix: str = "") -> dict[str, Any]:
+    flat: dict[str, Any] = {}
+    for key, value in tree.items():
+        if isinstance(value, dict):
+            flat.update(flatten(value, f"{prefix}{key}."))
+        else:
+            flat[f"{prefix}{key}"] = value
+    return flat
+
+
+@dataclass(frozen=True)
+class Measure:
+    """How long a task is measured. None adapts."""
+
+    time: float = 0.05
+    rounds: int | None = None
+    precision: float = 0.05
+    max_time: float = 3.0
+    iters: int | None = None
+    warmup: int | None = None
+
+
+@dataclass(frozen=True)
+class Job:
+    """A task, with how it is measured and judged and where its code is."""
+
+    task: Task
+    workload_class: str  # "module.Class" or "FILE.py:Class"
+    backend_class: str
+    transfer: bool = False
+    processes: int = 0  # of a stress test; 0 for a task that is measured in rounds
+    files: tuple[str, ...] = ()  # the user's code that it runs
+    measure: Measure = Measure()
+    expect: dict[str, dict[str, float]] = field(default_factory=dict)  # {"gbps": {"min": 20}}
+    timeout: float = 300.0
+    roofline: bool = True
+    trouble: str | None = None  # why it cannot even be resolved
+    side: str | None = None  # "a" or "b" under `tensorbench ab`
+    pair: int | None = None  # which comparison of that command it belongs to
+    reference: str | None = None  # a function to check against that is no part of the task: A's, for side B
+
+    @property
+    def key(self) -> str:
+        return result_key(self.task, self.side, self.pair)
+
+    def to_json(self) -> dict[str, Any]:
+        return {**field_values(self), "task": self.task.to_json(), "measure": field_values(self.measure)}
+
+    @classmethod
+    def from_json(cls, data: dict[str, Any]) -> Job:
+        task, measure = Task.from_json(data["task"]), Measure(**known_fields(Measure, data["measure"]))
+        return cls(
+            **{**known_fields(cls, data), "task": task, "measure": measure, "files": tuple(data.get("files", ()))}
+        )
+
+
+def result_key(task: Task, side: str | None, pair: int | None) -> str:
+    """Names a result within its sweep. The id alone will not do for `ab`, whose sides may be the same task."""
+    return task.id if side is None else f"{task.id}-{pair}{side}"

@@ -1,0 +1,68 @@
+"""Fills in what only the machine can say: the framework, the device and the threads that were left to choose."""
+
+from __future__ import annotations
+
+from collections.abc import Iterator
+from dataclasses import replace
+
+from runner.backends.catalog import frameworks, installed
+from runner.core import machine
+from runner.core.task import ALL, ALL_CORES, AUTO, INSTALLED, Job, device_name
+from runner.engine.pool import Pool, template_key
+from runner.engine.worker_handle import Ended
+from runner.worker.channel import Message
+
+
+def is_open(job: Job) -> bool:
+    task = job.task
+    return not job.backend_class or task.threads == ALL_CORES or task.device_kind == AUTO or task.device.endswith(ALL)
+
+
+class Autodetect:
+    def __init__(self, pool: Pool) -> None:
+        self._pool = pool
+        self._cores = machine.usable_cores()
+        self._may_have_accelerator = machine.may_have_accelerator()
+        self._devices: dict[str, Message | Ended] = {}
+
+    def complete(self, job: Job) -> list[Job]:
+        """One job, or one for each installed framework or each device where that was asked for."""
+        job = replace(job, task=replace(job.task, threads=job.task.threads or self._cores))
+        return [each for chosen in self._frameworks(job) for each in self._indices(chosen)]
+
+    def devices(self, job: Job) -> Message:
+        """How many of each kind the job's framework sees, and which kind is best. Raises Ended."""
+        probe = replace(job, task=replace(job.task, device="cpu", mode="eager"), timeout=max(job.timeout, 60))
+        if (key := template_key(probe)) not in self._devices:
+            try:
+                with self._pool.start(probe, "probe") as worker:
+                    self._devices[key] = worker.receive()
+            except Ended as ended:
+                self._devices[key] = ended
+        if isinstance(found := self._devices[key], Ended):
+            raise found
+        return found
+
+    def _frameworks(self, job: Job) -> list[Job]:
+        if job.backend_class:
+            return [job]
+        found = installed(job.task.python) or frameworks()[-1:]  # with none, NumPy is skipped and says what to install
+        chosen = found if job.task.framework == INSTALLED else found[:1]
+        return [replace(job, backend_class=each.target, task=replace(job.task, framework=each.name)) for each in chosen]
+
+    def _indices(self, job: Job) -> Iterator[Job]:
+        kind, _, index = job.task.device.partition(":")
+        if kind == AUTO and not self._may_have_accelerator:
+            kind = "cpu"
+        seen: Message = {"best": "cpu", "counts": {}}
+        if kind == AUTO or (index == ALL and kind != "cpu"):
+            try:
+                seen = self.devices(job)
+            except Ended as ended:
+                if ended.status == "failed":  # a broken driver must not pass for a machine with only a CPU
+                    reason = f"looking for {job.task.framework}'s devices failed: {ended.reason}. Name one in device="
+                    yield replace(job, task=replace(job.task, device=kind), trouble=reason)
+                    return
+        kind = seen["best"] if kind == AUTO else kind
+        for each in range(max(1, seen["counts"].get(kind, 0))) if index == ALL else [int(index or 0)]:
+            yield replace(job, task=replace(job.task, device=device_name(kind, each)))

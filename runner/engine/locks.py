@@ -1,0 +1,95 @@
+"""Keeps two measurements off one device, across all the sweeps and users of a machine.
+
+Computing on a GPU takes that GPU's lock and a share of the host's. Everything else takes the host's lock alone:
+transfers load its buses, the CPU drives every device, and an OpenCL device may be any of them under another name.
+"""
+
+from __future__ import annotations
+
+import contextlib
+import fcntl
+import os
+import re
+import time
+from collections.abc import Callable, Iterator
+from pathlib import Path
+
+from runner.core.errors import StorageError
+from runner.core.task import Job
+from runner.worker.nvml import physical_name
+
+HOST = "host"
+NOTICE_AFTER_S = 0.1
+
+
+def lock_dir() -> Path:
+    # Not the temporary folder of the day: TMPDIR often differs from job to job.
+    return Path(os.environ.get("TENSORBENCH_LOCK_DIR") or "/tmp/tensorbench-locks")
+
+
+def scope(job: Job) -> str:
+    task = job.task
+    if job.transfer or task.device_kind in ("cpu", "opencl"):
+        return HOST
+    return re.sub(r"[^\w-]", "_", f"{task.device_kind}-{physical_name(task.device_index, os.environ | task.env)}")
+
+
+@contextlib.contextmanager
+def holding(jobs: list[Job], holder: str, say: Callable[[str], None]) -> Iterator[None]:
+    """Waits for what these jobs need. The kernel releases it however the process ends."""
+    scopes = {scope(job) for job in jobs}
+    wanted = [(HOST, fcntl.LOCK_EX)]
+    if HOST not in scopes:
+        wanted = [*((name, fcntl.LOCK_EX) for name in sorted(scopes)), (HOST, fcntl.LOCK_SH)]
+    with contextlib.ExitStack() as stack:
+        for name, mode in wanted:
+            lock = stack.enter_context(_opened(f"{name}.lock"))
+            # Whoever waits holds the queue, so a sweep that lets go cannot take the lock straight back.
+            with _opened(f"{name}.queue") as queue:
+                _acquire([(queue, fcntl.LOCK_EX), (lock, mode)], name, say)
+            with contextlib.suppress(OSError):  # a full disk costs only the name in the message
+                os.pwrite(lock, f"{holder} (pid {os.getpid()})".encode(errors="replace")[-400:].ljust(400), 0)
+        yield
+
+
+def _acquire(steps: list[tuple[int, int]], name: str, say: Callable[[str], None]) -> None:
+    began, told = time.monotonic(), False
+    for descriptor, mode in steps:
+        while True:
+            try:
+                fcntl.flock(descriptor, mode | fcntl.LOCK_NB)
+                break
+            except BlockingIOError:
+                if not told and time.monotonic() - began < NOTICE_AFTER_S:
+                    time.sleep(0.02)
+                    continue
+            other = os.pread(steps[-1][0], 400, 0).decode(errors="replace").strip() or "another sweep"
+            if not told:
+                say(f"waiting for {other}, which is measuring on {'this host' if name == HOST else name}")
+            told = True
+            fcntl.flock(descriptor, mode)
+            break
+
+
+@contextlib.contextmanager
+def _opened(name: str) -> Iterator[int]:
+    folder = lock_dir()
+    try:
+        with contextlib.suppress(FileExistsError):
+            folder.mkdir(parents=True)
+            folder.chmod(0o1777)
+        try:  # in a sticky folder, O_CREAT is refused for another user's file even if it exists
+            descriptor = os.open(folder / name, os.O_RDWR | os.O_NOFOLLOW)
+        except FileNotFoundError:
+            descriptor = os.open(folder / name, os.O_RDWR | os.O_CREAT | os.O_NOFOLLOW)
+            with contextlib.suppress(PermissionError):
+                os.fchmod(descriptor, 0o666)
+    except OSError as error:
+        raise StorageError(
+            f"cannot use the device lock {folder / name}: {error.strerror}. "
+            "Point TENSORBENCH_LOCK_DIR at a writable folder."
+        ) from error
+    try:
+        yield descriptor
+    finally:
+        os.close(descriptor)

@@ -1,0 +1,174 @@
+"""The templates that a sweep keeps alive, and what each is started with."""
+
+from __future__ import annotations
+
+import importlib.util
+import json
+import os
+import socket
+import subprocess
+import sys
+import time
+from typing import Any
+
+from runner.core.task import Job, Task, digest
+from runner.engine.worker_handle import Ended, Worker, contents, how_it_ended, last_lines, scratch_file
+from runner.worker import boot
+from runner.worker.channel import Channel
+
+MAX_TEMPLATES = 8  # each holds a framework's few hundred megabytes
+MIN_LOAD_S = 120.0  # importing a framework from a cold network disk is slow, whatever a round's timeout
+BORROWED = ("threadpoolctl", "pynvml")
+
+
+def worker_variables(task: Task) -> dict[str, str]:
+    """What is added to a worker's environment before anything is imported."""
+    pools = ("OMP_NUM_THREADS", "MKL_NUM_THREADS", "OPENBLAS_NUM_THREADS", "VECLIB_MAXIMUM_THREADS", "NUM_CPU_THREADS")
+    variables = dict.fromkeys((*pools, "POCL_MAX_PTHREAD_COUNT"), str(task.threads))
+    # glibc raises these as a process frees large blocks, which can make the same add twenty times faster. They are
+    # fixed where a long-running process ends up.
+    for name, value in (("MALLOC_MMAP_THRESHOLD_", 2**25), ("MALLOC_TRIM_THRESHOLD_", 2**26)):
+        variables[name] = os.environ.get(name, str(value))
+    if task.device_kind == "cuda" and not task.tf32:
+        variables["NVIDIA_TF32_OVERRIDE"] = "0"  # also reaches the libraries that a framework's own switch misses
+    return variables | task.env
+
+
+def template_key(job: Job) -> str:
+    task = job.task
+    return digest([task.python, job.backend_class, task.device_kind, task.mode, worker_variables(task)])
+
+
+class Template:
+    def __init__(self, job: Job) -> None:
+        self._task, self._ready = job.task, False
+        self._failure: Ended | None = None
+        self._log = scratch_file()
+        ours, theirs = socket.socketpair()
+        self._channel = Channel(ours)
+        borrowed = {name: spec.origin for name in BORROWED if (spec := importlib.util.find_spec(name))}
+        orders = {"descriptor": theirs.fileno(), "backend": job.backend_class, "borrowed": borrowed}
+        inherited = {name: value for name, value in os.environ.items() if not name.startswith("MLFLOW_")}
+        python = job.task.python or sys.executable
+        self._process: subprocess.Popen[bytes] | None = None
+        with theirs:
+            try:
+                self._process = subprocess.Popen(
+                    [
+                        python,
+                        boot.__file__,
+                        json.dumps({**orders, "task": job.task.to_json()}),
+                    ],
+                    env={**inherited, "PYTHONUNBUFFERED": "1", **worker_variables(job.task)},
+                    stdin=subprocess.DEVNULL,
+                    stdout=self._log,
+                    stderr=self._log,
+                    pass_fds=[theirs.fileno()],
+                    start_new_session=True,  # Ctrl-C is for the parent to handle
+                )
+            except OSError as error:
+                self._failure = Ended("failed", f"cannot start {python}: {error.strerror}")
+
+    @property
+    def died(self) -> bool:
+        """It worked, and has since been killed. One that never worked is not tried again."""
+        return self._ready and self._process is not None and self._process.poll() is not None
+
+    def wait_ready(self, timeout_s: float) -> None:
+        if not self._ready and self._failure is None:
+            self._failure = self._load(max(timeout_s, MIN_LOAD_S))
+            self._ready = self._failure is None
+
+    def start_worker(self, timeout_s: float, **request: Any) -> Worker:
+        self.wait_ready(timeout_s)
+        if self._failure is not None:
+            raise self._failure
+        return Worker(self._channel.socket, timeout_s, request)
+
+    def stop(self) -> None:
+        self._channel.close()
+        self._log.close()
+        if self._process is not None:
+            self._process.terminate()
+
+    def join(self, deadline: float) -> None:
+        if self._process is not None:
+            try:
+                self._process.wait(max(deadline - time.monotonic(), 0))
+            except subprocess.TimeoutExpired:
+                self._process.kill()
+
+    def _load(self, timeout_s: float) -> Ended | None:
+        assert self._process is not None
+        framework = self._task.framework
+        try:
+            message = self._channel.receive(time.monotonic() + timeout_s)
+        except TimeoutError:
+            self._process.kill()
+            return Ended("failed", f"importing {framework} timed out after {timeout_s:g} s", contents(self._log))
+        if message is None:
+            cause, log = how_it_ended(self._process.wait()), contents(self._log)
+            return Ended("failed", f"while importing {framework}, the process {cause}{last_lines(log)}", log)
+        if message["kind"] == "ready":
+            return None
+        where = f" in {self._task.python}" if self._task.python else ""
+        if (absent := message["absent"]) in (framework, "numpy"):
+            remedy = f"pip install {'paddlepaddle' if absent == 'paddle' else absent}"
+            return Ended(
+                "skipped", f"{absent} is not installed{where}. Install it ({remedy}), or use another framework."
+            )
+        return Ended("skipped", f"{framework} cannot be imported{where}: {message['error']}. Install it again.")
+
+
+class Pool:
+    """The templates that are alive, by what they were started with."""
+
+    def __init__(self) -> None:
+        self._templates: dict[str, Template] = {}
+        self._workers: list[Worker] = []
+
+    def __enter__(self) -> Pool:
+        return self
+
+    def __exit__(self, *exception: object) -> None:
+        self.close()
+
+    def _template(self, job: Job) -> Template:
+        """Starts it if need be, without waiting."""
+        key = template_key(job)
+        if key in self._templates and self._templates[key].died:
+            self._close([key])
+        template = self._templates.pop(key) if key in self._templates else Template(job)
+        self._templates[key] = template  # at the end, as the most recently used
+        self._close(list(self._templates)[:-MAX_TEMPLATES])
+        return self._templates[key]
+
+    def load(self, jobs: list[Job]) -> None:
+        """Imports what these jobs need, side by side, and waits for it."""
+        for job, template in [(job, self._template(job)) for job in jobs]:
+            template.wait_ready(job.timeout)
+
+    def start(self, job: Job, mode: str, **request: Any) -> Worker:
+        worker = self._template(job).start_worker(job.timeout, job=job.to_json(), mode=mode, **request)
+        self.settle()  # the last one ends while this one is forked; it does nothing until it is first heard
+        self._workers.append(worker)
+        return worker
+
+    def settle(self) -> None:
+        """Returns when the workers that are done with have gone."""
+        for worker in [each for each in self._workers if each.leaving]:
+            self._workers.remove(worker)
+            worker.await_exit()
+
+    def close(self) -> None:
+        self._close(list(self._templates))
+        while self._workers:
+            self._workers.pop().channel.close()
+
+    def _close(self, keys: list[str]) -> None:
+        templates = [self._templates.pop(key) for key in keys]
+        for template in templates:
+            template.stop()
+        deadline = time.monotonic() + 1
+        for template in templates:
+            template.join(deadline)

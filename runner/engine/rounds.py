@@ -1,0 +1,181 @@
+"""The rounds of one task so far, and the result that they add up to."""
+
+from __future__ import annotations
+
+import math
+import socket
+import time
+from statistics import median
+from typing import Any
+
+from runner.core.redaction import redact
+from runner.core.result import Result, Round
+from runner.core.statistics import geometric_mean
+from runner.core.task import Job, field_values
+from runner.engine.bound import Roof, standing
+from runner.engine.warnings import warnings_about
+from runner.engine.worker_handle import Ended
+from runner.worker.channel import Message
+from runner.worker.facts import Facts
+
+MIN_ROUNDS = 3
+SHORTEST_S = 1e-12  # a clock that did not tick must not reach a logarithm
+
+
+class TaskRounds:
+    def __init__(self, job: Job) -> None:
+        self.job = job
+        self.taken: list[Round] = []
+        self.facts: Facts = {}  # from the first round
+        self.details: dict[str, Any] = {}
+        self.counts: dict[str, float] = {}  # metrics that hold even for a wrong result
+        self.ended: Ended | None = None
+        self.roof: Roof | None = None
+        self.spent_s = 0.0
+        self._started_at: float | None = None
+        self._learnt: Message = {}
+        self._warning: str | None = None
+
+    def request(self) -> Message:
+        """What the next round's worker is told."""
+        self._started_at = self._started_at or time.time()
+        return {"first": not self.taken, **self._learnt}
+
+    def add(self, reply: Message) -> None:
+        if not self.taken:
+            self.facts = reply["facts"]
+            self._learnt = {name: reply.get(name) for name in ("caches", "warm_calls")}
+        self.taken.append(Round(**reply["round"]))
+        self._warning = self._warning or next(iter(reply.get("warnings", [])), None)
+
+    def end(self, ended: Ended) -> None:
+        self.ended, self.facts = ended, self.facts or ended.facts
+
+    @property
+    def finished(self) -> bool:
+        measure, count = self.job.measure, len(self.taken)
+        if self.ended is not None or self.job.processes:
+            return self.ended is not None or count > 0
+        if measure.rounds is not None:
+            return count >= measure.rounds
+        if count < MIN_ROUNDS:
+            return False
+        return self.spent_s >= measure.max_time or geometric_mean(self.times_s()).spread <= measure.precision
+
+    @property
+    def progress(self) -> float:
+        """A guess at the share that is done."""
+        measure, count = self.job.measure, len(self.taken)
+        if measure.rounds is not None:
+            return count / measure.rounds
+        return min(count / MIN_ROUNDS, self.spent_s / measure.max_time, 0.99)
+
+    def times_s(self, metric: str = "time_s") -> list[float]:
+        return [max(time_s, SHORTEST_S) for each in self.taken if (time_s := each.time_of(metric)) is not None]
+
+    def result(self, sweep: str) -> Result:
+        job, facts = self.job, self.facts
+        known: dict[str, Any] = {
+            "sweep": sweep,
+            "host": socket.gethostname(),
+            "task": job.task,
+            "side": job.side,
+            "pair": job.pair,
+            "environment": facts.get("environment", {}),
+            "mechanism": facts.get("mechanism"),
+            "details": self.details,
+            "started_at": self._started_at,
+            "ended_at": time.time(),
+        }
+        if self.ended is not None:
+            status: Any = self.ended.status
+            reason, warnings = redact(self.ended.reason), facts.get("warnings", [])
+            return Result(
+                status=status, reason=reason, checked=status == "wrong", metrics=self.counts, warnings=warnings, **known
+            )
+        metrics = self._metrics()
+        bound = self._place_under_roof(metrics)
+        warnings = [
+            *facts["warnings"],
+            *warnings_about(job, self.taken, facts, metrics),
+            *filter(None, [self._warning]),
+        ]
+        for name in [name for name, value in metrics.items() if not math.isfinite(value)]:
+            warnings.append(f"{name} is {metrics.pop(name)}, so it is left out. Check the workload's flops and bytes.")
+        warnings += [
+            f"expect.{name} does not apply: this task has no {name}." for name in job.expect if name not in metrics
+        ]
+        preferred = {"memory": "gbps", "cache": "gbps", "compute": "gflops"}.get(bound or "", facts["headline"])
+        return Result(
+            status="ok",
+            checked=facts.get("checked", False),
+            metrics=metrics,
+            warnings=warnings,
+            missed=missed_marks(job.expect, metrics),
+            headline=next(name for name in (preferred, "gflops", "gbps", "iters_per_s") if name in metrics),
+            bound=bound,
+            rounds=self.taken,
+            **known,
+        )
+
+    def _metrics(self) -> dict[str, float]:
+        facts, rounds = self.facts, self.taken
+        estimate = geometric_mean(self.times_s())
+        time_s, flops, size_bytes, count = estimate.value, facts["flops"], facts["bytes"], facts.get("count", {})
+
+        def across_rounds(values: list[float]) -> float | None:
+            return geometric_mean([max(value, SHORTEST_S) for value in values]).value if values else None
+
+        metrics = {
+            "time_s": time_s,
+            "time_lo_s": estimate.lo,
+            "time_hi_s": estimate.hi,
+            "queue_s": across_rounds([median(each.queue_samples_s) for each in rounds]),
+            "device_time_s": across_rounds(self.times_s("device_time_s")),
+            "first_call_s": rounds[0].readings.get("first_call_s"),  # later rounds find the compiler's caches warm
+            "iters_per_s": 1 / time_s,
+            "flops": flops,
+            "bytes": size_bytes,
+            "gflops": flops / time_s / 1e9 if flops else None,
+            "gbps": size_bytes / time_s / 1e9 if size_bytes else None,
+            "gbps_per_device": size_bytes / facts["devices"] / time_s / 1e9
+            if size_bytes and facts["devices"]
+            else None,
+            "intensity": flops / size_bytes if flops and size_bytes else None,
+            "counted_flops": count.get("flops"),
+            "counted_bytes": count.get("bytes"),
+            "rel_error": rounds[0].readings.get("rel_error"),
+            "peak_memory_bytes": facts.get("peak_memory_bytes"),
+            "threads_used": facts.get("threads_used"),
+            "reference_s": across_rounds([each.readings["reference_s"] for each in rounds]),
+            "rounds": len(rounds),
+            **self.counts,
+        }
+        for phase in (phases := rounds[0].phase_samples_s):
+            phase_s = across_rounds([median(each.phase_samples_s[phase]) for each in rounds]) or SHORTEST_S
+            metrics |= {f"{phase}_s": phase_s, f"{phase}_gbps": (size_bytes or 0) / len(phases) / phase_s / 1e9}
+        return {name: value for name, value in metrics.items() if value is not None}
+
+    def _place_under_roof(self, metrics: dict[str, float]) -> str | None:
+        if self.job.roofline and self.facts["over_link"]:
+            return "link"
+        if self.roof is None:
+            return None
+        self.details["roof"] = field_values(self.roof)
+        traffic_bytes = metrics.get("bytes", 0) * (2 if self.job.transfer else 1)  # a copy reads and writes
+        cold = self.job.task.cache == "cold"
+        calls = self.facts.get("count", {}).get("kernels") or self.facts["launches"]
+        launches = 1 if self.job.task.mode == "compiled" else calls
+        found = standing(self.roof, metrics.get("flops", 0), traffic_bytes, metrics["time_s"], cold, launches)
+        if found.roofline_pct is not None:
+            metrics["roofline_pct"] = found.roofline_pct
+        return found.bound
+
+
+def missed_marks(expect: dict[str, dict[str, float]], metrics: dict[str, float]) -> list[str]:
+    return [
+        f"{name} is {metrics[name]:.4g}, {'below' if end == 'min' else 'above'} expect.{name}.{end}={mark:g}"
+        for name, marks in expect.items()
+        for end, mark in marks.items()
+        if name in metrics and (metrics[name] < mark if end == "min" else metrics[name] > mark)
+    ]

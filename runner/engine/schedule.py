@@ -1,0 +1,118 @@
+"""Measures jobs in groups of neighbours, whose rounds take turns so that drift falls on all of them alike."""
+
+from __future__ import annotations
+
+import contextlib
+import time
+from collections.abc import Iterator
+
+from runner.core.result import Result
+from runner.core.task import Job
+from runner.engine import locks
+from runner.engine.bound import BEATEN_PCT
+from runner.engine.observer import Observer
+from runner.engine.pool import Pool, template_key
+from runner.engine.roofline import Rooflines
+from runner.engine.rounds import TaskRounds
+from runner.engine.stress import run_stress
+from runner.engine.worker_handle import Ended, Worker
+from runner.storage.folder import SweepFolder
+
+GROUP_TASKS = 8  # few enough that results keep arriving, and that another sweep soon gets its turn
+GROUP_TEMPLATES = 4
+
+
+class Schedule:
+    def __init__(self, folder: SweepFolder, pool: Pool, observer: Observer) -> None:
+        self.folder, self.pool, self.observer = folder, pool, observer
+        self._rooflines = Rooflines(pool, observer.say)
+
+    def run(self, jobs: list[Job]) -> None:
+        for group in groups(jobs):
+            with self.alone_with(group) as results:
+                unfinished = [TaskRounds(job) for job in group]
+                while unfinished:
+                    for rounds in list(unfinished):
+                        self.round(rounds)
+                        if rounds.finished:
+                            results.append(self.store(rounds))
+                            unfinished.remove(rounds)
+
+    @contextlib.contextmanager
+    def alone_with(self, jobs: list[Job]) -> Iterator[list[Result]]:
+        """Holds the jobs' devices, with nothing else at work. Importing and logging would disturb another sweep as
+        much as measuring, so they are done inside too."""
+        results: list[Result] = []
+        with locks.holding(jobs, f"sweep {self.folder.name}", self.observer.say):
+            self.observer.working_on(jobs[0], 0)
+            self.observer.group_begins()
+            self.pool.load(jobs)
+            self.observer.fall_silent()
+            yield results
+            self.observer.group_finished(results)
+            self.pool.settle()
+
+    @contextlib.contextmanager
+    def worker(self, rounds: TaskRounds, mode: str, **request: object) -> Iterator[Worker]:
+        """A worker for the task's next round. Its log is kept if the block ends well, and else comes with `Ended`."""
+        job, began = rounds.job, time.monotonic()
+        request = {**rounds.request(), "code_dir": str(self.folder.path / "code"), **request}
+        with self.pool.start(job, mode, **request) as worker:
+            try:
+                yield worker
+            finally:
+                rounds.spent_s += time.monotonic() - began
+            self.keep_log(job, worker.log())
+
+    def end(self, rounds: TaskRounds, ended: Ended) -> None:
+        rounds.end(ended)
+        self.keep_log(
+            rounds.job, ended.log + (f"{ended.reason}\n".encode(errors="replace") if ended.status == "failed" else b"")
+        )
+
+    def keep_log(self, job: Job, log: bytes) -> None:
+        if log:
+            self.folder.append_log(job.key, log)
+
+    def store(self, rounds: TaskRounds) -> Result:
+        job, facts = rounds.job, rounds.facts
+        wants_roof = job.roofline and rounds.ended is None and not job.processes
+        if wants_roof and not facts["over_link"] and (facts["flops"] or facts["bytes"]):
+            if not self._rooflines.knows(job):  # the roof may take seconds, and a kill may come first
+                self.folder.save(rounds.result(self.folder.name))
+            rounds.roof = self._rooflines.roof(job, facts)
+        result = rounds.result(self.folder.name)
+        if result.metrics.get("roofline_pct", 0) > BEATEN_PCT and not job.files:  # a user's flops prove nothing
+            rounds.roof = self._rooflines.roof(job, facts, doubt=True)
+            result = rounds.result(self.folder.name)
+        self.folder.save(result)
+        self.observer.finished(job, result)
+        return result
+
+    def round(self, rounds: TaskRounds) -> None:
+        self.observer.working_on(rounds.job, rounds.progress)
+        try:
+            if rounds.job.trouble:
+                raise Ended("failed", rounds.job.trouble)
+            if rounds.job.processes:
+                run_stress(self, rounds)
+            else:
+                with self.worker(rounds, "round") as worker:
+                    rounds.add(worker.receive())
+        except Ended as ended:
+            self.end(rounds, ended)
+
+
+def groups(jobs: list[Job]) -> Iterator[list[Job]]:
+    """Runs of neighbours. One ends early rather than part a point's frameworks, which are what people compare."""
+    group: list[Job] = []
+    for job in jobs:
+        templates = {template_key(each) for each in (*group, job)}
+        if len(group) == GROUP_TASKS or len(templates) > GROUP_TEMPLATES:
+            same = [(each.task.workload, each.task.size) == (job.task.workload, job.task.size) for each in group]
+            cut = len(group) - same[::-1].index(False) if False in same else len(group)
+            yield group[:cut]
+            group = group[cut:]
+        group.append(job)
+    if group:
+        yield group

@@ -1,0 +1,81 @@
+"""Reasons to doubt a figure. Each gives what was seen and what to do about it."""
+
+from __future__ import annotations
+
+from collections.abc import Iterator
+from statistics import median
+
+from runner.core.result import Round
+from runner.core.task import Job
+from runner.core.units import duration, figure
+from runner.engine.bound import BEATEN_PCT
+from runner.worker.facts import Facts
+
+
+def busy_cores(rounds: list[Round], cores: int) -> float | None:
+    """How many cores' worth other processes took during these rounds, if enough to matter."""
+    others_s, wall_s = (sum(each.readings.get(name, 0) for each in rounds) for name in ("others_s", "wall_s"))
+    # The kernel counts in hundredths of a second, so a little proves nothing.
+    return others_s / wall_s if others_s > max(0.1, wall_s * max(0.4, cores / 4)) else None
+
+
+def warnings_about(job: Job, rounds: list[Round], facts: Facts, metrics: dict[str, float]) -> Iterator[str]:
+    task, cores = job.task, facts["environment"]["cores"]
+
+    def total(name: str) -> float:
+        return sum(each.readings.get(name, 0) for each in rounds)
+
+    spread = metrics.get("time_hi_s", 0) / metrics["time_s"] - 1
+    if spread > job.measure.precision and job.side is None:  # under `ab` it is the ratio's interval that counts
+        more = "measure.max_time" if job.measure.rounds is None else "measure.rounds"
+        reach = f"±{spread:.1%}" if spread < 1 else f"×÷{1 + spread:.1f}"
+        yield f"the interval is {reach}, wider than measure.precision={job.measure.precision:g}. Raise {more}."
+
+    if others := busy_cores(rounds, cores):
+        yield f"the machine was busy: other processes used {others:.1f} of its {cores} cores. Stop them, and run again."
+
+    if metrics.get("roofline_pct", 0) > BEATEN_PCT:
+        yield (
+            f"this is {metrics['roofline_pct']:.0f}% of the measured roof. Either the roof was measured on a busy "
+            "machine, or flops and bytes overstate the work: check them, and run again."
+        )
+
+    if task.threads > cores:
+        yield (
+            f"threads={task.threads} is more than the {cores} cores that affinity and the container's quota allow. "
+            f"Use threads={cores}."
+        )
+    if (used := facts.get("threads_used")) and used < task.threads:
+        yield (
+            f"{task.framework} uses {used} of threads={task.threads} here. "
+            f"Use threads={used} to compare like with like."
+        )
+
+    faults = median(each.readings.get("page_faults", 0) / max(each.iters, 1) for each in rounds)
+    in_kernel = total("system_s") / max(total("system_s") + total("user_s"), 1e-9)
+    if faults >= 8 and in_kernel >= 0.3 and task.device_kind == "cpu":
+        remedy = (
+            "Use workload.out=reuse" if task.options.get("out") == "new" else "Reuse buffers, or use a smaller size,"
+        )
+        yield (
+            f"page faults dominate: {faults:,.0f} an iteration, with {in_kernel:.0%} of the time in the kernel. "
+            f"{remedy} to leave allocation out."
+        )
+
+    if count := facts.get("count"):
+        if count["kernels"] == 0:
+            yield (
+                f"work was dropped: {task.framework} ran no kernel in an iteration. "
+                "Compute inside the timed function, and return the result."
+            )
+        elif count["all_flops"] < (facts["flops"] or 0) // 2:
+            yield (
+                f"work was dropped: {task.framework} counted {count['flops']:,} operations of the {facts['flops']:,} "
+                "expected, so GFLOP/s overstates. Check the workload's flops, and that the result uses all the work."
+            )
+
+    if facts["asynchronous"] and metrics["time_s"] > 1e-3 and metrics["queue_s"] > 0.9 * metrics["time_s"]:
+        yield (
+            f"the asynchronous calls blocked, for {figure(100 * metrics['queue_s'] / metrics['time_s'])}% of "
+            f"{duration(metrics['time_s'])}. Do not count on overlapping them with computation."
+        )

@@ -1,0 +1,133 @@
+"""The parent's hold on a worker: hearing from it, seeing that it ends, and saying how it did."""
+
+from __future__ import annotations
+
+import contextlib
+import os
+import signal
+import socket
+import tempfile
+import time
+from typing import IO, Any
+
+from runner.core.errors import StorageError
+from runner.worker.channel import Channel, Message
+from runner.worker.facts import Facts
+
+MAX_LOG_BYTES = 2**24  # of one stream in one round
+
+
+class Ended(Exception):
+    """A template or a worker has ended without doing what it was asked."""
+
+    def __init__(self, status: str, reason: str, log: bytes = b"", facts: Facts | None = None) -> None:
+        super().__init__(reason)
+        self.status, self.reason, self.log = status, reason, log
+        self.facts: Facts = facts or {}
+
+
+class Worker:
+    """Use it as a context manager: it does not outlive the block."""
+
+    def __init__(self, control: socket.socket, timeout_s: float, request: Message) -> None:
+        self._timeout_s, self.deadline = timeout_s, time.monotonic() + timeout_s
+        self._stdout, self._stderr = scratch_file(), scratch_file()
+        self._traceback = ""
+        self.pid: int | None = None
+        self.leaving = False  # its block has ended
+        ours, theirs = socket.socketpair()
+        self.channel = Channel(ours)
+        with theirs, contextlib.suppress(OSError):  # a dead template shows as the end of the channel
+            socket.send_fds(control, [b"!"], [theirs.fileno(), self._stdout.fileno(), self._stderr.fileno()])
+        self._request = request
+
+    def __enter__(self) -> Worker:
+        return self
+
+    def __exit__(self, *exception: object) -> None:
+        self.signal(signal.SIGKILL)
+        with contextlib.suppress(OSError):  # ends one that has not been heard yet, and so has no pid to kill
+            self.channel.socket.shutdown(socket.SHUT_WR)
+        self.pid, self.leaving = None, True
+        self._stdout.close()
+        self._stderr.close()
+
+    def send(self, **message: Any) -> None:
+        with contextlib.suppress(OSError):  # `receive` will say what became of it
+            self.channel.send(**message)
+
+    def signal(self, number: int) -> None:
+        if self.pid is not None:
+            with contextlib.suppress(OSError):
+                os.killpg(self.pid, number)
+
+    def receive(self, until: float | None = None) -> Message:
+        """The next message. Raises Ended, or TimeoutError at `until`."""
+        try:
+            message = self.channel.receive(min(self.deadline, until or self.deadline))
+        except TimeoutError:
+            if time.monotonic() < self.deadline:
+                raise
+            self.signal(signal.SIGKILL)
+            raise self._failed(
+                f"timed out after {self._timeout_s:g} s (if it is only slow, raise timeout=, or resume with --timeout)"
+            ) from None
+        if message is None:
+            raise self._failed("the process that starts the workers was killed")
+        if message["kind"] == "started":
+            self.pid = message["pid"]
+            self.send(**self._request)
+            return self.receive(until)
+        if message["kind"] == "exited":
+            self.pid = None
+            raise self._failed(f"the worker {how_it_ended(message['code'])}")
+        if message["kind"] == "done":
+            self.pid = None  # it ends by itself
+            self._traceback = message.get("traceback", "")
+            if message["status"] == "failed":
+                raise self._failed(message["reason"], message["facts"])
+            if message["status"] != "ok":
+                raise Ended(message["status"], message["reason"], self.log(), message["facts"])
+        return message
+
+    def log(self) -> bytes:
+        return contents(self._stdout) + contents(self._stderr) + self._traceback.encode(errors="replace")
+
+    def await_exit(self) -> None:
+        """For a worker that is leaving: giving back its memory is work too, and must not overlap a clock."""
+        deadline = time.monotonic() + 10  # stuck in a driver, it may never go
+        with contextlib.suppress(TimeoutError):
+            while (message := self.channel.receive(deadline)) is not None and message["kind"] != "exited":
+                pass
+        self.channel.close()
+
+    def _failed(self, cause: str, facts: Facts | None = None) -> Ended:
+        return Ended("failed", cause + last_lines(contents(self._stderr)), self.log(), facts)
+
+
+def how_it_ended(code: int) -> str:
+    if code >= 0:
+        return f"exited with status {code}"
+    name = next((each.name for each in signal.Signals if each == -code), f"signal {-code}")
+    return f"was killed by {name}" + (", as when memory runs out" if name == "SIGKILL" else "")
+
+
+def last_lines(output: bytes) -> str:
+    lines = [line.strip()[-200:] for line in output[-4000:].decode(errors="replace").splitlines() if line.strip()]
+    return f"; its last output: {' | '.join(lines[-4:])}" if lines else ""
+
+
+def scratch_file() -> IO[bytes]:
+    try:
+        return tempfile.TemporaryFile()
+    except OSError as error:
+        raise StorageError(f"cannot make a temporary file: {error}. Point TMPDIR at a writable folder.") from error
+
+
+def contents(file: IO[bytes]) -> bytes:
+    """All of it, unless it is endless. It is read by position: the offset is shared with the process that writes."""
+    descriptor, half = file.fileno(), MAX_LOG_BYTES // 2
+    if (size := os.fstat(descriptor).st_size) <= MAX_LOG_BYTES:
+        return os.pread(descriptor, size, 0)
+    gap = f"\n[{size - MAX_LOG_BYTES:,} bytes left out]\n".encode()
+    return os.pread(descriptor, half, 0) + gap + os.pread(descriptor, half, size - half)

@@ -1,1 +1,0 @@
-"""Worker processes, the schedule of their rounds, and device locks."""

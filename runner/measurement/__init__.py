@@ -1,1 +1,0 @@
-"""Timing, checking, statistics and what is known about the machine."""

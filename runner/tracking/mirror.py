@@ -1,0 +1,158 @@
+"""Mirrors a sweep to MLflow from a thread, so that MLflow loads while the frameworks do and cannot hold a sweep up."""
+
+from __future__ import annotations
+
+import contextlib
+import math
+import queue
+import shlex
+import threading
+import time
+from collections.abc import Callable, Iterator
+from pathlib import Path
+
+from runner.core.result import Result
+from runner.storage.folder import SweepFolder
+from runner.tracking import mlflow_store
+from runner.tracking.address import Tracking
+from runner.tracking.mlflow_runs import SweepRuns
+
+_SERVER_REQUEST_S = 1.0
+_FILE_REQUEST_S = 30.0  # a SQLite file is slow only while others write to it
+_OVERRUN_S = 4.0  # with one request and MLflow's import, within the 10 s that a bad server may cost
+_ABANDON_S = 1.4
+_ABANDON_SENDING_S = 0.7  # leaves the rest for ending the run in hand
+
+
+class _Patience:
+    """How long a store may keep the sweep waiting in all. A time-out for each request would not bound the sum."""
+
+    def __init__(self, each_s: float, in_all_s: float) -> None:
+        """Requests may overrun `each_s` by `in_all_s` between them."""
+        self._each_s = each_s
+        self._left_s = in_all_s
+        self._deadline = math.inf
+
+    @contextlib.contextmanager
+    def request(self) -> Iterator[None]:
+        self._deadline = time.monotonic() + self._each_s + self._left_s
+        try:
+            yield
+        finally:
+            self._left_s = min(self._left_s, self._deadline - time.monotonic())
+            self._deadline = math.inf
+
+    @property
+    def spent(self) -> bool:
+        return self._left_s < 0 or time.monotonic() > self._deadline
+
+
+class Mirror:
+    """No method raises. The first failure gives one warning, and after it every method returns at once."""
+
+    def __init__(
+        self, folder: SweepFolder, tracking: Tracking, warn: Callable[[str], None], request_s: float = _SERVER_REQUEST_S
+    ) -> None:
+        self.failure: str | None = None  # what went wrong, free of credentials
+        self._folder = folder
+        self._tracking = tracking
+        self._warn = warn
+        request_s = _FILE_REQUEST_S if tracking.database(folder.path.parent) else request_s
+        self._patience = _Patience(request_s, _OVERRUN_S)
+        self._stop_at = math.inf
+        self._loaded = self._ended = False
+        self._error: BaseException | None = None
+        self._runs: SweepRuns | None = None
+        self._work: queue.SimpleQueue[tuple[Callable[[SweepRuns], object], threading.Event]] = queue.SimpleQueue()
+        self._idle = threading.Event()
+        mlflow_store.configure(timeout_s=math.ceil(request_s + _OVERRUN_S) + 1)
+        self._submit(lambda runs: None)
+        threading.Thread(target=self._serve, name="mlflow", daemon=True).start()
+
+    @property
+    def counts(self) -> tuple[int, int]:
+        """How many runs this has written, and how many the store has of the sweep."""
+        return (0, 0) if self._runs is None else (self._runs.sent, len(self._runs))
+
+    def wait(self) -> None:
+        """Returns once the thread is idle."""
+        while not self._ended:
+            idle = self._idle.wait(0.05)
+            if self._patience.spent:
+                self._fail("it does not answer in time")
+            elif self._error is not None:
+                self._fail(cause(self._error, self._tracking))
+            elif idle:
+                return
+
+    def send(self, results: list[Result]) -> None:
+        batch = list(results)
+        self._submit(lambda runs: runs.send(batch))
+        self.wait()
+
+    def close(self) -> None:
+        """Sends what the folder has and the store lacks, and attaches the report."""
+        self._submit(SweepRuns.catch_up)
+        self._submit(SweepRuns.attach_report)
+        self.wait()
+        if self._runs is not None and self._runs.upload_error:
+            self._fail(f"it took the values but not the files: {cause(self._runs.upload_error, self._tracking)}")
+        self._end()
+
+    def abandon(self) -> None:
+        """Sends what a moment allows, and ends the run in hand."""
+        if self._loaded and not self._ended:
+            self._stop_at = time.monotonic() + _ABANDON_SENDING_S
+            caught_up: list[bool] = []
+            self._submit(lambda runs: caught_up.append(runs.catch_up()))
+            self._idle.wait(_ABANDON_S)
+            if caught_up != [True]:
+                self._fail(cause(self._error, self._tracking) if self._error else "stopped before all was sent")
+        self._end()
+
+    def _submit(self, step: Callable[[SweepRuns], object]) -> None:
+        if not self._ended:
+            done = threading.Event()
+            self._work.put((step, done))
+            self._idle = done
+
+    def _serve(self) -> None:
+        while self._error is None:
+            step, done = self._work.get()
+            try:
+                if self._runs is None:
+                    self._runs = self._open()
+                step(self._runs)
+            except BaseException as error:  # whatever it is, the main thread must hear of it
+                self._error = error
+            done.set()
+
+    def _open(self) -> SweepRuns:
+        mlflow_store.load(self._tracking)
+        self._loaded = True
+        store = mlflow_store.Store(self._tracking, self._folder.path.parent, self._patience.request)
+        return SweepRuns(store, self._tracking.experiment, self._folder, lambda: time.monotonic() > self._stop_at)
+
+    def _end(self) -> None:
+        self._ended = True
+        self._stop_at = -math.inf
+
+    def _fail(self, failure: str) -> None:
+        if self._ended:
+            return
+        self._end()
+        self.failure = failure
+        path = self._folder.path
+        sweep = path.name if path.parent == Path("outputs").resolve() else str(path)
+        self._warn(
+            f"MLflow at {self._tracking.shown(path.parent)} does not have all of this sweep: {self.failure}. "
+            f"Every result is kept in the sweep's folder; send the rest with `tensorbench sync {shlex.quote(sweep)}`."
+        )
+
+
+def cause(error: BaseException, tracking: Tracking) -> str:
+    """The first line of the innermost error: MLflow, requests and urllib3 each wrap it in a paragraph."""
+    while inner := error.__cause__ or error.__context__:
+        error = inner
+    line = str(error).strip().partition("\n")[0] or type(error).__name__
+    return tracking.without_secrets(line)[:400].rstrip(". ")

@@ -1,0 +1,128 @@
+"""What MLflow is told of a result, cut to what it accepts: one bad name or value would lose the whole batch."""
+
+from __future__ import annotations
+
+import json
+import math
+import os
+import re
+from collections import defaultdict
+from dataclasses import dataclass
+from typing import Any
+
+import yaml
+
+from runner.core.redaction import redact
+from runner.core.result import Result
+from runner.core.task import Job, digest
+from runner.storage.folder import SweepFolder
+
+SAMPLES = "sample_s"
+OPTIONAL_TAGS = ("reason", "missed", "warnings", "not_finite", "bound", "mechanism")
+
+_MAX_NAME = 250
+_MAX_VALUE = 5000  # the least of the limits that MLflow 3 servers put on params and tags
+_MAX_RUN_NAME = 250
+_MAX_SAMPLES = 50  # each is a row to write, and the folder has them all
+_MAX_LOG_BYTES = 2**20
+
+
+@dataclass(frozen=True)
+class Values:
+    params: dict[str, str]
+    metrics: list[tuple[str, float, int]]  # name, value, step
+    tags: dict[str, str]
+
+
+def values(result: Result) -> Values:
+    fields = {**result.task.flat(), "side": result.side, "pair": result.pair}
+    params = {_name(name): text(value) for name, value in fields.items() if value is not None}
+    figures = {**result.metrics, "size": result.task.size}  # params are text, which the UI sorts as text
+    metrics = [(_name(name), float(value), 0) for name, value in figures.items() if math.isfinite(value)]
+    if result.status == "ok":
+        samples = [sample for each in result.rounds for sample in each.samples_s]
+        steps = range(0, len(samples), math.ceil(len(samples) / _MAX_SAMPLES) or 1)
+        metrics += [(SAMPLES, samples[step], step) for step in steps if math.isfinite(samples[step])]
+    tags = {
+        "sweep": result.sweep,
+        "task_id": result.task.id,
+        "status": result.status,
+        "host": result.host,
+        "checked": text(result.checked),
+        "reason": result.reason,
+        "missed": "; ".join(result.missed),
+        "warnings": "; ".join(result.warnings),
+        # MLflow would store infinity as 1.8e308, which ruins every chart.
+        "not_finite": ", ".join(f"{name}={value}" for name, value in figures.items() if not math.isfinite(value)),
+        "bound": result.bound,
+        "mechanism": result.mechanism,
+    }
+    return Values(params, metrics, {name: text(value) for name, value in tags.items() if value})
+
+
+def description(result: Result, report_page: str) -> str:
+    """Markdown. Reasons go in an indented block, where it reads nothing as markup."""
+    notes = [result.reason or "", *(f"Missed a pass mark: {each}" for each in result.missed), *result.warnings]
+    block = "\n".join(f"    {line}" for note in notes for line in note.splitlines())
+    return text(f"[Report of this sweep]({report_page})\n\n{block}".rstrip())
+
+
+def files(folder: SweepFolder, result: Result) -> dict[str, str]:
+    job, summary = next(job for job in folder.jobs if job.key == result.key), result.summary()
+    environment = {"worker": summary.pop("environment"), "sweep": folder.manifest.environment}  # their hosts may differ
+    found = {
+        "config.yaml": yaml.safe_dump(_config(job), sort_keys=False, allow_unicode=True),
+        "environment.json": json.dumps(environment, indent=1),
+        "result.json": json.dumps(summary, indent=1),
+        "log.txt": _tail(folder.log_path(result.key)) or (result.reason if result.status == "failed" else ""),
+    }
+    return {name: redact(content) for name, content in found.items() if content}
+
+
+def _config(job: Job) -> dict[str, Any]:
+    return {
+        name: value
+        for name, value in job.to_json().items()
+        if name in ("task", "measure", "expect", "timeout", "roofline")
+    }
+
+
+def run_names(jobs: list[Job]) -> dict[str, str]:
+    """By key: workload, framework and size, then whatever tells apart the tasks that share those."""
+    alike: dict[str, list[Job]] = defaultdict(list)
+    for job in jobs:
+        alike[f"{job.task.workload} {job.task.framework} {job.task.size}"].append(job)
+    names = {}
+    for stem, group in alike.items():
+        rows = [{**job.task.flat(), "side": job.side} for job in group]
+        fields = dict.fromkeys(name for row in rows for name in row)
+        varied = [name for name in fields if any(row.get(name) != rows[0].get(name) for row in rows)]
+        for job, row in zip(group, rows, strict=True):
+            words = [_word(name, row[name]) for name in varied if row.get(name) is not None]
+            names[job.key] = text(" ".join([stem, *words]), _MAX_RUN_NAME)
+    return names
+
+
+def text(value: Any, limit: int = _MAX_VALUE) -> str:
+    """A value as it is written in a config. The middle of a long one goes, since a traceback ends in its cause."""
+    whole = value if isinstance(value, str) else json.dumps(value)
+    whole = redact(whole).encode(errors="backslashreplace").decode().replace("\0", "\\x00")
+    return whole if len(whole) <= limit else f"{whole[: limit // 2]}…{whole[-(limit // 2 - 1) :]}"
+
+
+def _word(name: str, value: Any) -> str:
+    return text(value) if name in ("device", "dtype", "mode") else f"{name.removeprefix('options.')}={text(value)}"
+
+
+def _name(name: str) -> str:
+    clean = re.sub(r"[^\w.\- ]", "_", name)
+    return name if clean == name and len(name) <= _MAX_NAME else f"{clean[: _MAX_NAME - 13]}-{digest(name)}"
+
+
+def _tail(path: os.PathLike[str]) -> str:
+    try:
+        with open(path, "rb") as file:
+            file.seek(max(0, file.seek(0, os.SEEK_END) - _MAX_LOG_BYTES))
+            return file.read().decode(errors="replace")
+    except FileNotFoundError:
+        return ""

@@ -1,0 +1,132 @@
+"""Brings the runs of one sweep into line with its folder: one run for each task that ran, however often it is done."""
+
+from __future__ import annotations
+
+import contextlib
+from collections.abc import Callable, Iterable
+from dataclasses import replace
+
+from runner.core.result import Result
+from runner.core.task import digest
+from runner.storage.folder import SweepFolder
+from runner.tracking import mlflow_content, mlflow_view
+from runner.tracking.mlflow_store import Run, Store
+
+REPORT = "report.html"
+
+# The UI hides tags that begin with "mlflow.", and these are only bookkeeping.
+_SWEEP = "mlflow.tensorbench.sweep"
+_KEY = "mlflow.tensorbench.key"
+_RESULT = "mlflow.tensorbench.result"  # the version of the result whose values the run has
+_FILES = "mlflow.tensorbench.files"  # and whose files
+_REPORT_RUN = "mlflow.tensorbench.reportRun"  # the run that its description links to
+_REPORT = "mlflow.tensorbench.report"  # on that run, the version of the sweep that the report shows
+_DESCRIPTION = "mlflow.note.content"
+
+_ENDINGS = {"ok": "FINISHED", "wrong": "FAILED", "failed": "FAILED"}
+
+
+class SweepRuns:
+    def __init__(self, store: Store, experiment: str, folder: SweepFolder, stopping: Callable[[], bool]) -> None:
+        """Once `stopping()` is true, the run in hand is ended by the shortest way and no other is begun."""
+        self._store = store
+        self._folder = folder
+        self._stopping = stopping
+        self._experiment_id = store.experiment(experiment)
+        self._runs = {run.tags[_KEY]: run for run in store.runs(self._experiment_id, _SWEEP, folder.manifest.uid)}
+        self._names = mlflow_content.run_names(folder.jobs)
+        self.sent = 0
+        self.upload_error: Exception | None = None  # an artifact store that is out of reach does not stop the values
+
+    def __len__(self) -> int:
+        return len(self._runs)
+
+    def send(self, results: Iterable[Result]) -> bool:
+        """False if it was stopped before the last."""
+        for result in results:
+            if self._stopping():
+                return False
+            self._send(result)
+        return True
+
+    def catch_up(self) -> bool:
+        """Sends what the folder has and the store lacks, beginning with any run that a kill left half written."""
+        running = {key for key, run in self._runs.items() if run.status == "RUNNING"}
+        jobs = sorted(self._folder.jobs, key=lambda job: (job.key not in running, job.key in self._runs))
+        return self.send(self._folder.result(job) for job in jobs)
+
+    def attach_report(self) -> None:
+        if not self._runs or self.upload_error or self._stopping():
+            return
+        holder = self._report_run()
+        results = self._folder.results()
+        for result in results:
+            run = self._runs.get(result.key)
+            if run and run.tags.get(_REPORT_RUN) != holder.id:  # the run that had the report has been deleted
+                self._store.tag(run, self._link(result))
+        version = digest([_version(result) for result in results])
+        if holder.tags.get(_REPORT) != version:
+            from runner.analysis.report import render
+
+            if self._upload(holder, {REPORT: render([self._folder])}):
+                self._store.tag(holder, {_REPORT: version})
+
+    def _send(self, result: Result) -> None:
+        run, version, ending = self._runs.get(result.key), _version(result), _ENDINGS.get(result.status)
+        if run and (run.status, run.tags.get(_RESULT), run.tags.get(_FILES)) == (ending, version, version):
+            return
+        outdated = run and run.tags.get("status") == "ok" and run.tags.get(_RESULT) != version
+        if run and result.status != "pending" and (ending is None or outdated):  # metrics cannot be taken back
+            self._store.delete(self._runs.pop(result.key))
+            run = None
+        if ending is None:
+            return
+        started_at = result.started_at or self._folder.manifest.created_at
+        ended_at = result.ended_at or started_at
+        if run is None:
+            identity = {_SWEEP: self._folder.manifest.uid, _KEY: result.key}
+            name = self._names[result.key]
+            run = self._runs[result.key] = self._store.create_run(self._experiment_id, name, started_at, identity)
+        try:
+            self._fill(run, result, ended_at)
+        except Exception:
+            with contextlib.suppress(Exception):
+                self._store.end(run, "KILLED", ended_at)
+            raise
+        self._store.end(run, ending, ended_at)
+        self.sent += 1
+
+    def _fill(self, run: Run, result: Result, ended_at: float) -> None:
+        values = mlflow_content.values(result)
+        tags = {**values.tags, **self._link(result), _RESULT: _version(result)}
+        if self._upload(run, mlflow_content.files(self._folder, result)):
+            tags[_FILES] = tags[_RESULT]
+        for name in mlflow_content.OPTIONAL_TAGS:
+            if name in run.tags and name not in tags:
+                self._store.untag(run, name)
+        self._store.log(run, replace(values, tags=tags), ended_at)
+
+    def _upload(self, run: Run, files: dict[str, str]) -> bool:
+        for name, text in files.items():
+            if self.upload_error or self._stopping():
+                return False
+            try:
+                self._store.upload(run, name, text)
+            except Exception as error:
+                self.upload_error = error
+                return False
+        return True
+
+    def _report_run(self) -> Run:
+        """The run that links to itself, or the first if none does yet."""
+        runs = self._runs.values()
+        return next((run for run in runs if run.tags.get(_REPORT_RUN) == run.id), next(iter(runs)))
+
+    def _link(self, result: Result) -> dict[str, str]:
+        holder = self._report_run()
+        page = mlflow_view.artifact_page(self._experiment_id, holder.id, REPORT)
+        return {_REPORT_RUN: holder.id, _DESCRIPTION: mlflow_content.description(result, page)}
+
+
+def _version(result: Result) -> str:
+    return digest([result.status, result.reason, result.ended_at, result.missed, result.metrics.get("time_s")])

@@ -1,0 +1,90 @@
+"""The files of a SQLite store: made whole or not at all, and mended after a move."""
+
+from __future__ import annotations
+
+import contextlib
+import os
+import sqlite3
+import uuid
+from collections.abc import Callable, Iterator
+from pathlib import Path
+from urllib.parse import quote
+
+from filelock import FileLock
+
+from runner.core.files import cache_dir
+from runner.tracking.address import ARTIFACTS_SUFFIX
+
+_LOCK_TIMEOUT_S = 60
+
+
+def artifact_root(database: Path) -> str:
+    return database.with_name(database.name + ARTIFACTS_SUFFIX).as_uri()
+
+
+def exists(database: Path) -> bool:
+    return database.is_file() and database.stat().st_size > 0
+
+
+@contextlib.contextmanager
+def locked(database: Path) -> Iterator[None]:
+    """For the changes that MLflow cannot make from two processes at once."""
+    database.parent.mkdir(parents=True, exist_ok=True)
+    with FileLock(database.with_name(f".{database.name}.lock"), timeout=_LOCK_TIMEOUT_S):
+        yield
+
+
+def create(database: Path, version: str, build_empty: Callable[[], bytes]) -> None:
+    """Makes the store unless it is there. MLflow's migrations take a second or more, so their outcome is cached."""
+    if exists(database):
+        return
+    with locked(database):
+        if exists(database):
+            return
+        cached = cache_dir() / f"empty-mlflow-{version}.db"
+        empty = b""
+        with contextlib.suppress(OSError):
+            empty = cached.read_bytes()
+        if not empty:
+            empty = build_empty()
+            with contextlib.suppress(OSError):
+                cached.parent.mkdir(parents=True, exist_ok=True)
+                _write_whole(cached, empty)
+        for suffix in ("-journal", "-wal"):  # SQLite would replay what a deleted store left into the new one
+            database.with_name(database.name + suffix).unlink(missing_ok=True)
+        _write_whole(database, empty)
+
+
+def follow_move(database: Path) -> None:
+    """Points the artifacts that are kept beside the store at where it is now.
+
+    MLflow stores their absolute addresses and has no call to change them. Those kept anywhere else are left alone.
+    """
+    root = artifact_root(database)
+    with contextlib.closing(sqlite3.connect(database, timeout=20)) as connection, connection:
+        if not connection.execute("SELECT 1 FROM sqlite_master WHERE name = 'experiments'").fetchone():
+            return
+        for number, old in connection.execute("SELECT experiment_id, artifact_location FROM experiments").fetchall():
+            new = f"{root}/{number}"
+            ours = (f"/{quote(database.name)}{ARTIFACTS_SUFFIX}/{number}", f".db{ARTIFACTS_SUFFIX}/{number}")
+            if old and old != new and old.startswith("file:") and old.endswith(ours):
+                names = {"number": number, "old": old, "new": new}
+                connection.execute(
+                    "UPDATE experiments SET artifact_location = :new WHERE experiment_id = :number", names
+                )
+                connection.execute(
+                    "UPDATE runs SET artifact_uri = replace(artifact_uri, :old, :new) WHERE experiment_id = :number",
+                    names,
+                )
+
+
+def _write_whole(path: Path, content: bytes) -> None:
+    draft = path.with_name(f".{uuid.uuid4().hex}.tmp")
+    try:
+        with draft.open("wb") as file:
+            file.write(content)
+            file.flush()
+            os.fsync(file.fileno())
+        draft.replace(path)
+    finally:
+        draft.unlink(missing_ok=True)

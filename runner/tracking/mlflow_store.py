@@ -1,0 +1,239 @@
+"""The one file that imports MLflow: an open store, and the few requests that are made of it.
+
+It uses MLflow's store interface, the one that plug-ins implement. `MlflowClient` on top of that fetches a run again
+for every upload, prints to standard output, and puts a database's artifacts in the working directory.
+"""
+
+from __future__ import annotations
+
+import contextlib
+import gc
+import getpass
+import logging
+import os
+import tempfile
+import time
+import warnings
+from collections.abc import Callable
+from contextlib import AbstractContextManager
+from dataclasses import dataclass
+from pathlib import Path
+from typing import Any
+from urllib.parse import unquote
+
+from runner.tracking import mlflow_sqlite, mlflow_view
+from runner.tracking.address import DATABASE, Tracking
+from runner.tracking.mlflow_content import Values
+
+_MAX_PARAMS = 100  # in one batch
+
+
+@dataclass
+class Run:
+    id: str
+    status: str
+    artifact_uri: str
+    tags: dict[str, str]
+
+
+def configure(timeout_s: int) -> None:
+    """Quietens MLflow and bounds its requests. Call it before `load`, from the main thread: it sets variables."""
+    os.environ.update(MLFLOW_DISABLE_TELEMETRY="true", MLFLOW_CONFIGURE_LOGGING="false")
+    os.environ["MLFLOW_ENABLE_ARTIFACTS_PROGRESS_BAR"] = "false"
+    os.environ.setdefault("MLFLOW_HTTP_REQUEST_TIMEOUT", str(timeout_s))
+    os.environ.setdefault("MLFLOW_HTTP_REQUEST_MAX_RETRIES", "0")  # a repeated request can create a run twice
+    libraries = ("mlflow", "alembic", "sqlalchemy", "urllib3")
+    for name in libraries:
+        logging.getLogger(name).handlers = [logging.NullHandler()]
+        logging.getLogger(name).propagate = False
+    warnings.filterwarnings("ignore", module=rf"({'|'.join(libraries)}|pydantic)\b")
+
+
+def load(tracking: Tracking) -> None:
+    """Imports all that the store will need."""
+    collecting = gc.isenabled()
+    gc.disable()  # a quarter of the import would go on searching its new objects for cycles
+    try:
+        import mlflow
+
+        if not tracking.is_server:
+            import mlflow.store.tracking.sqlalchemy_store  # noqa: F401
+    finally:
+        gc.freeze()
+        if collecting:
+            gc.enable()
+
+
+class Store:
+    def __init__(
+        self,
+        tracking: Tracking,
+        output_dir: Path,
+        request: Callable[[], AbstractContextManager[None]] = contextlib.nullcontext,
+    ) -> None:
+        """Opens the store, and creates it if it is a file. Each call that can hang is made inside `request()`."""
+        import mlflow
+        from mlflow.tracking import _get_store
+
+        self._request = request
+        self._database = tracking.database(output_dir)
+        self._artifact_root = mlflow_sqlite.artifact_root(self._database or output_dir.resolve() / DATABASE)
+        self._uri = tracking.uri or ""
+        if self._database:
+            from sqlalchemy import URL
+
+            mlflow_sqlite.create(self._database, mlflow.__version__, _build_empty)
+            if os.access(self._database, os.W_OK):
+                mlflow_sqlite.follow_move(self._database)
+            # SQLAlchemy's versions differ in which characters of a path they escape.
+            self._uri = str(URL.create("sqlite", database=str(self._database))) + "".join(self._uri.partition("?")[1:])
+        with request():
+            self._store = _get_store(self._uri, self._artifact_root)
+
+    def application(self) -> Any:
+        """MLflow's UI on this store, as a Flask application."""
+        os.environ.update(
+            # How `mlflow server` passes its options on. They are read during the import.
+            _MLFLOW_SERVER_FILE_STORE=self._uri,
+            _MLFLOW_SERVER_REGISTRY_STORE=self._uri,
+            _MLFLOW_SERVER_ARTIFACT_ROOT=self._artifact_root,
+            MLFLOW_TRACKING_URI=self._uri,
+            MLFLOW_SERVER_ENABLE_JOB_EXECUTION="false",
+            MLFLOW_MODEL_CATALOG_URI="",  # or it is fetched from the internet
+        )
+        from mlflow.server import app
+
+        return app
+
+    def runs_page(self, name: str) -> str | None:
+        """Where in the UI an experiment's runs are, if it is there."""
+        found = self._call("get_experiment_by_name", name)
+        if found is None or found.lifecycle_stage != "active":
+            return None
+        return mlflow_view.runs_page(found.experiment_id, with_view=mlflow_view.VIEW_TAG in found.tags)
+
+    def experiment(self, name: str) -> str:
+        """The id of the experiment, which is created if need be."""
+        from mlflow.entities import ExperimentTag
+
+        found = self._call("get_experiment_by_name", name)
+        if found is None or found.lifecycle_stage != "active":
+            with mlflow_sqlite.locked(self._database) if self._database else contextlib.nullcontext():
+                found = self._create_experiment(name)
+        if found.tags.get(mlflow_view.VIEW_TAG) != mlflow_view.VIEW:
+            with contextlib.suppress(Exception):  # someone else's experiment may take our runs but not our tags
+                view = ExperimentTag(mlflow_view.VIEW_TAG, mlflow_view.VIEW)
+                self._call("set_experiment_tag", found.experiment_id, view)
+        return str(found.experiment_id)
+
+    def runs(self, experiment_id: str, tag: str, value: str) -> list[Run]:
+        from mlflow.entities import ViewType
+
+        runs, token = [], None
+        while True:
+            query = [experiment_id], f"tags.`{tag}` = '{value}'", ViewType.ACTIVE_ONLY
+            page = self._call("search_runs", *query, max_results=200, page_token=token)
+            runs += [_plain(run) for run in page]
+            if not (token := page.token):
+                return runs
+
+    def create_run(self, experiment_id: str, name: str, started_at: float, tags: dict[str, str]) -> Run:
+        return _plain(self._call("create_run", experiment_id, _user(), _ms(started_at), _tags(tags), name))
+
+    def log(self, run: Run, values: Values, at: float) -> None:
+        """The tags go last. Logging the same again changes nothing."""
+        from mlflow.entities import Metric, Param
+
+        params = [Param(name, value) for name, value in values.params.items()]
+        while len(params) > _MAX_PARAMS:
+            self._call("log_batch", run.id, [], params[:_MAX_PARAMS], [])
+            del params[:_MAX_PARAMS]
+        metrics = [Metric(name, value, _ms(at), step) for name, value, step in values.metrics]
+        self._call("log_batch", run.id, metrics, params, _tags(values.tags))
+        run.tags.update(values.tags)
+
+    def tag(self, run: Run, tags: dict[str, str]) -> None:
+        self._call("log_batch", run.id, [], [], _tags(tags))
+        run.tags.update(tags)
+
+    def untag(self, run: Run, name: str) -> None:
+        self._call("delete_tag", run.id, name)
+        del run.tags[name]
+
+    def upload(self, run: Run, name: str, text: str) -> None:
+        content = text.encode(errors="backslashreplace")
+        if run.artifact_uri.startswith("file:///"):
+            directory = Path(unquote(run.artifact_uri.removeprefix("file://")))
+            directory.mkdir(parents=True, exist_ok=True)
+            (directory / name).write_bytes(content)
+            return
+        from mlflow.store.artifact.artifact_repository_registry import get_artifact_repository
+
+        with tempfile.TemporaryDirectory() as scratch, self._request():
+            path = Path(scratch, name)
+            path.write_bytes(content)
+            get_artifact_repository(run.artifact_uri, tracking_uri=self._uri).log_artifact(str(path))
+
+    def end(self, run: Run, status: str, ended_at: float) -> None:
+        from mlflow.entities import RunStatus
+
+        self._call("update_run_info", run.id, RunStatus.from_string(status), _ms(ended_at), None)
+        run.status = status
+
+    def delete(self, run: Run) -> None:
+        self._call("delete_run", run.id)
+
+    def _create_experiment(self, name: str) -> Any:
+        from mlflow.entities import ExperimentTag
+        from mlflow.exceptions import MlflowException
+
+        found = self._call("get_experiment_by_name", name)
+        if found is not None and found.lifecycle_stage == "active":
+            return found
+        if found is not None:  # a deleted experiment keeps its name, and only a live one can be renamed
+            self._call("restore_experiment", found.experiment_id)
+            try:
+                self._call("rename_experiment", found.experiment_id, f"{name[:200]} (deleted {time.time():.3f})")
+            finally:
+                self._call("delete_experiment", found.experiment_id)
+        tags = {**mlflow_view.KIND_TAG, mlflow_view.VIEW_TAG: mlflow_view.VIEW}
+        try:
+            self._call("create_experiment", name, None, [ExperimentTag(*each) for each in tags.items()])
+        except MlflowException as error:
+            if error.error_code != "RESOURCE_ALREADY_EXISTS":  # another machine was first
+                raise
+        return self._call("get_experiment_by_name", name)
+
+    def _call(self, method: str, *args: Any, **options: Any) -> Any:
+        with self._request():
+            return getattr(self._store, method)(*args, **options)
+
+
+def _build_empty() -> bytes:
+    """A new store's file, built in memory. Its artifact root is a stand-in that `follow_move` replaces."""
+    from mlflow.store.tracking.sqlalchemy_store import SqlAlchemyStore
+
+    store = SqlAlchemyStore("sqlite:///:memory:", mlflow_sqlite.artifact_root(Path("/", DATABASE)))
+    with store.engine.connect() as connection:
+        return bytes(connection.connection.driver_connection.serialize())
+
+
+def _plain(run: Any) -> Run:
+    return Run(run.info.run_id, run.info.status, run.info.artifact_uri, dict(run.data.tags))
+
+
+def _tags(tags: dict[str, str]) -> list[Any]:
+    from mlflow.entities import RunTag
+
+    return [RunTag(name, value) for name, value in tags.items()]
+
+
+def _ms(seconds: float) -> int:
+    return int(seconds * 1000)
+
+
+def _user() -> str:
+    try:
+        return getpass.getuser()
+    except (KeyError, OSError):  # a container's user may have no name
+        return "unknown"

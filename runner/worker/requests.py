@@ -1,0 +1,162 @@
+"""A worker: a fresh process that answers one request and ends. It needs only NumPy and its framework."""
+
+from __future__ import annotations
+
+import base64
+import contextlib
+import faulthandler
+import importlib
+import os
+import pkgutil
+import sys
+import time
+import traceback
+from pathlib import Path
+from typing import Any, NoReturn
+
+import runner.workloads
+from runner.backends.base import Backend
+from runner.core import machine
+from runner.core.errors import Unavailable, UsageError, WrongOutput
+from runner.core.inputs import random_values
+from runner.core.loading import load
+from runner.core.task import Job, field_values
+from runner.worker import sampling
+from runner.worker.channel import Channel, Message
+from runner.worker.facts import Facts
+from runner.worker.trial import Trial
+from runner.workloads.base import Setting
+from runner.workloads.integrity import Trips
+
+REPORTED_MISMATCHES = 10  # by each process; the rest are only counted
+PROGRESS_INTERVAL_S = 1.0
+
+
+def preload() -> None:
+    """Imports in the template what every worker would otherwise import for itself."""
+    for module in pkgutil.iter_modules(runner.workloads.__path__, "runner.workloads."):
+        importlib.import_module(module.name)
+    with contextlib.suppress(ImportError):
+        importlib.import_module("threadpoolctl")
+    machine.last_level_cache_bytes()
+    random_values("", (1,), "float32", 0)  # NumPy sets its generators up on first use
+
+
+def main(channel: Channel, backend_class: type[Backend]) -> NoReturn:
+    faulthandler.enable(sys.stdout)  # into the log, but not over the last words on standard error
+    with contextlib.suppress(OSError):  # if memory runs out, let it be this process and not the sweep that is killed
+        (machine.PROC / "self/oom_score_adj").write_text("1000")
+    pid = os.getpid()
+    if (request := channel.receive()) is not None:
+        reply = _Session(channel, request, backend_class).answer()
+        for stream in (sys.stdout, sys.stderr):
+            with contextlib.suppress(Exception):
+                stream.flush()
+        if os.getpid() == pid:  # and not a child that the user's code forked
+            channel.send(kind="done", **reply)
+    os._exit(0)
+
+
+class _Session:
+    def __init__(self, channel: Channel, request: Message, backend_class: type[Backend]) -> None:
+        self._channel, self._request, self._backend_class = channel, request, backend_class
+        self._job = Job.from_json(request["job"])
+        self._backend: Backend | None = None
+        self._facts: Facts = {}
+
+    def answer(self) -> Message:
+        try:
+            reply = {"status": "ok", **getattr(self, f"_{self._request['mode']}")()}
+        except Unavailable as error:
+            reply = {"status": "skipped", "reason": str(error)}
+        except WrongOutput as error:
+            reply = {"status": "wrong", "reason": str(error)}
+        except UsageError as error:
+            reply = {"status": "failed", "reason": str(error)}
+        except BaseException as error:
+            lacking = self._backend.explain(error) if self._backend and isinstance(error, Exception) else None
+            reply = {"status": "skipped", "reason": lacking}
+            if not lacking:
+                reply = {"status": "failed", "reason": _summary(error), "traceback": traceback.format_exc()}
+        return {**reply, "facts": self._facts}
+
+    def _probe(self) -> Message:
+        backend = self._backend_class
+        counts = {kind: backend.count_devices(kind) for kind in (*backend.accelerators, "cpu")}
+        return {
+            "counts": counts,
+            "best": backend.best_device(),
+            "remedies": {kind: backend.remedy(kind) for kind in counts},
+        }
+
+    def _round(self) -> Message:
+        trial = self._trial()
+        with trial.load.running():
+            trial.warm_up(self._request.get("warm_calls"))
+            blocks = trial.take()
+        return self._conclude(trial, blocks)
+
+    def _turns(self) -> Message:
+        """One side of `ab`: a block whenever the parent says so."""
+        trial = self._trial()
+        trial.warm_up(self._request.get("warm_calls"))
+        blocks: list[Any] = []
+        self._channel.send(kind="ready")
+        while (order := self._channel.receive()) is not None and order["kind"] == "turn":
+            with trial.load.running():  # only in its own turns: the rival is no stranger
+                turn = trial.take_turn(blocks[-1] if blocks else None, order["iters"])
+            blocks += turn
+            totals = {name: sum(getattr(block, name) for block in turn) for name in ("iters", "timed_s", "wall_s")}
+            self._channel.send(kind="taken", **totals)
+        return self._conclude(trial, blocks)
+
+    def _stress(self) -> Message:
+        trial = self._trial()
+        trips = trial.operation
+        assert isinstance(trips, Trips)
+        trial.timer.block(1)  # compiles and allocates what the trips need, so that they really start together
+        if (found := trips.finish(None)) and not trips.races:
+            raise WrongOutput(f"its warm-up copy has {found.bytes:,} wrong bytes from offset {found.offset:,}")
+        self._channel.send(kind="ready")
+        self._channel.receive()  # the barrier
+        blocks, mismatches, said_at = [], 0, time.monotonic()
+        for trip in range(trips.repeat):
+            blocks.append(trial.timer.block(1))
+            found = trips.finish(trip)
+            mismatches += found is not None
+            shown = field_values(found) if found and mismatches <= REPORTED_MISMATCHES else None
+            if shown or trip + 1 == trips.repeat or time.monotonic() - said_at > PROGRESS_INTERVAL_S:
+                self._channel.send(kind="progress", copies=trip + 1, mismatches=mismatches, mismatch=shown)
+                said_at = time.monotonic()
+        self._facts["excuse"] = trips.excuse()
+        kept = blocks[:: -(-len(blocks) // 1000)]  # a long run must not make a huge result
+        return {"round": field_values(sampling.as_round(kept, 0, trial.readings))}
+
+    def _trial(self) -> Trial:
+        request, task = self._request, self._job.task
+        code_dir = Path(request["code_dir"]) if request.get("code_dir") else None
+        workload = load(self._job.workload_class, code_dir)(**task.options)
+        self._backend = self._backend_class(task)
+        if request.get("caches"):
+            self._backend.load_caches(base64.b64decode(request["caches"]))
+        setting = Setting(code_dir, self._job.reference, request.get("process", 0))
+        return Trial(self._job, workload, self._backend, setting, request["first"], self._facts)
+
+    def _conclude(self, trial: Trial, blocks: list[Any]) -> Message:
+        reply: Message = {"round": field_values(trial.conclude(blocks)), "warnings": trial.warnings}
+        if trial.first:
+            caches = trial.backend.save_caches()
+            reply["caches"] = caches and base64.b64encode(caches).decode()
+            reply["warm_calls"] = sampling.useful_warm_up(trial.warm_blocks, blocks, trial.measure.time)
+        return reply
+
+
+def _summary(error: BaseException) -> str:
+    if isinstance(error, SystemExit):
+        text = f"sys.exit({error.code!r}) was called"
+    else:
+        text = " ".join(f"{type(error).__name__}: {error}".split())
+        text = text if len(text) <= 500 else f"{text[:500]}…"
+    libraries = (str(Path(__file__).parent.parent), sys.prefix, sys.base_prefix, "<")
+    users = [frame for frame in traceback.extract_tb(error.__traceback__) if not frame.filename.startswith(libraries)]
+    return f"{text} ({Path(users[-1].filename).name}, line {users[-1].lineno})" if users else text

@@ -1,0 +1,118 @@
+"""How long to warm up, and how many blocks of how many iterations to time."""
+
+from __future__ import annotations
+
+import math
+from collections.abc import Callable
+from statistics import median
+
+from runner.core import machine
+from runner.core.result import Round
+from runner.worker.timer import Block, Timer
+
+BLOCKS = 10  # a round's time is cut into this many samples
+CPU_BLOCKS = 50  # a CPU has no wait to spread over a block, and most of such short ones escape every interrupt
+GROWTH_BYTES = 2**19
+FALLING = 0.97  # a time below this share of the best so far is still falling
+UNTIMED_FACTOR = 6  # preparing may stretch a round to this multiple of its timed seconds
+
+
+def warm_up_limit_s(time_s: float) -> float:
+    return max(1.0, 20 * time_s)
+
+
+def block_size(last: Block, target_s: float) -> int:
+    """Iterations that fill `target_s`. It grows tenfold at most, since one short block is a poor guide."""
+    each_s = max(last.each_s, last.wall_s / last.iters / UNTIMED_FACTOR, 1e-9)
+    return max(1, min(math.ceil(target_s / each_s), 10 * last.iters))
+
+
+def warm_up(
+    timer: Timer, time_s: float, first: Block, resident: Callable[[], int] = machine.resident_bytes
+) -> list[Block]:
+    """Runs blocks after the first call until one of full length is no faster than any before and takes no new memory.
+
+    An allocator may hand out untouched pages for a dozen calls before it reuses any. Those calls are all equally slow.
+    """
+    blocks, spent_s, target_s = [first], 0.0, time_s / BLOCKS / 2
+    while spent_s < warm_up_limit_s(time_s):
+        before = resident()
+        block = timer.block(block_size(blocks[-1], target_s))
+        falling = block.each_s < FALLING * min(each.each_s for each in blocks) or resident() - before > GROWTH_BYTES
+        blocks.append(block)
+        spent_s += block.wall_s
+        if not falling and block_size(block, target_s) <= 2 * block.iters:
+            break
+    return blocks
+
+
+def take_for(
+    timer: Timer, time_s: float, taken: list[Block], last: Block | None, may_discard: bool, count: int = BLOCKS
+) -> tuple[list[Block], list[Block]]:
+    """Blocks that fill `time_s` with those already taken, and the early ones that turned out to be warm-up."""
+    kept = list(taken)
+    discarded: list[Block] = []
+    while True:
+        while not _enough(kept, time_s):
+            left_s = time_s - sum(block.timed_s for block in kept)
+            target_s = max(min(time_s / count, left_s), time_s / count / 4)
+            kept.append(last := timer.block(block_size(last, target_s) if last else 1))
+        in_time = sum(block.wall_s for block in discarded) < warm_up_limit_s(time_s)
+        if not (may_discard and in_time and _still_falling(kept)):
+            return kept, discarded
+        half = len(kept) // 2
+        discarded += kept[:half]
+        del kept[:half]
+
+
+def take_turn(timer: Timer, time_s: float, last: Block, count: int) -> list[Block]:
+    """Up to `count` blocks in about `time_s`. They end on the wall clock, since a rival is waiting."""
+    blocks = [timer.block(block_size(last, time_s / count))]
+    while len(blocks) < count and sum(block.wall_s for block in blocks) < time_s:
+        blocks.append(timer.block(block_size(blocks[-1], time_s / count)))
+    return blocks
+
+
+def take_exactly(timer: Timer, iters: int) -> list[Block]:
+    """A batch is cut only where each block keeps ten iterations; with fewer, the waits would weigh on it."""
+    count = min(iters, 100) if timer.wait_each else min(iters, BLOCKS, max(1, iters // 10))
+    return [timer.block(iters // count + (index < iters % count)) for index in range(count)]
+
+
+def useful_warm_up(warm: list[Block], timed: list[Block], time_s: float) -> int | None:
+    """For an operation so slow that a round is a few calls: how many calls a later round needs to warm up."""
+    settled_s = median(block.each_s for block in timed)
+    if settled_s < time_s / 4:
+        return None
+    calls = 0
+    for block in warm:
+        if block.each_s < 1.15 * settled_s:
+            break
+        calls += block.iters
+    return max(1, calls)
+
+
+def as_round(blocks: list[Block], warmup: int, readings: dict[str, float]) -> Round:
+    return Round(
+        samples_s=[block.each_s for block in blocks],
+        queue_samples_s=[block.queue_s / block.iters for block in blocks],
+        phase_samples_s={name: [each.phases_s[name] / each.iters for each in blocks] for name in blocks[0].phases_s},
+        iters=sum(block.iters for block in blocks),
+        warmup=warmup,
+        readings=readings,
+    )
+
+
+def _enough(blocks: list[Block], time_s: float) -> bool:
+    if sum(block.timed_s for block in blocks) >= time_s:
+        return True
+    return len(blocks) >= 3 and sum(block.wall_s for block in blocks) >= UNTIMED_FACTOR * time_s
+
+
+def _still_falling(blocks: list[Block]) -> bool:
+    """Nearly all of the first half is clearly slower than the middle one of the last third."""
+    if len(blocks) < 4:
+        return False
+    times = [block.each_s for block in blocks]
+    early = sorted(times[: len(times) // 2])
+    return 0.95 * early[len(early) // 10] > median(times[-(len(times) // 3) :])

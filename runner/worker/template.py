@@ -1,0 +1,163 @@
+"""A template: a process that has imported one framework, touches no device, and starts a fresh worker on request.
+
+A request is one byte with three descriptors: the worker's channel, its standard output and its standard error.
+The template writes the worker's pid to that channel, and later how it ended.
+"""
+
+from __future__ import annotations
+
+import contextlib
+import ctypes
+import gc
+import importlib
+import json
+import os
+import select
+import signal
+import socket
+import sys
+import traceback
+from typing import TYPE_CHECKING, Any, NoReturn
+
+from runner.core.loading import load
+from runner.core.task import Task
+from runner.worker.channel import Channel
+
+if TYPE_CHECKING:
+    from runner.backends.base import Backend
+
+
+def main(orders: dict[str, Any]) -> None:
+    is_worker = orders.get("is_worker", False)
+    _end_with_parent(signal.SIGKILL if is_worker else signal.SIGTERM)
+    channel = Channel(socket.socket(fileno=orders["descriptor"]))
+    channel.socket.set_inheritable(False)
+    gc.disable()  # importing makes a million objects and no garbage
+    task = Task.from_json(orders["task"])
+    try:
+        importlib.import_module("runner.worker.requests").preload()
+        backend: type[Backend] = load(orders["backend"])
+    except (ImportError, OSError) as error:  # OSError: a shared library is missing
+        absent = getattr(error, "name", None) if isinstance(error, ModuleNotFoundError) else None
+        channel.send(kind="unavailable", absent=absent, error=str(error))
+        return
+    backend.preload(task)
+    gc.freeze()  # a collection in a worker would write to, and so copy, every page
+    gc.enable()
+    if is_worker:
+        _work(channel, backend)
+    channel.send(kind="ready")
+    _Nursery(channel.socket, backend, orders, forks=sys.platform == "linux" and backend.can_fork(task)).serve()
+
+
+class _Nursery:
+    def __init__(self, control: socket.socket, backend: type[Backend], orders: dict[str, Any], forks: bool) -> None:
+        self._control, self._backend, self._orders, self._forks = control, backend, orders, forks
+        self._workers: dict[int, Channel] = {}
+        self._signals, self._wake = socket.socketpair()
+
+    def serve(self) -> NoReturn:
+        self._wake.setblocking(False)
+        signal.set_wakeup_fd(self._wake.fileno())
+        for number in (signal.SIGCHLD, signal.SIGTERM):
+            signal.signal(number, lambda *_: None)
+        try:
+            while True:
+                ready = select.select([self._control, self._signals], [], [])[0]
+                if self._signals in ready and signal.SIGTERM in self._signals.recv(256):
+                    break
+                self._reap()
+                if self._control in ready:
+                    _, descriptors, _, _ = socket.recv_fds(self._control, 1, 3)
+                    if not descriptors:  # the parent is gone
+                        break
+                    self._start(*descriptors)
+        finally:
+            for pid in self._workers:
+                _kill_group(pid)
+            for pid in self._workers:
+                os.waitpid(pid, 0)
+                _remove_segment(pid)
+            os._exit(0)
+
+    def _start(self, descriptor: int, stdout: int, stderr: int) -> None:
+        channel = Channel(socket.socket(fileno=descriptor))
+        pid = self._fork(channel, stdout, stderr) if self._forks else self._spawn(descriptor, stdout, stderr)
+        channel.socket.set_inheritable(False)
+        os.close(stdout)
+        os.close(stderr)
+        self._workers[pid] = channel
+        with contextlib.suppress(OSError):
+            channel.send(kind="started", pid=pid)
+
+    def _fork(self, channel: Channel, stdout: int, stderr: int) -> int:
+        sys.stdout.flush()
+        if pid := os.fork():
+            with contextlib.suppress(OSError):  # both do it, so that the group exists whichever runs first
+                os.setpgid(pid, pid)
+            return pid
+        try:
+            os.setpgid(0, 0)
+            _end_with_parent(signal.SIGKILL)
+            signal.set_wakeup_fd(-1)
+            for number in (signal.SIGCHLD, signal.SIGTERM):
+                signal.signal(number, signal.SIG_DFL)
+            for inherited in (
+                self._control,
+                self._signals,
+                self._wake,
+                *(each.socket for each in self._workers.values()),
+            ):
+                inherited.close()
+            channel.socket.set_inheritable(False)
+            os.dup2(stdout, 1)
+            os.dup2(stderr, 2)
+            _work(channel, self._backend)
+        except BaseException:
+            traceback.print_exc()
+        finally:
+            os._exit(1)  # a worker must never return into the template's loop
+
+    def _spawn(self, descriptor: int, stdout: int, stderr: int) -> int:
+        os.set_inheritable(descriptor, True)
+        command = [
+            sys.executable,
+            sys.argv[0],
+            json.dumps({**self._orders, "descriptor": descriptor, "is_worker": True}),
+        ]
+        redirections = [(os.POSIX_SPAWN_DUP2, stdout, 1), (os.POSIX_SPAWN_DUP2, stderr, 2)]
+        return os.posix_spawn(sys.executable, command, os.environ, file_actions=redirections, setpgroup=0)
+
+    def _reap(self) -> None:
+        for pid in list(self._workers):
+            ended, status = os.waitpid(pid, os.WNOHANG)
+            if ended:
+                _kill_group(pid)  # whatever it started
+                _remove_segment(pid)
+                channel = self._workers.pop(pid)
+                with contextlib.suppress(OSError):
+                    channel.send(kind="exited", code=os.waitstatus_to_exitcode(status))
+                channel.close()
+
+
+def _work(channel: Channel, backend: type[Backend]) -> NoReturn:
+    from runner.worker import requests
+
+    requests.main(channel, backend)
+
+
+def _kill_group(pid: int) -> None:
+    with contextlib.suppress(OSError):
+        os.killpg(pid, signal.SIGKILL)
+
+
+def _remove_segment(pid: int) -> None:
+    from runner.workloads.shared_memory import segment_path
+
+    with contextlib.suppress(OSError):
+        segment_path(pid).unlink()
+
+
+def _end_with_parent(number: int) -> None:
+    if sys.platform == "linux":
+        ctypes.CDLL(None).prctl(1, number, 0, 0, 0)  # PR_SET_PDEATHSIG

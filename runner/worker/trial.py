@@ -1,0 +1,186 @@
+"""One task in one process: set up, warm up, time, and only then check."""
+
+from __future__ import annotations
+
+import contextlib
+from collections.abc import Callable
+from typing import Any, cast
+
+import numpy
+
+from runner.backends.base import Backend
+from runner.core import machine
+from runner.core.environment import describe_machine
+from runner.core.errors import Unavailable, Uncheckable
+from runner.core.inputs import constant
+from runner.core.result import Round
+from runner.core.task import Job, field_values
+from runner.worker import nvml, sampling, speed_reference
+from runner.worker.device_time import device_time_s
+from runner.worker.facts import Facts
+from runner.worker.memory import HostPeak, Peak, require_room
+from runner.worker.timer import Block, Timer
+from runner.workloads.base import BaseWorkload, Setting
+
+CAPTURE_CALLS = 2  # TinyJit and CUDA graphs record in their second call and replay from the third
+
+
+class Trial:
+    """`first` marks a task's first round, which also checks a computation and fills in `facts`."""
+
+    def __init__(
+        self, job: Job, workload: BaseWorkload, backend: Backend, setting: Setting, first: bool, facts: Facts
+    ) -> None:
+        self.task, self.measure = job.task, job.measure
+        self.workload, self.backend, self.first, self.facts = workload, backend, first, facts
+        self.warm_blocks: list[Block] = []
+        self.warnings: list[str] = []
+        self.load = machine.Load()
+        self._blocks_a_round = sampling.CPU_BLOCKS if backend.on_cpu else sampling.BLOCKS
+        self._warmup = 0
+        self._unseen = first
+        self._gpu = nvml.Gpu(backend.index, backend.device_uuid()) if backend.kind == "cuda" else None
+        if first:
+            self._describe()
+        if self.task.mode == "compiled" and workload.transfer:
+            raise Unavailable(f"{self.task.workload} has nothing to compile. Use mode=eager.")
+        if first:
+            free_bytes = (self._gpu and self._gpu.free_bytes()) or backend.free_bytes()
+            require_room(workload.footprint(self.task, backend), self.task.device, free_bytes)
+        self.readings = {"reference_s": speed_reference.reference_s()}
+        evict = self._evictor() if self.task.cache == "cold" else None
+        self._peak = self._start_peak() if first else None
+        self.operation = workload.operation(self.task, backend, setting)
+        backend.settle()
+        self.timer = Timer(self.operation, self.task.sync == "each", evict)
+        self._note_operation()
+        if self.task.mode == "compiled":
+            self._compile()
+        if self._peak:
+            self._peak.restart()
+
+    def warm_up(self, calls: int | None) -> None:
+        """`calls` is what the first round found a slow operation to need."""
+        calls = self.measure.warmup if self.measure.warmup is not None else calls
+        if calls != 0:
+            self.warm_blocks.append(self._first_call())
+        if calls is None:
+            self.warm_blocks = sampling.warm_up(self.timer, self.measure.time, self.warm_blocks[0])
+        elif calls > 1:
+            self.warm_blocks.append(self.timer.block(calls - 1))
+        self._warmup = sum(block.iters for block in self.warm_blocks)
+        if self.operation.spoil:
+            self.operation.spoil()
+        self._usage_before = self.timer.usage()
+
+    def take(self) -> list[Block]:
+        blocks = [self._block(1)] if self._unseen else []
+        if self.measure.iters is not None:
+            return blocks + sampling.take_exactly(self.timer, self.measure.iters - len(blocks))
+        last = next(reversed(self.warm_blocks + blocks), None)
+        adapts, count = self.measure.warmup is None, self._blocks_a_round
+        kept, discarded = sampling.take_for(self.timer, self.measure.time, blocks, last, adapts, count)
+        self.warm_blocks += discarded
+        self._warmup += sum(block.iters for block in discarded)
+        return kept
+
+    def take_turn(self, last: Block | None, iters: int | None) -> list[Block]:
+        """A tenth of a round, or `iters` iterations, after another process has had the machine."""
+        last = last or next(reversed(self.warm_blocks), None)
+        if iters is not None or last is None:
+            return [self._block(1 if self._unseen else iters or 1)]
+        if last.each_s < self.measure.time / 2 and self.measure.warmup is None:
+            self.timer.block(1)  # wakes the threads and refills the caches
+        time_s, count = self.measure.time / sampling.BLOCKS, self._blocks_a_round // sampling.BLOCKS
+        return sampling.take_turn(self.timer, time_s, last, count)
+
+    def conclude(self, blocks: list[Block]) -> Round:
+        faults, system_s, user_s = (b - a for a, b in zip(self._usage_before, self.timer.usage(), strict=True))
+        self.readings.update(page_faults=faults, system_s=system_s, user_s=user_s, **self.load.readings)
+        if self._gpu and (throttled := self._gpu.throttling()):
+            self.warnings.append(throttled)
+        if self._peak:
+            self.facts["peak_memory_bytes"] = self._peak.peak_bytes()
+        if on_device_s := device_time_s(self.backend, self.timer, blocks[-1], self.measure.time):
+            self.readings["device_time_s"] = on_device_s
+        if self.operation.check and (self.first or self.workload.transfer):
+            output, self.timer.output = self.timer.output, None
+            try:
+                if (error := self.operation.check(output)) is not None:
+                    self.readings["rel_error"] = error
+                self.facts["checked"] = True
+            except Uncheckable as why:
+                self.operation.warnings.append(str(why))
+        self._note_operation()
+        if self.first and self.backend.on_cpu:
+            self.facts["threads_used"] = self.backend.threads_used(self.workload.has_matmul(self.task.size))
+        return sampling.as_round(blocks, self._warmup, self.readings)
+
+    def _start_peak(self) -> Peak:
+        # A framework's own count leaves its compiler out, but covers one device, and a transfer has two ends.
+        if self.backend.on_cpu and (self.workload.transfer or not self.backend.counts_cpu_memory):
+            return HostPeak()
+        self.backend.settle()
+        return Peak(self.backend.peak_bytes)
+
+    def _block(self, iters: int) -> Block:
+        block = self.timer.block(iters)
+        if self._unseen and self.operation.inspect_first:
+            self.operation.inspect_first(self.timer.output)
+        self._unseen = False
+        return block
+
+    def _first_call(self) -> Block:
+        """The framework's counter rides on a warm-up call, so that `measure.warmup` and `measure.iters` stay exact."""
+        if not self.first or self.workload.transfer:
+            return self._block(1)
+        run, outputs = self.operation.run, []
+
+        def counted() -> Any:
+            if count := self.backend.count(lambda: outputs.append(run())):
+                self.facts["count"] = field_values(count)
+            return outputs.pop()
+
+        self.operation.run = counted
+        try:
+            return self._block(1)
+        finally:
+            self.operation.run = run
+
+    def _compile(self) -> None:
+        with self._peak.excluding() if self._peak else contextlib.nullcontext():
+            self.readings["first_call_s"] = self._block(1).timed_s
+            self.timer.block(CAPTURE_CALLS)
+            self.timer.output = None
+        self.backend.forbid_compiling()
+
+    def _evictor(self) -> Callable[[], None]:
+        """Reads twice the cache's size with the framework's own threads. Writing would leave lines to be flushed."""
+        filler = self.backend.array(constant(1, (self.backend.cache_bytes() // 2,), "float32"))
+        read = self.backend.eager(lambda: filler.sum())
+
+        def evict() -> None:
+            read()
+            self.backend.wait()
+
+        evict()
+        return evict
+
+    def _describe(self) -> None:
+        environment = describe_machine()
+        device = self.backend.describe_device() | (self._gpu.describe() if self._gpu else {})
+        if self.backend.on_cpu:
+            device = {"name": environment["cpu"], "memory_bytes": environment["memory_bytes"]}
+        versions = {"numpy": numpy.__version__, **self.backend.versions()}
+        self.facts["environment"] = {
+            **environment,
+            "threads": self.task.threads,
+            "versions": versions,
+            "device": device,
+        }
+        self.facts["cache_bytes"] = self.backend.cache_bytes()
+        self.facts["headline"] = self.workload.headline
+
+    def _note_operation(self) -> None:
+        names = ("flops", "bytes", "launches", "devices", "over_link", "asynchronous", "mechanism", "warnings")
+        self.facts.update(cast(Facts, {name: getattr(self.operation, name) for name in names}))
