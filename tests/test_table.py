@@ -8,8 +8,12 @@ from rich.cells import cell_len
 from runner.analysis.labels import labels
 from runner.analysis.table import render
 from runner.core.result import Result
-from runner.core.task import Job, Task
+from runner.core.task import Declaration, Job, Task
 from runner.storage.folder import Manifest, SweepFolder
+from runner.workloads.copy import Copy
+from runner.workloads.integrity import Integrity
+from runner.workloads.mm import Matmul
+from runner.workloads.pw import Pointwise
 
 
 def task(workload="mm", framework="torch", size=256, options=None, **fields):
@@ -18,20 +22,25 @@ def task(workload="mm", framework="torch", size=256, options=None, **fields):
     return Task(workload, framework, "cpu", size, options=defaults.get(workload, {}) | (options or {}), **fields)
 
 
+def declared(task):
+    classes = {"mm": Matmul, "pw": Pointwise, "copy": Copy, "integrity": Integrity}
+    return classes[task.workload](**task.options).declaration() if task.workload in classes else Declaration()
+
+
 def ok(task, time_s=1e-3, spread=0.02, metrics=None, **fields):
     figures = {"time_s": time_s, "gflops": 0.1 / time_s, "gbps": 0.01 / time_s, "iters_per_s": 1 / time_s}
     if spread is not None:
         figures |= {"time_lo_s": time_s * (1 - spread), "time_hi_s": time_s * (1 + spread)}
     fields = {"checked": True, "headline": "gflops" if task.workload == "mm" else "gbps", **fields}
-    return Result("sweep", "node7", task, "ok", metrics=figures | (metrics or {}), **fields)
+    return Result("sweep", "node7", task, "ok", metrics=figures | (metrics or {}), declared=declared(task), **fields)
 
 
 def unmeasured(task, status, reason=None, **fields):
-    return Result("sweep", None, task, status, reason, **fields)
+    return Result("sweep", None, task, status, reason, declared=declared(task), **fields)
 
 
 def store(output_dir, name, results, command=(), environment=None):
-    jobs = [Job(result.task, "", "", side=result.side, pair=result.pair) for result in results]
+    jobs = [Job(result.task, "", "", result.declared, side=result.side, pair=result.pair) for result in results]
     folder = SweepFolder.create(output_dir, name, Manifest(list(command), "/project", environment or {}), jobs, "")
     for result in results:
         if result.status != "pending":
@@ -60,7 +69,7 @@ def test_only_what_varies_gets_a_column_and_the_rest_is_said_once():
         ([task()], ["mm"]),
         ([task(size=64), task(size=128, framework="numpy")], ["mm size=64 torch", "mm size=128 numpy"]),
         ([task(), task("pw"), task("pw", options={"op": "mul_add"})], ["mm", "pw op=add", "pw op=mul_add"]),
-        ([task(options={"m": 1}), task()], ["mm m=1", "mm m=256"]),
+        ([task(options={"m": 1}), task()], ["mm m=1", "mm m=size"]),
         ([task(size=s, options={"k": 64}) for s in (64, 128)], ["mm size=64", "mm size=128"]),
         ([task(), task(cache="cold", sync="each")], ["mm cache=hot", "mm cache=cold"]),
         ([task(), task(sync="each")], ["mm sync=batch", "mm sync=each"]),
@@ -69,7 +78,7 @@ def test_only_what_varies_gets_a_column_and_the_rest_is_said_once():
     ],
 )
 def test_labels_say_what_tells_tasks_apart(tasks, expected):
-    assert labels(tasks) == expected
+    assert labels([ok(each) for each in tasks]) == expected
 
 
 def test_rows_are_ranked_against_the_same_work_and_overlapping_intervals_tie():

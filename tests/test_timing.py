@@ -135,4 +135,4 @@ def test_verdicts(ratio, expected):
 )
 def test_a_results_place_under_the_roof(flops, traffic, time_s, cold, bound, share):
     found = standing(Roof(gflops=100, gbps=10, cache_bytes=2**25, launch_s=1e-6), flops, traffic, time_s, cold)
-    assert (found.bound, found.roofline_pct) == (bound, pytest.approx(share))
+    assert found == (bound, pytest.approx(share))

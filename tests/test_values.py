@@ -9,9 +9,10 @@ from hypothesis import strategies as st
 
 from runner.config.sizes import parse_size
 from runner.core.errors import UsageError
+from runner.core.metrics import METRICS
 from runner.core.redaction import redact
-from runner.core.result import METRICS, Result, Round
-from runner.core.task import Job, Task
+from runner.core.result import Result, Round
+from runner.core.task import Job, Task, from_fields
 
 
 @pytest.mark.parametrize(
@@ -57,7 +58,7 @@ tasks = st.builds(
     Task, options=plain, env=st.dictionaries(st.text(), st.text(), max_size=2), python=st.none() | st.text()
 )
 rounds = st.builds(Round, samples_s=st.lists(finite, max_size=4))
-metrics = st.dictionaries(st.sampled_from(METRICS), finite, max_size=4)
+metrics = st.dictionaries(st.sampled_from(list(METRICS)), finite, max_size=4)
 
 
 def through_json(value):
@@ -67,7 +68,7 @@ def through_json(value):
 @given(tasks, st.lists(st.text(), max_size=2))
 def test_a_task_and_its_job_survive_json(task, files):
     job = Job(task, "a.B", "c.D", files=tuple(files))
-    assert through_json(job) == job and through_json(task).id == task.id
+    assert through_json(job) == job and from_fields(Task, json.loads(json.dumps(task.to_json()))).id == task.id
 
 
 @given(

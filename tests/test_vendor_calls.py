@@ -16,11 +16,11 @@ from runner.backends import drivers, raw
 from runner.backends.events import EventTimer
 from runner.backends.numpy import NumpyBackend
 from runner.backends.streams import DeviceStream
-from runner.core.task import Job, Task
+from runner.core.task import Declaration, Job, Task
 from runner.engine import locks
 from runner.engine.autodetect import Autodetect
 from runner.worker import nvml
-from runner.workloads.base import Setting
+from runner.workloads.base import Context
 from runner.workloads.integrity import Integrity
 
 
@@ -199,7 +199,7 @@ class Buffer(bytearray):
 
 
 def raw_trip(runtime):
-    """One trip of the real workload. Returns the addresses of its two tensors, and its mismatch."""
+    """One trip of the real workload. Returns the addresses of its two tensors."""
     task, buffers, handles = Task("integrity", "numpy", "cpu", 64), [Buffer(64), Buffer(64)], iter([11, 22])
 
     def stream(index):
@@ -212,15 +212,16 @@ def raw_trip(runtime):
     with mock.patch.dict(sys.modules, acl=SimpleNamespace(rt=runtime)):
         memory = raw.AscendMemory() if runtime.vendor == "acl" else raw.CudaMemory(runtime, runtime.vendor, 1)
     backend.raw_memory = lambda: memory
-    trips = Integrity(raw=True).operation(task, backend, Setting())
+    trips = Integrity(raw=True).operation(task, backend, Context())
     for step in (trips.prepare, trips.run, trips.wait):
         step()
-    return *(each.data_ptr() for each in buffers), trips.finish(0)
+    trips.finish()  # raises if the copy is wrong
+    return [each.data_ptr() for each in buffers]
 
 
 @pytest.mark.parametrize("vendor", ["cuda", "hip", "acl"])
 def test_raw_copies_hop_through_scratch_and_check_every_return_code(vendor):
-    first, second, mismatch = raw_trip(runtime := Runtime(vendor, None))
+    first, second = raw_trip(runtime := Runtime(vendor, None))
     scratch = ctypes.addressof(runtime.scratch)
     if vendor == "acl":
         hops = [("memcpy_async", to, 64, source, 64, 3, 22) for to, source in [(scratch, first), (second, scratch)]]
@@ -229,7 +230,7 @@ def test_raw_copies_hop_through_scratch_and_check_every_return_code(vendor):
         hops = [(f"{vendor}MemcpyAsync", *ends, 64, 3, 22) for ends in [(scratch, first), (second, scratch)]]
         start = [(f"{vendor}SetDevice", 1), (f"{vendor}Malloc", 64)]
         wait, free = (f"{vendor}StreamSynchronize", 22), (f"{vendor}Free", scratch)
-    assert runtime.calls == [*start, hops[0], wait, hops[1], wait, free] and mismatch is None
+    assert runtime.calls == [*start, hops[0], wait, hops[1], wait, free]
     for name, *_ in runtime.calls:
         with pytest.raises(RuntimeError, match=f"{name} returned 7"):
             raw_trip(Runtime(vendor, name))
@@ -272,7 +273,12 @@ def test_the_ascend_driver_is_read_from_its_file(tmp_path, monkeypatch):
 
 
 def job(device, transfer=False, **env):
-    return Job(Task("mm", "torch", device, 64, env=env), "", "runner.backends.torch.TorchBackend", transfer)
+    return Job(
+        Task("mm", "torch", device, 64, env=env),
+        "",
+        "runner.backends.torch.TorchBackend",
+        Declaration(transfer=transfer),
+    )
 
 
 @pytest.mark.parametrize(("count", "expected"), [(3, ["cuda", "cuda:1", "cuda:2"]), (0, ["cuda"])])

@@ -17,7 +17,7 @@ from runner.core.errors import Unavailable
 from runner.core.loading import load
 from runner.core.task import Job, Measure, Task
 from runner.worker.trial import Trial
-from runner.workloads.base import Setting
+from runner.workloads.base import Context
 
 WORKLOADS = {"copy": "copy.Copy", "offload": "offload.Offload", "mm": "mm.Matmul"}
 PROPERTIES = {"name": "Stand-in", "total_memory": 2**34, "uuid": "1234", "L2_cache_size": 2**22}
@@ -199,7 +199,7 @@ def observe(framework, workload, device, rocm=False, **fields):
         job, facts = Job(task, "", "", measure=Measure(iters=1, warmup=0, time=0)), {}
         try:
             work = load(f"runner.workloads.{WORKLOADS[workload]}")(**task.options).resolved(task.size)
-            trial = Trial(job, work, backend_class(task), Setting(), True, facts)
+            trial = Trial(job, work, backend_class(task), Context(), True, facts)
         except Unavailable as error:
             return {"skipped": str(error)}
         seen = {"tf32": tf32(), "set_up": calls.copy()}

@@ -12,7 +12,7 @@ from typing import Any
 from runner.core.errors import UsageError, suggest
 from runner.core.result import Result
 from runner.core.statistics import Estimate, around, ratio_half_width
-from runner.core.task import Task, digest, flatten
+from runner.core.task import Task, digest
 from runner.core.verdict import verdict
 
 # Between two sweeps a machine drifts in ways that the reference operation does not feel: its neighbours' use of the
@@ -21,7 +21,7 @@ DRIFT_FLOOR = 0.05
 DRIFT_PER_DEVIATION = 1.5
 
 # These follow from another field, so they differ wherever it does.
-FOLLOWERS = {"size": ("options.m", "options.k"), "workload": ("sync",), "cache": ("sync",), "mode": ("compile",)}
+FOLLOWERS = {"workload": ("sync",), "cache": ("sync",), "mode": ("compile",)}
 
 
 @dataclass(frozen=True)
@@ -80,21 +80,6 @@ def machine_drift(pairs: list[tuple[Result, Result]]) -> float | None:
     return math.exp(fmean(logs)) if logs else None
 
 
-def environment_changes(old: list[dict[str, Any]], new: list[dict[str, Any]]) -> list[str]:
-    """A line for each fact whose values differ between two sets of environments."""
-    sides: list[dict[str, set[str]]] = [defaultdict(set), defaultdict(set)]
-    for side, environments in zip(sides, (old, new), strict=True):
-        for environment in environments:
-            for name, value in flatten(environment).items():
-                if value is not None:
-                    side[name].add(str(value))
-    return [
-        f"{name}: {' → '.join(', '.join(sorted(side[name])) or 'none' for side in sides)}"
-        for name in sorted({*sides[0], *sides[1]})
-        if sides[0][name] != sides[1][name]
-    ]
-
-
 def _deviation(times: list[float]) -> float:
     logs = sorted(map(math.log, times))
     middle = logs[len(logs) // 2]
@@ -115,15 +100,11 @@ def _ignored_fields(names: list[str], tasks: list[Task]) -> set[str]:
     return ignored
 
 
-def _identity(task: Task, ignored: set[str]) -> str:
-    following = {name for field in ignored for name in FOLLOWERS.get(field, ())}
+def _identity(result: Result, ignored: set[str]) -> str:
+    task, left_out = result.task, ignored | {name for field in ignored for name in FOLLOWERS.get(field, ())}
+    left_out |= {f"options.{n}" for n in result.declared.sized if "size" in ignored and task.options[n] == task.size}
     return digest(
-        {
-            name: value
-            for name, value in task.flat().items()
-            if not any(name == each or name.startswith(f"{each}.") for each in ignored)
-            and not (name.split(".")[0] in following or (name in following and value == task.size))
-        }
+        {k: v for k, v in task.flat().items() if not any(f"{k}.".startswith(f"{each}.") for each in left_out)}
     )
 
 
@@ -131,10 +112,10 @@ def _matches(old: list[Result], new: list[Result], ignored: set[str]) -> Iterato
     """Where ignoring a field leaves several candidates, the very same task is preferred; else every pair is shown."""
     candidates: dict[str, list[Result]] = defaultdict(list)
     for result in new:
-        candidates[_identity(result.task, ignored)].append(result)
+        candidates[_identity(result, ignored)].append(result)
     matched = set()
     for a in old:
-        found = candidates[_identity(a.task, ignored)]
+        found = candidates[_identity(a, ignored)]
         for b in [each for each in found if each.key == a.key] or found:
             matched.add(b.key)
             yield a, b

@@ -9,10 +9,13 @@ import re
 from collections.abc import Callable
 from typing import Any
 
+from runner.analysis.columns import Column, figure_columns, filled, metric_columns
 from runner.analysis.labels import assignments, shared, title, varying
 from runner.analysis.rows import Row, ranked
-from runner.analysis.text import inert, one_line
-from runner.core.result import METRICS, Result
+from runner.analysis.text import one_line
+from runner.core.messages import inert
+from runner.core.metrics import METRICS
+from runner.core.result import Result
 
 _FORMULA = re.compile(r"\s*[=+\-@＝＋－＠]|\t")
 # An underscore inside a word, as in mm_pw, is no markup. ":" before "//", "www." and "@" would become links.
@@ -54,20 +57,14 @@ def as_markdown(results: list[Result]) -> str:
     """The terminal's table, for a pull request or a wiki."""
     rows = [row for group in ranked(results) for row in group]
     fields = [row.fields for row in rows]
-    columns = [(title(name), "---", [row.own.get(name, "") for row in rows]) for name in varying(fields)]
-    columns += [
-        ("status", "---", [f"{row.result.status} {row.marks}".strip() for row in rows]),
-        ("time", "--:", [row.time for row in rows]),
-        ("95%", "--:", [row.spread for row in rows]),
-        ("rate", "--:", [row.rate for row in rows]),
-        ("vs best", "--:", [row.versus for row in rows]),
-        ("roof", "--:", [row.roof for row in rows]),
-        ("bound", "---", [row.bound for row in rows]),
-        ("copies", "--:", [row.copies for row in rows]),
-        ("mismatches", "--:", [row.mismatches for row in rows]),
-        ("notes", "---", [_remarks(row) for row in rows]),
+    columns = [
+        *(Column(title(name), [row.own.get(name, "") for row in rows]) for name in varying(fields)),
+        Column("status", [f"{row.result.status} {row.marks}".strip() for row in rows]),
+        *figure_columns(rows),
+        *metric_columns(rows, "table"),
+        Column("notes", [_remarks(row) for row in rows]),
     ]
-    escaped = [[_markdown(heading), rule, *map(_markdown, cells)] for heading, rule, cells in columns if any(cells)]
+    escaped = [[_markdown(c.heading), "--:" if c.right else "---", *map(_markdown, c.cells)] for c in filled(columns)]
     table = "".join(f"| {' | '.join(line)} |\n" for line in zip(*escaped, strict=True))
     return f"All rows: {_markdown(assignments(shared(fields)))}\n\n{table}"
 

@@ -7,7 +7,7 @@ from collections.abc import Callable, Hashable, Iterable, Sequence
 from typing import TypeVar
 
 from runner.core.result import Result
-from runner.core.task import Task
+from runner.core.task import flatten
 from runner.core.units import amount
 
 T = TypeVar("T")
@@ -15,7 +15,6 @@ K = TypeVar("K", bound=Hashable)
 
 Fields = dict[str, str]  # a task's flat fields as text; one that is unset is left out
 
-SIZED_IN_BYTES = ("copy", "offload", "integrity")
 _ORDER = ("workload", "size", "options", "framework", "device", "dtype", "mode")
 _BARE = ("workload", "framework", "device", "dtype", "mode")
 _USUAL = {"tf32": "false", "mode": "eager", "cache": "hot", "sync": "batch", "seed": "0"}
@@ -30,8 +29,9 @@ def grouped(items: Iterable[T], key: Callable[[T], K]) -> dict[K, list[T]]:
     return dict(groups)
 
 
-def size_text(task: Task) -> str:
-    if task.workload not in SIZED_IN_BYTES:
+def size_text(result: Result) -> str:
+    task = result.task
+    if result.declared.size_unit != "bytes":
         return str(task.size)
     # Rounding could make two sizes read alike, so only a size that its unit holds exactly is given in that unit.
     text = amount(task.size)
@@ -39,42 +39,22 @@ def size_text(task: Task) -> str:
     return text if any(number * 1024**power == task.size for power in range(5)) else f"{task.size} B"
 
 
-def task_fields(tasks: Sequence[Task]) -> list[Fields]:
-    """An option that takes its value from the size, as mm's `m` does by default, reads `size`."""
-    following = _following_size(tasks)
-    described = []
-    for task in tasks:
-        fields = {name: _text(value) for name, value in task.flat().items() if value is not None}
-        for name, value in task.options.items():
-            if value == task.size and (task.workload, name, value) in following:
-                fields[f"options.{name}"] = _FOLLOWS
-        described.append({**fields, "size": size_text(task)})
-    return described
-
-
-def _following_size(tasks: Sequence[Task]) -> set[tuple[str, str, int]]:
-    """The values of options that equal the size because they follow it, rather than by coincidence."""
-    points = {
-        (t.workload, name, value, t.size) for t in tasks for name, value in t.options.items() if type(value) is int
-    }
-    following = set()
-    for (workload, name), group in grouped(points, lambda point: point[:2]).items():
-        chosen = {value for _, _, value, size in group if value != size}
-        only_with_its_size = {value for _, _, value, _ in group} - chosen
-        if not chosen or len(only_with_its_size) > 1:
-            following |= {(workload, name, value) for value in only_with_its_size}
-    return following
-
-
 def result_fields(results: Sequence[Result]) -> list[Fields]:
-    """The tasks' fields, with the side under `ab` and the sweep where there are several."""
-    described = task_fields([result.task for result in results])
-    several = len({result.sweep for result in results}) > 1
-    for result, fields in zip(results, described, strict=True):
-        if result.side:
-            fields["side"] = result.side
-        if several:
-            fields["sweep"] = result.sweep
+    """The tasks' fields, with the side under `ab` and the sweep where there are several.
+
+    An option that takes its value from the size, as mm's `m` does by default, reads `size`.
+    """
+
+    def sized(result: Result) -> set[tuple[str, str, int]]:
+        return {(result.task.workload, name, result.task.options[name]) for name in result.declared.sized}
+
+    chosen = {each for result in results for each in sized(result) if each[2] != result.task.size}
+    several, described = len({result.sweep for result in results}) > 1, []
+    for result in results:
+        values = {**result.task.flat(), **flatten(result.declared.omitted, "options."), "side": result.side}
+        values |= {f"options.{name}": _FOLLOWS for _, name, _ in sized(result) - chosen}
+        values |= {"size": size_text(result), "sweep": result.sweep if several else None}
+        described.append({name: _text(value) for name, value in values.items() if value is not None})
     return described
 
 
@@ -127,12 +107,9 @@ def phrase(fields: Fields) -> str:
     return " ".join(words)
 
 
-def labels(tasks: list[Task]) -> list[str]:
-    """For each task its workload, then whatever tells it from the others."""
-    return field_labels(task_fields(tasks))
-
-
-def field_labels(rows: Sequence[Fields]) -> list[str]:
+def labels(results: Sequence[Result]) -> list[str]:
+    """For each its workload, then whatever tells it from the others."""
+    rows = result_fields(results)
     return [phrase({"workload": row["workload"], **own}) for row, own in zip(rows, distinguishing(rows), strict=True)]
 
 

@@ -5,7 +5,9 @@ from __future__ import annotations
 import shlex
 import time
 from dataclasses import dataclass
+from typing import Any
 
+from runner.analysis.labels import grouped
 from runner.core.result import Result
 from runner.core.task import flatten
 from runner.core.units import amount
@@ -23,13 +25,7 @@ class Provenance:
 
 def provenance(name: str, manifest: Manifest, results: list[Result]) -> Provenance:
     """The environment lists every value that a worker saw, and the command's own where no worker recorded one."""
-    seen: dict[str, list[str]] = {}
-    for result in results:
-        for key, value in flatten({"host": result.host, **result.environment}).items():
-            if value is not None and _text(key, value) not in seen.setdefault(key, []):
-                seen[key].append(_text(key, value))
-    own = {key: _text(key, value) for key, value in flatten(manifest.environment).items() if value is not None}
-    environment = own | {key: ", ".join(values) for key, values in seen.items()}
+    environment = _facts([manifest.environment]) | _facts([{"host": each.host, **each.environment} for each in results])
     # A name that exists is refused, so the command would not run a second time with it.
     arguments = [argument for argument in manifest.command if not argument.lstrip("+").startswith("name=")]
     return Provenance(
@@ -41,11 +37,25 @@ def provenance(name: str, manifest: Manifest, results: list[Result]) -> Provenan
     )
 
 
+def environment_changes(old: list[dict[str, Any]], new: list[dict[str, Any]], in_both: bool = False) -> list[str]:
+    """A line for each fact whose values differ between two sets of environments."""
+    before, after = _facts(old), _facts(new)
+    names = sorted(before.keys() & after.keys() if in_both else before | after)
+    return [f"{n}: {before.get(n, 'none')} → {after.get(n, 'none')}" for n in names if before.get(n) != after.get(n)]
+
+
 def side_by_side(sweeps: list[Provenance]) -> dict[str, list[str]]:
     """Each fact of the environment with its value in every sweep; those with a dot, such as versions, come last."""
     keys = dict.fromkeys(key for sweep in sweeps for key in sweep.environment)
     ordered = sorted(keys, key=lambda key: key if "." in key else "")
     return {key: [sweep.environment.get(key, "") for sweep in sweeps] for key in ordered}
+
+
+def _facts(environments: list[dict[str, Any]]) -> dict[str, str]:
+    """Each fact with all the values that it has."""
+    seen = ((key, value) for each in environments for key, value in flatten(each).items() if value is not None)
+    by_key = grouped(seen, lambda fact: fact[0])
+    return {key: ", ".join(sorted({_text(*fact) for fact in facts})) for key, facts in by_key.items()}
 
 
 def _text(key: str, value: object) -> str:

@@ -3,39 +3,25 @@
 from __future__ import annotations
 
 from collections import Counter
-from collections.abc import Callable
 from dataclasses import dataclass, replace
-from functools import partial
 from importlib import resources
 
 import jinja2
 from markupsafe import Markup
 
 from runner.analysis.chart import Chart
+from runner.analysis.columns import Column, figure_columns, filled, metric_columns
 from runner.analysis.labels import assignments, grouped, shared, title, varying
 from runner.analysis.notes import notes, status_counts
 from runner.analysis.provenance import provenance, side_by_side
 from runner.analysis.roofline_charts import roofline_charts, under_roof
 from runner.analysis.rows import Row, ranked
 from runner.analysis.size_charts import queue_charts, rate_charts
-from runner.analysis.text import inert
 from runner.analysis.winners import leads
-from runner.core.units import duration, rate
+from runner.core.messages import inert
 from runner.storage.folder import SweepFolder
 
 _MOST_CHARTS = 12  # of one kind in one section; the tables hold every result regardless
-
-# Metrics that get a column in the tables of the workloads that have them.
-_EXTRAS: dict[str, tuple[str, Callable[[float], str]]] = {
-    "queue_s": ("queued", duration),
-    "device_time_s": ("on device", duration),
-    "offload_gbps": ("offload", partial(rate, "gbps")),
-    "reload_gbps": ("reload", partial(rate, "gbps")),
-    "gbps_per_device": ("per device", partial(rate, "gbps")),
-    "first_call_s": ("first call", duration),
-    "copies": ("copies", "{:,.0f}".format),
-    "mismatches": ("mismatches", "{:,.0f}".format),
-}
 
 
 @dataclass(frozen=True)
@@ -54,13 +40,10 @@ class Section:
         return [row for group in self.groups for row in group]
 
     @property
-    def extras(self) -> dict[str, tuple[str, Callable[[float], str]]]:
-        present = {metric for row in self.rows for metric in row.metrics}
-        if self.workload != "copy":
-            present.discard("queue_s")
-        if all(row.result.task.mode == "eager" for row in self.rows):
-            present.discard("first_call_s")
-        return {metric: column for metric, column in _EXTRAS.items() if metric in present}
+    def figures(self) -> list[Column]:
+        time, *others, roof, bound = figure_columns(rows := self.rows)
+        mechanism = Column("mechanism", [row.result.mechanism or "" for row in rows])
+        return [time, *filled([*others, *metric_columns(rows, "table", "report"), roof, bound, mechanism])]
 
 
 def render(folders: list[SweepFolder], plot_lone_result: bool = False) -> str:
@@ -110,7 +93,7 @@ def _section(workload: str, groups: list[list[Row]], frameworks: list[str]) -> S
         varying(fields),
         groups,
         rates=rate_charts(timed, frameworks),
-        queues=queue_charts(timed, frameworks) if workload == "copy" else [],
+        queues=queue_charts(timed, frameworks) if rows[0].result.declared.transfer else [],
     )
 
 

@@ -7,7 +7,7 @@ from dataclasses import replace
 from runner.analysis.chart import Axis, Chart, Line, Style, marker
 from runner.analysis.labels import grouped, phrase, varying
 from runner.analysis.rows import Row
-from runner.core.units import rate
+from runner.core.metrics import METRICS
 
 _GREY = "#666666"
 
@@ -53,4 +53,6 @@ def _chart(
     legend = [*by_framework.items(), *by_workload.items()]
     if any(line.style.hollow for line in lines):
         legend.append(("hollow: fits in cache", Style(_GREY, "o", None, hollow=True)))
-    return Chart(f"{title}: {rate('gflops', gflops)}, {rate('gbps', gbps)}", x, y, [roof, *lines], legend)
+    return Chart(
+        f"{title}: {METRICS['gflops'].text(gflops)}, {METRICS['gbps'].text(gbps)}", x, y, [roof, *lines], legend
+    )

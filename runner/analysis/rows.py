@@ -4,22 +4,10 @@ from __future__ import annotations
 
 from dataclasses import dataclass
 
-from runner.analysis.labels import Fields, distinguishing, field_labels, grouped, result_fields
+from runner.analysis.labels import Fields, distinguishing, grouped, labels, result_fields
+from runner.core.metrics import METRICS, RATES
 from runner.core.result import Result
-from runner.core.units import RATE_UNITS, duration, figure, rate
-
-# Options that choose how the work is done rather than what it is, so rows that differ in them are rivals.
-_WAYS = frozenset(
-    f"options.{name}"
-    for name in (
-        *("out", "layout", "chain", "source", "pinned", "peer"),
-        *("function", "reference", "flops", "bytes", "tolerance"),
-    )
-)
-
-
-def names_work(field: str) -> bool:
-    return field in ("workload", "size") or (field.startswith("options.") and field not in _WAYS)
+from runner.core.units import figure, reach
 
 
 def times(ratio: float) -> str:
@@ -49,48 +37,25 @@ class Row:
             return self.metrics["time_lo_s"], self.metrics["time_hi_s"]
         return None
 
-    @property
-    def time(self) -> str:
-        return duration(self.metrics["time_s"]) if self.timed else ""
+    def names_work(self, field: str) -> bool:
+        option = field.removeprefix("options.")
+        return field in ("workload", "size") or (option != field and option not in self.result.declared.settings)
+
+    def text(self, metric: str) -> str:
+        shown = metric in self.metrics and (self.timed or not METRICS[metric].unit)  # counts hold for a wrong result
+        return METRICS[metric].text(self.metrics[metric]) if shown else ""
 
     @property
     def spread(self) -> str:
-        if self.interval_s is None:
-            return ""
-        # The interval is a factor either way, so its upper side is the wider, and "±" stops making sense at 100%.
-        factor = self.interval_s[1] / self.metrics["time_s"]
-        if factor >= 1.995:
-            return f"×÷{factor:.1f}" if factor < 9.95 else f"×÷{factor:,.0f}"
-        percent = 100 * (factor - 1)
-        return f"±{percent:.1f}%" if percent < 9.95 else f"±{percent:.0f}%"
+        return reach(self.interval_s[1] / self.metrics["time_s"]) if self.interval_s else ""
 
     @property
     def rate(self) -> str:
-        known = [name for name in (self.result.headline, *RATE_UNITS) if name and self.metrics.get(name)]
-        return rate(known[0], self.metrics[known[0]]) if self.timed and known else ""
+        return next((self.text(name) for name in (self.result.headline, *RATES) if name and self.metrics.get(name)), "")
 
     @property
     def versus(self) -> str:
         return "" if self.ratio is None else times(self.ratio) + " tie" * self.tied
-
-    @property
-    def roof(self) -> str:
-        percent = self.metrics.get("roofline_pct")
-        if percent is None or not self.timed:
-            return ""
-        return "<1%" if percent < 1 else f"{percent:.0f}%"
-
-    @property
-    def bound(self) -> str:
-        return (self.result.bound or "") if self.timed else ""
-
-    @property
-    def copies(self) -> str:
-        return f"{self.metrics['copies']:,.0f}" if "copies" in self.metrics else ""
-
-    @property
-    def mismatches(self) -> str:
-        return f"{self.metrics['mismatches']:,.0f}" if "mismatches" in self.metrics else ""
 
     @property
     def marks(self) -> str:
@@ -101,7 +66,7 @@ class Row:
 def ranked(results: list[Result]) -> list[list[Row]]:
     """The results in groups that do the same work, the groups of one workload together."""
     fields = result_fields(results)
-    rows = map(Row, results, fields, distinguishing(fields), field_labels(fields))
+    rows = map(Row, results, fields, distinguishing(fields), labels(results))
     groups = [
         group
         for workload in grouped(rows, lambda row: row.result.task.workload).values()
@@ -109,13 +74,13 @@ def ranked(results: list[Result]) -> list[list[Row]]:
     ]
     for group in groups:
         # A stress test runs once, so it never has an interval and every ranking of it would be a tie.
-        _rank([row for row in group if row.timed and not row.copies])
+        _rank([row for row in group if row.timed and not row.result.declared.processes])
     return groups
 
 
 def _work(row: Row) -> object:
     # Straight from the task: whether an option was given or follows the size makes no difference to the work.
-    work = sorted((name, str(value)) for name, value in row.result.task.flat().items() if names_work(name))
+    work = sorted((name, str(value)) for name, value in row.result.task.flat().items() if row.names_work(name))
     return row.result.pair, tuple(work)
 
 

@@ -1,4 +1,4 @@
-"""The charts of one workload against its size: its rate, and for copies the time to queue and to finish."""
+"""The charts of one workload against its size: its rate, and for transfers the time to queue and to finish."""
 
 from __future__ import annotations
 
@@ -6,9 +6,9 @@ from collections.abc import Callable
 from dataclasses import dataclass, replace
 
 from runner.analysis.chart import COLOURS, DASHES, Axis, Chart, Line, Style
-from runner.analysis.labels import SIZED_IN_BYTES, grouped, phrase, varying
+from runner.analysis.labels import grouped, phrase, varying
 from runner.analysis.rows import Row
-from runner.core.units import RATE_UNITS
+from runner.core.metrics import METRICS
 
 _MOST_LINES = 8
 _CLOSEST = ("framework", "sweep", "side", "mode")  # the fields whose values most need to be in one chart
@@ -36,7 +36,7 @@ def rate_charts(rows: list[Row], frameworks: list[str]) -> list[Chart]:
         return [Line(series.label, series.style, points, intervals)]  # type: ignore[arg-type]
 
     return _charts(
-        _panels(rows, frameworks, len(DASHES)), line, lambda ys: Axis.over(RATE_UNITS[metric], "decimal", ys)
+        _panels(rows, frameworks, len(DASHES)), line, lambda ys: Axis.over(METRICS[metric].unit, "decimal", ys)
     )
 
 
@@ -49,7 +49,7 @@ def queue_charts(rows: list[Row], frameworks: list[str]) -> list[Chart]:
         return [Line("", queued, points("queue_s")), Line(series.label, series.style, points("time_s"))]
 
     known = [row for row in rows if row.metrics.get("queue_s", 0) > 0]
-    charts = _charts(_panels(known, frameworks, 1), lines, lambda ys: Axis.over("time of one copy", "seconds", ys))
+    charts = _charts(_panels(known, frameworks, 1), lines, lambda ys: Axis.over("time of one transfer", "seconds", ys))
     key = [("finished", Style("#666666")), ("queued", Style("#666666", dash=DASHES[1]))]
     return [replace(chart, legend=chart.legend + key) for chart in charts]
 
@@ -65,9 +65,8 @@ def _charts(
     sizes = sorted({x for x, _ in points})
     if len(sizes) < 2:
         return []
-    workload = panels[0][1][0].rows[0].result.task.workload
-    label = "size in elements" if workload == "pw" else "size"
-    x = Axis.over(label, "bytes" if workload in SIZED_IN_BYTES else "count", sizes)
+    unit = panels[0][1][0].rows[0].result.declared.size_unit
+    x = Axis.over("size in elements" if unit == "elements" else "size", "bytes" if unit == "bytes" else "count", sizes)
     x = replace(x, preferred_ticks=tuple(sizes))
     # An interval from two rounds can span decades. It may run off the chart, rather than flatten every line.
     ys = [y for _, y in points]

@@ -3,31 +3,18 @@
 from __future__ import annotations
 
 import re
-from dataclasses import dataclass
+from dataclasses import replace
 
-from rich.cells import cell_len
-
+from runner.analysis.columns import Column, aligned_lines, figure_columns, filled, metric_columns
 from runner.analysis.labels import Fields, assignments, grouped, shared, title, varying
 from runner.analysis.notes import Note, notes, status_counts
 from runner.analysis.rows import Row, ranked
-from runner.analysis.text import one_line, pad, wrap
+from runner.analysis.text import one_line, wrap
 from runner.core.result import Result
 
 _GAP = "  "
 _NAMED = 4  # rows that a note names before it only counts them
 _ALIKE = 3  # warnings that differ only in their figures, beyond which one stands for all
-
-
-@dataclass
-class Column:
-    heading: str
-    cells: list[str]
-    right: bool = False
-    fields: tuple[str, ...] = ()  # the task's fields that it shows; none for a figure
-
-    def __post_init__(self) -> None:
-        self.heading, self.cells = one_line(self.heading), [one_line(cell) for cell in self.cells]
-        self.width = max(map(cell_len, [self.heading, *self.cells]))
 
 
 def render(results: list[Result], width: int = 100) -> str:
@@ -48,10 +35,10 @@ def _grid(rows: list[Row], names: list[str], width: int) -> list[str]:
     """Fields that there is no room for move out of the columns, into a heading above the rows that share them."""
     keys, figures = _key_columns(rows, names), _figure_columns(rows)
     # Counts that only integrity has would cost every other row its room, so they are the first to go below.
-    extras = _count_columns(rows)
+    extras = metric_columns(rows, "table")
     if _width(keys + figures + extras) <= width:
         figures, extras = figures[:-1] + extras + figures[-1:], []
-    figures = [column for column in figures if any(column.cells)]
+    figures = filled(figures)
     moved: set[str] = set()
     while keys and _width(keys + figures) > width:
         # A sprawling column goes first, and the framework, which is what most rows are read for, last.
@@ -61,19 +48,17 @@ def _grid(rows: list[Row], names: list[str], width: int) -> list[str]:
     while len(figures) > 1 and _width(figures) > width:
         extras.insert(0, figures.pop())
     columns = keys + figures
-
-    def line(cells: list[str]) -> str:
-        return _GAP.join(pad(cell, each.width, each.right) for cell, each in zip(cells, columns, strict=True)).rstrip()
+    top, *body = aligned_lines(columns)
 
     def heading(index: int) -> str:
         return assignments({name: value for name, value in rows[index].own.items() if name in moved})
 
-    lines = [line([column.heading for column in columns]), line(["-" * column.width for column in columns])]
+    lines = [top, _GAP.join("-" * column.width for column in columns)]
     for text, indices in grouped(range(len(rows)), heading).items():
         if moved:
             lines += ["", *wrap(f"{text or 'others'}:", width)]
         for index in indices:
-            lines.append(line([column.cells[index] for column in columns]))
+            lines.append(body[index])
             below = [f"{column.heading} {column.cells[index]}".strip() for column in extras if column.cells[index]]
             lines += wrap(", ".join(below), width, "    ", "    ")
     return lines
@@ -89,34 +74,22 @@ def _key_columns(rows: list[Row], names: list[str]) -> list[Column]:
             columns.append(Column(title(name), [row.own.get(name, "") for row in rows], name == "size", (name,)))
         elif name == options[0]:
             columns.append(Column("options", [assignments(_only(row.own, options)) for row in rows], False, options))
-    return [column for column in columns if any(column.cells)]
+    return filled(columns)
 
 
 def _figure_columns(rows: list[Row]) -> list[Column]:
-    ties = any(row.tied for row in rows)
-    return [
-        Column("time", [row.time or row.result.status for row in rows], right=True),
-        Column("95%", [row.spread for row in rows], right=True),
-        Column("rate", _aligned([row.rate for row in rows]), right=True),
-        Column("vs best", [row.versus + "    " * (ties and not row.tied and bool(row.versus)) for row in rows], True),
-        Column("roof", [row.roof for row in rows], right=True),
-        Column("bound", [row.bound for row in rows]),
-        Column("", [row.marks for row in rows]),
-    ]
+    time, spread, rate, versus, *rest = figure_columns(rows)
+    time = replace(time, cells=[cell or row.result.status for cell, row in zip(time.cells, rows, strict=True)])
+    return [time, spread, _aligned(rate), _aligned(versus), *rest, Column("", [row.marks for row in rows])]
 
 
-def _count_columns(rows: list[Row]) -> list[Column]:
-    return [
-        Column("copies", [row.copies for row in rows], right=True),
-        Column("mismatches", [row.mismatches for row in rows], right=True),
-    ]
-
-
-def _aligned(rates: list[str]) -> list[str]:
-    """Pads the units to one length, so that the numbers line up."""
-    parts = [rate.partition(" ") for rate in rates]
-    longest = max(len(unit) for _, _, unit in parts)
-    return [f"{number} {unit:{longest}}" if number else "" for number, _, unit in parts]
+def _aligned(column: Column) -> Column:
+    """Pads what follows the numbers to one length, so that they line up."""
+    parts = [cell.partition(" ") for cell in column.cells]
+    longest = max(len(space + word) for _, space, word in parts)
+    return replace(
+        column, cells=[f"{number}{space + word:{longest}}" if number else "" for number, space, word in parts]
+    )
 
 
 def _width(columns: list[Column]) -> int:

@@ -6,7 +6,7 @@ import itertools
 from dataclasses import dataclass
 
 from runner.analysis.labels import assignments, grouped, phrase, varying
-from runner.analysis.rows import Row, names_work, times
+from runner.analysis.rows import Row, times
 
 
 @dataclass(frozen=True)
@@ -34,7 +34,8 @@ def leads(groups: list[list[Row]]) -> list[Lead]:
     ranks = [sorted((row for row in group if row.ratio), key=lambda row: row.ratio or 0) for group in groups]
     found = []
     for workload, rivalries in grouped(filter(None, ranks), lambda rank: rank[0].result.task.workload).items():
-        rivals = [name for name in varying([row.fields for rank in rivalries for row in rank]) if not names_work(name)]
+        rows = [row for rank in rivalries for row in rank]
+        rivals = [name for name in varying([row.fields for row in rows]) if not all(r.names_work(name) for r in rows)]
         contests = [_contest(rank, rivals) for rank in rivalries]
         for options, alike in grouped(contests, _options).items():
             alike.sort(key=lambda contest: contest.fastest.result.task.size)
@@ -54,8 +55,8 @@ def _contest(rank: list[Row], rivals: list[str]) -> _Contest:
 
 
 def _options(contest: _Contest) -> str:
-    own = contest.fastest.own
-    return assignments({name: value for name, value in own.items() if name.startswith("options.") and names_work(name)})
+    row = contest.fastest
+    return assignments({name: value for name, value in row.own.items() if "." in name and row.names_work(name)})
 
 
 def _lead(workload: str, options: str, run: list[_Contest]) -> Lead:

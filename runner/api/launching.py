@@ -6,22 +6,21 @@ import os
 import shutil
 import uuid
 from pathlib import Path
-from typing import TYPE_CHECKING, Any
+from typing import Any
 
 from runner.api.progress import Progress
 from runner.api.running import watching
+from runner.config.launcher import Launch
 from runner.core.errors import StorageError, UsageError
 from runner.core.files import writing
 from runner.core.messages import say
 from runner.core.result import Result
 from runner.core.task import Job
+from runner.engine.launcher_job import AutodetectOnNode, MeasureOne
 from runner.engine.pool import Pool
 from runner.engine.schedule import Schedule
 from runner.storage.folder import SweepFolder
 from runner.tracking.address import Tracking
-
-if TYPE_CHECKING:
-    from runner.config.launcher import Launch
 
 Launcher = dict[str, Any] | None
 
@@ -44,9 +43,6 @@ def measure(folder: SweepFolder, jobs: list[Job], tracking: Tracking | None, poo
 
 
 def autodetect_on_a_node(launcher: Any, output_dir: Path, jobs: list[Job]) -> list[Job]:
-    from runner.config.launcher import Launch
-    from runner.engine.launcher_job import AutodetectOnNode
-
     say("asking a node of the cluster for its frameworks, devices and cores")
     scratch = output_dir / f".autodetect-{uuid.uuid4().hex}"
     with writing(scratch):
@@ -67,9 +63,6 @@ def autodetect_on_a_node(launcher: Any, output_dir: Path, jobs: list[Job]) -> li
 
 
 def _launch(folder: SweepFolder, jobs: list[Job], launcher: dict[str, Any], progress: Progress) -> None:
-    from runner.config.launcher import Launch
-    from runner.engine.launcher_job import MeasureOne
-
     remote = is_remote(launcher)
     progress.group_begins()
     if not remote:
@@ -78,11 +71,8 @@ def _launch(folder: SweepFolder, jobs: list[Job], launcher: dict[str, Any], prog
         folder.forget(job)
     numbers = {job.key: number for number, job in enumerate(folder.jobs)}
     function = MeasureOne(folder.path, None if remote else os.getpid())
-    launch, waiting, over = (
-        Launch(launcher, folder.path / "launcher", function, [numbers[job.key] for job in jobs], remote),
-        jobs,
-        False,
-    )
+    launch = Launch(launcher, folder.path / "launcher", function, [numbers[job.key] for job in jobs], remote)
+    waiting, over = jobs, False
     try:
         while waiting and not over:
             over = launch.is_over(1.0)
@@ -100,20 +90,11 @@ def _launch(folder: SweepFolder, jobs: list[Job], launcher: dict[str, Any], prog
         raise
     for job in waiting:
         reason = f"its job ended without a result: {_cause(launch)}. Its log is under launcher/."
-        folder.save(result := Result(folder.name, None, job.task, "failed", reason))
+        folder.save(result := Result.of(job, folder.name, "failed", reason=reason))
         progress.finished(job, result)
 
 
 def _cause(launch: Launch) -> str:
-    errors = [
-        launch.error,
-        *(each._return_value for each in launch.returns if isinstance(each._return_value, Exception)),
-    ]
-    lines = [
-        line.strip()
-        for error in errors
-        if error
-        for line in f"{type(error).__name__}: {error}".splitlines()
-        if line.strip()
-    ]
+    errors = [f"{type(error).__name__}: {error}" for error in launch.errors]
+    lines = [line.strip() for error in errors for line in error.splitlines() if line.strip()]
     return " ".join(lines[:3])[:400] or "it was cancelled, ran out of time or lost its node"

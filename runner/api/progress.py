@@ -5,18 +5,16 @@ from __future__ import annotations
 import sys
 import time
 from collections.abc import Callable
-from typing import TYPE_CHECKING, Any
+from typing import Any
 
 from runner.analysis.labels import labels
-from runner.core.messages import printable, say
-from runner.core.redaction import redact
+from runner.core.messages import inert, say
+from runner.core.metrics import METRICS
 from runner.core.result import Result
 from runner.core.task import Job
-from runner.core.units import duration, rate
+from runner.core.units import duration
 from runner.engine.observer import Observer
-
-if TYPE_CHECKING:
-    from runner.tracking.mirror import Mirror
+from runner.tracking.mirror import Mirror
 
 REDRAW_S = 0.2
 
@@ -25,7 +23,7 @@ class Progress(Observer):
     def __init__(self, jobs: list[Job], start_mirror: Callable[[], Mirror] | None) -> None:
         self._start_mirror = start_mirror
         self._mirror: Mirror | None = None
-        self._labels = dict(zip((job.key for job in jobs), labels([job.task for job in jobs]), strict=True))
+        self._labels = dict(zip((job.key for job in jobs), labels([Result.of(job) for job in jobs]), strict=True))
         self._done = 0
         self._shares: dict[str, float] = {}  # of the tasks under way
         self._began = self._drawn_at = time.monotonic()
@@ -45,7 +43,7 @@ class Progress(Observer):
         if self._live is None:
             say(message)
         else:
-            self._live.console.out(printable(redact(message)), highlight=False)
+            self._live.console.out(inert(message), highlight=False)
 
     def working_on(self, job: Job, share_done: float) -> None:
         self._shares[job.key] = share_done
@@ -58,11 +56,9 @@ class Progress(Observer):
         if self._live is None or result.status in ("wrong", "failed"):
             outcome = f"{result.status}: {result.reason}"
             if result.status == "ok" and result.headline:
-                outcome = (
-                    f"{duration(result.metrics['time_s'])}, {rate(result.headline, result.metrics[result.headline])}"
-                )
-            side = f" ({job.side.upper()})" if job.side else ""
-            self.say(f"[{self._done}/{len(self._labels)}] {self._labels[job.key]}{side}: {outcome}")
+                rate = METRICS[result.headline].text(result.metrics[result.headline])
+                outcome = f"{duration(result.metrics['time_s'])}, {rate}"
+            self.say(f"[{self._done}/{len(self._labels)}] {self._labels[job.key]}: {outcome}")
 
     def group_begins(self) -> None:
         if self._mirror is None and self._start_mirror is not None:
@@ -97,6 +93,6 @@ class Progress(Observer):
         left_s = round((self._drawn_at - self._began) * (total - done) / done) if done >= min(0.5, total / 10) else None
         left = "-:--" if left_s is None else f"{left_s // 60}:{left_s % 60:02}"
         line = Table.grid(padding=(0, 1))
-        text = Text(f"{self._done}/{total}  {left} left  {printable(label)}", no_wrap=True, overflow="ellipsis")
+        text = Text(f"{self._done}/{total}  {left} left  {inert(label)}", no_wrap=True, overflow="ellipsis")
         line.add_row(ProgressBar(total, done, width=24), text)
         self._live.update(line, refresh=True)

@@ -3,15 +3,13 @@
 from __future__ import annotations
 
 import contextlib
-import shlex
 from collections.abc import Iterator
 from functools import partial
-from pathlib import Path
 
 from runner.analysis import table
 from runner.api.progress import Progress
 from runner.core.errors import Stopped, StorageError
-from runner.core.messages import printable, say, warn
+from runner.core.messages import say, warn
 from runner.core.task import Job
 from runner.storage.folder import SweepFolder
 from runner.tracking.address import Tracking
@@ -29,15 +27,15 @@ def watching(folder: SweepFolder, jobs: list[Job], tracking: Tracking | None) ->
         progress.close_mirror()
     except (Stopped, StorageError):
         progress.abandon_mirror()
-        print(printable(table.render(folder.results())), flush=True)
-        say(f"stopped. To finish it: tensorbench resume {_quoted(folder)}")
+        print(table.render(folder.results()), flush=True)
+        say(f"stopped. To finish it: tensorbench resume {folder.argument}")
         raise
 
 
 def conclude(folder: SweepFolder) -> int:
     """Prints the table, and returns the exit status."""
     results = folder.results()
-    print(printable(table.render(results)))
+    print(table.render(results))
     statuses = {result.status for result in results}
     return max(gates(folder), int("ok" not in statuses or not statuses <= {"ok", "skipped"}))
 
@@ -53,7 +51,3 @@ def gates(folder: SweepFolder) -> int:
     if skipped := folder.manifest.strict and sum(result.status == "skipped" for result in results):
         say(f"error: {skipped} skipped, and strict=true.")
     return int(bool(unapplied or skipped or any(result.missed for result in results)))
-
-
-def _quoted(folder: SweepFolder) -> str:
-    return shlex.quote(folder.name if folder.path.parent == Path("outputs").resolve() else str(folder.path))

@@ -52,7 +52,7 @@ class Ops(ABC):
     if not TYPE_CHECKING:
 
         def __getattr__(self, name: str) -> NoReturn:
-            raise AttributeError(f"ops has no {name}. It has {', '.join(sorted(Ops.__abstractmethods__))}.")
+            raise AttributeError(f"ops has no {name}. It has {', '.join(each for each in dir(Ops) if each[0] != '_')}.")
 
     @abstractmethod
     def add(self, a: Array, b: Array, out: Array) -> Array: ...
@@ -72,15 +72,14 @@ class Ops(ABC):
     def attention(self, query: Array, key: Array, value: Array, heads: int) -> Array:
         """Scaled dot-product attention. All four arrays are batch × sequence × embedding."""
 
-    @abstractmethod
     def softmax(self, x: Array) -> Array:
-        """Along the last axis."""
+        return x.softmax(-1)
 
-    @abstractmethod
-    def relu(self, x: Array) -> Array: ...
+    def relu(self, x: Array) -> Array:
+        return x.relu()
 
-    @abstractmethod
-    def exp(self, x: Array) -> Array: ...
+    def exp(self, x: Array) -> Array:
+        return x.exp()
 
 
 class Backend(ABC):

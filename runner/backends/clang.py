@@ -2,7 +2,6 @@
 
 from __future__ import annotations
 
-import hashlib
 import importlib.util
 import os
 import shlex
@@ -10,7 +9,8 @@ import shutil
 import tempfile
 from pathlib import Path
 
-from runner.core.files import cache_dir
+from runner.core.files import cache_dir, write_cached
+from runner.core.task import digest
 
 
 def provide_clang() -> bool:
@@ -24,19 +24,8 @@ def provide_clang() -> bool:
     if spec is None or spec.origin is None:
         return False
     script = f'#!/bin/sh\nexec {shlex.quote(str(Path(spec.origin).with_name("zig")))} clang "$@"\n'
-    path = cache_dir() / f"clang-{hashlib.sha256(script.encode()).hexdigest()[:12]}"
-    if not path.exists():
-        try:
-            _write_script(path, script)
-        except OSError:  # no home to write to
-            _write_script(path := Path(tempfile.mkdtemp(prefix="tensorbench-")) / path.name, script)
+    path = cache_dir() / f"clang-{digest(script)}"
+    if not path.exists() and not write_cached(path, script, 0o777):  # no home to write to
+        write_cached(path := Path(tempfile.mkdtemp(prefix="tensorbench-")) / path.name, script, 0o777)
     os.environ["CC"] = str(path)
     return True
-
-
-def _write_script(path: Path, script: str) -> None:
-    path.parent.mkdir(parents=True, exist_ok=True)
-    draft = path.with_suffix(f".{os.getpid()}")
-    draft.write_text(script)
-    draft.chmod(0o755)
-    draft.replace(path)

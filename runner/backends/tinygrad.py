@@ -12,11 +12,10 @@ from importlib import metadata
 from typing import Any
 
 import numpy as np
-from tinygrad import Context, Device, GlobalCounters, Tensor, TinyJit, codegen, dtypes, helpers
-from tinygrad.device import Buffer
-from tinygrad.tensor import all_tensors
+from tinygrad import Context, Device, GlobalCounters, Tensor, TinyJit, dtypes, helpers
 
 from runner.backends import tinygrad_devices as devices
+from runner.backends import tinygrad_private as private
 from runner.backends.base import Array, Backend, Count, Ops, Place, Step, leaves
 from runner.backends.clang import provide_clang
 from runner.backends.streams import SingleQueue, Stream
@@ -50,15 +49,6 @@ class TinygradOps(Ops):
         q, k, v = (x.reshape(*x.shape[:2], heads, -1).transpose(1, 2) for x in (query, key, value))
         return q.scaled_dot_product_attention(k, v).transpose(1, 2).reshape(query.shape)
 
-    def softmax(self, x: Array) -> Array:
-        return x.softmax(-1)
-
-    def relu(self, x: Array) -> Array:
-        return x.relu()
-
-    def exp(self, x: Array) -> Array:
-        return x.exp()
-
 
 class TinygradBackend(Backend):
     name = "tinygrad"
@@ -75,7 +65,7 @@ class TinygradBackend(Backend):
             helpers.DEV.value = self._runtime
         helpers.ALLOW_TF32.value = int(task.tf32)
         self._opened = Device[self.device]
-        self._preloaded = len(getattr(codegen, "to_program_cache", ()))
+        self._preloaded = len(private.PROGRAMS)
         if self.dtype not in self._opened.renderer.supported_dtypes():
             raise Unavailable(f"tinygrad has no {task.dtype} on this {self.kind} device. Use dtype=float32.")
 
@@ -95,9 +85,7 @@ class TinygradBackend(Backend):
                 Device[device].synchronize()
         finally:
             mmap.MAP_SHARED = shared  # type: ignore[misc]
-        if helpers._db_connection is not None:  # an SQLite connection must not cross a fork
-            helpers._db_connection.close()
-            helpers._db_connection = None
+        private.close_disk_cache()  # an SQLite connection must not cross a fork
 
     @classmethod
     def can_fork(cls, task: Task) -> bool:
@@ -151,12 +139,11 @@ class TinygradBackend(Backend):
         array = Tensor.empty(
             *values.shape, dtype=getattr(dtypes, values.dtype), device=self._device(place or self.place)
         )
-        buffer = array.uop.base.buffer.ensure_allocated()
+        buffer = private.allocated(array)
         if array.device.startswith("CPU"):
             values.fill(np.frombuffer(buffer.as_memoryview(force_zero_copy=True), np.uint8))
         else:
-            staged = values.stored().reshape(-1).view(np.uint8).data
-            buffer.copy_from(Buffer("PYTHON", buffer.size, buffer.dtype, opaque=staged))
+            private.upload(buffer, values.stored().reshape(-1).view(np.uint8).data)
             Device[array.device].synchronize()
         return array
 
@@ -169,8 +156,8 @@ class TinygradBackend(Backend):
             for device in (HOST, self.device) if HAS_CLANG else ():
                 Device[device].synchronize()
                 Device[device].allocator.free_cache()
-        if array.dtype == dtypes.uint8 and array.ndim == 1 and array.uop.has_buffer_identity():
-            return np.frombuffer(array.uop.buffer.as_memoryview(allow_zero_copy=True), np.uint8)
+        if array.dtype == dtypes.uint8 and array.ndim == 1 and private.is_whole_buffer(array):
+            return np.frombuffer(private.allocated(array).as_memoryview(allow_zero_copy=True), np.uint8)
         return array.numpy() if rows is None else array.numpy()[rows]
 
     def wait(self, index: int | None = None) -> None:
@@ -193,7 +180,7 @@ class TinygradBackend(Backend):
 
     def settle(self) -> None:
         # Left lazy, what a user's set-up made would be computed again inside every iteration.
-        if tensors := [tensor for ref in list(all_tensors) if (tensor := ref()) is not None]:
+        if tensors := private.live_tensors():
             Tensor.realize(*tensors)
         self.wait()
 
@@ -217,24 +204,23 @@ class TinygradBackend(Backend):
 
     def peak_bytes(self) -> int | None:
         # Freed buffers are kept for reuse, so together with the live ones they are the most that was needed.
-        cached = getattr(self._opened.allocator, "cache", {})
-        return GlobalCounters.mem_used_per_device[self.device] + sum(key[0] * len(kept) for key, kept in cached.items())
+        return GlobalCounters.mem_used_per_device[self.device] + private.kept_bytes(self._opened)
 
     def save_caches(self) -> bytes | None:
-        # A fresh process would spend seconds generating the kernels again. The cache is private API, so it may be gone.
+        # A fresh process would spend seconds generating the kernels again.
         with contextlib.suppress(Exception):
-            return pickle.dumps(dict(list(codegen.to_program_cache.items())[self._preloaded :]))
+            return pickle.dumps(dict(list(private.PROGRAMS.items())[self._preloaded :]))
         return None
 
     def load_caches(self, saved: bytes) -> None:
-        codegen.to_program_cache.update(pickle.loads(saved))
+        private.PROGRAMS.update(pickle.loads(saved))
 
     def allocate(self, size_bytes: int, place: Place) -> Array:
         return Tensor.empty(size_bytes, dtype=dtypes.uint8, device=self._device(place))
 
     def share(self, name: str, memory: np.ndarray) -> Array:
         buffer = Tensor.empty(memory.size, dtype=dtypes.uint8, device=f"disk:shm:{name}")
-        buffer.uop.base.buffer.ensure_allocated()  # maps it now, while the name exists
+        private.allocated(buffer)  # maps it now, while the name exists
         return buffer
 
     def copy(self, destination: Array, source: Array) -> None:

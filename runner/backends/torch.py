@@ -6,16 +6,14 @@ import contextlib
 import importlib
 import os
 import re
-import sys
 from collections.abc import Callable
 from typing import Any
 
 import numpy as np
 import torch
 import torch.nn.functional as F
-from torch.utils._python_dispatch import TorchDispatchMode
-from torch.utils.flop_counter import flop_registry
 
+from runner.backends import torch_private
 from runner.backends.base import Array, Backend, Count, Ops, Place, Step
 from runner.backends.raw import RawMemory
 from runner.backends.streams import Stream
@@ -43,42 +41,6 @@ class TorchOps(Ops):
     def attention(self, query: Array, key: Array, value: Array, heads: int) -> Array:
         q, k, v = (x.unflatten(-1, (heads, -1)).transpose(1, 2) for x in (query, key, value))
         return F.scaled_dot_product_attention(q, k, v).transpose(1, 2).flatten(2)
-
-    def softmax(self, x: Array) -> Array:
-        return x.softmax(-1)
-
-    def relu(self, x: Array) -> Array:
-        return x.relu()
-
-    def exp(self, x: Array) -> Array:
-        return x.exp()
-
-
-class _FlopCounter(TorchDispatchMode):
-    """The formulas of FlopCounterMode without the mode itself, which takes two seconds to import the compiler."""
-
-    def __init__(self) -> None:
-        super().__init__()
-        self.flops = self.other_elements = 0
-        # torch has no formula for its fused attention on the CPU, though it is the same sum as on a GPU.
-        aten = torch.ops.aten
-        fused = {
-            aten._scaled_dot_product_flash_attention_for_cpu: flop_registry[aten._scaled_dot_product_flash_attention]
-        }
-        self._formulas = {**fused, **flop_registry}
-
-    @classmethod
-    def _should_skip_dynamo(cls) -> bool:
-        return False
-
-    def __torch_dispatch__(self, func: Any, types: Any, args: Any = (), kwargs: Any = None) -> Any:
-        out = func(*args, **(kwargs or {}))
-        if formula := self._formulas.get(func._overloadpacket):
-            named = {name: value for name, value in (kwargs or {}).items() if name != "out"}
-            self.flops += formula(*args, **named, out_val=out)
-        elif not func.is_view:
-            self.other_elements += max((x.numel() for x in (*args, out) if isinstance(x, torch.Tensor)), default=0)
-        return out
 
 
 class TorchBackend(Backend):
@@ -191,13 +153,11 @@ class TorchBackend(Backend):
         self._hardware.reset_peak()
 
     def count(self, run: Callable[[], Any]) -> Count | None:
-        # Compiled code bypasses the counter, and a user's function may compile on its own or not bear being watched.
-        if self.task.mode == "compiled" or "torch._dynamo" in sys.modules:
-            return super().count(run)
-        with _FlopCounter() as counter:
+        counter = None if self.task.mode == "compiled" else torch_private.flop_counter()  # compiled code bypasses it
+        with counter or contextlib.nullcontext():
             run()
         # It has formulas for matmuls, convolutions and attention only: a count of none says nothing.
-        return Count(counter.flops, None, counter.flops + counter.other_elements) if counter.flops else None
+        return Count(counter.flops, None, counter.flops + counter.other_elements) if counter and counter.flops else None
 
     def device_time_s(self, run: Callable[[], Any], queue_s: float) -> float | None:
         return self._hardware.time_s(run, queue_s) if self._alone else None

@@ -9,7 +9,7 @@ from typing import Any
 
 import torch
 
-from runner.backends import drivers, raw
+from runner.backends import drivers, raw, torch_private
 from runner.backends.events import EventTimer
 from runner.backends.streams import DeviceStream, SingleQueue, Stream, ThreadStream
 from runner.core.errors import Unavailable
@@ -151,7 +151,7 @@ class Nvidia(Streamed):
         return raw.CudaMemory.loaded(bool(torch.version.hip), self.index)
 
     def _filler(self) -> Callable[[], Any]:
-        return partial(self.module._sleep, 10**6)  # spinning touches no memory, so the caches stay as they are
+        return torch_private.spinner(self.module) or super()._filler()
 
 
 class Amd(Nvidia):

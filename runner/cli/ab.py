@@ -38,8 +38,8 @@ def main(argv: list[str]) -> int:
         raise UsageError(
             "hydra/launcher is not supported by ab, whose sides take turns on one machine. Run it under srun."
         )
-    if any(job.processes for jobs in sides for job in jobs):
-        raise UsageError("ab compares times, and workload=integrity is a stress test. Run it as a sweep.")
+    for job in (job for jobs in sides for job in jobs if job.declared.processes):
+        raise UsageError(f"ab compares times, and workload={job.task.workload} is a stress test. Run it as a sweep.")
     destination = Destination(sweeps[0])
     with Pool() as pool:
         autodetect = Autodetect(pool)

@@ -4,7 +4,8 @@ from __future__ import annotations
 
 from typing import Any
 
-from runner.analysis.comparison import DRIFT_FLOOR, compare, environment_changes, machine_drift
+from runner.analysis.comparison import DRIFT_FLOOR, compare, machine_drift
+from runner.analysis.provenance import environment_changes
 from runner.cli import verdicts
 from runner.cli.arguments import Parser
 from runner.core.messages import say

@@ -13,7 +13,7 @@ from runner.backends.catalog import frameworks
 from runner.cli.arguments import Parser
 from runner.core import machine
 from runner.core.environment import describe_machine
-from runner.core.messages import printable, say
+from runner.core.messages import inert, say
 from runner.core.task import Job, Measure, Task, device_name
 from runner.core.units import amount
 from runner.engine import locks
@@ -43,10 +43,10 @@ def main(argv: list[str]) -> int:
         for job in jobs:
             for device, ok, text in _examine(pool, job):
                 works |= ok
-                print(printable(f"{job.task.framework:<9} {device:<8} {'ok' if ok else 'no':<3} {text}"), flush=True)
+                print(inert(f"{job.task.framework:<9} {device:<8} {'ok' if ok else 'no':<3} {text}"), flush=True)
     print("\nWhat would spoil a measurement:" if spoilers else "\nNothing was found that would spoil a measurement.")
     for text in spoilers:
-        print(printable(f"- {text}"))
+        print(inert(f"- {text}"))
     return 0 if works else 1
 
 

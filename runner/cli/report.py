@@ -8,7 +8,7 @@ from runner.analysis.report import render
 from runner.cli.arguments import Parser
 from runner.core.errors import UsageError
 from runner.core.files import write_whole, writing
-from runner.core.messages import printable
+from runner.core.messages import inert
 from runner.storage.folder import SweepFolder
 
 
@@ -37,5 +37,5 @@ def main(argv: list[str]) -> int:
             return 0
         path.parent.mkdir(parents=True, exist_ok=True)
     write_whole(path.resolve(), page)
-    print(printable(str(path)))
+    print(inert(str(path)))
     return 0

@@ -6,7 +6,7 @@ import math
 from dataclasses import replace
 from typing import Any
 
-from runner.analysis.comparison import environment_changes
+from runner.analysis.provenance import environment_changes
 from runner.api import launching, running
 from runner.backends.catalog import distributions
 from runner.cli.arguments import Parser
@@ -14,7 +14,6 @@ from runner.cli.sync import parse_with_tracking
 from runner.core.environment import describe_sweep
 from runner.core.errors import UsageError
 from runner.core.messages import say, warn
-from runner.core.task import flatten
 from runner.engine.pool import Pool
 from runner.storage.folder import SweepFolder
 from runner.tracking.address import Tracking
@@ -43,21 +42,15 @@ def main(argv: list[str]) -> int:
         for file in folder.refresh_code(jobs):
             warn(f"{file} has changed since the sweep began. The tasks that are left run it as it is now.")
         if jobs:
-            changes = environment_changes(
-                [_compared(manifest.environment)], [_compared(describe_sweep(distributions()))]
-            )
-            if changes:
-                warn(
-                    "the machine or a library has changed since the sweep began, so its results may not be "
-                    f"comparable: {'; '.join(changes)}"
-                )
+            _warn_of_changes([manifest.environment], [describe_sweep(distributions())], COMPARED)
             if jobs[0].side is not None:
                 warn("the sides are measured one by one, which gives no verdict. For that, run `tensorbench ab` again.")
         else:
             say(f"sweep {folder.name} has nothing pending or failed")
-        before = folder.results()
+        before = [each.environment for each in folder.results()]
         launching.measure(folder, jobs, tracking, pool, launcher)
-    _warn_of_workers([each.environment for each in before], [folder.result(job).environment for job in jobs])
+    # The device, and another interpreter's libraries, are known only from the workers.
+    _warn_of_changes(before, before + [folder.result(job).environment for job in jobs], ("versions", "device"))
     return running.conclude(folder)
 
 
@@ -71,18 +64,7 @@ def _tracking(folder: SweepFolder, uri: str | None, experiment: str | None) -> T
         return None
 
 
-def _compared(environment: dict[str, Any]) -> dict[str, Any]:
-    return {name: environment.get(name) for name in COMPARED}
-
-
-def _warn_of_workers(before: list[dict[str, Any]], after: list[dict[str, Any]]) -> None:
-    """The device, and another interpreter's libraries, are known only from the workers."""
-
-    def seen(environments: list[dict[str, Any]]) -> set[tuple[str, str]]:
-        parts = ({name: each.get(name, {}) for name in ("versions", "device")} for each in environments)
-        return {(name, str(value)) for part in parts for name, value in flatten(part).items()}
-
-    old = seen(before)
-    for name, value in sorted(seen(after) - old):
-        if earlier := sorted(each for known, each in old if known == name):
-            warn(f"{name} has changed: {', '.join(earlier)} for the earlier results, and {value} now.")
+def _warn_of_changes(old: list[dict[str, Any]], new: list[dict[str, Any]], names: tuple[str, ...]) -> None:
+    old, new = ([{name: each.get(name) for name in names} for each in side] for side in (old, new))
+    if changes := "; ".join(environment_changes(old, new, in_both=names != COMPARED)):
+        warn(f"the machine or a library has changed since the sweep began, so results may not compare: {changes}")

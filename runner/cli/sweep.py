@@ -10,7 +10,7 @@ from runner.cli import SUBCOMMANDS
 from runner.config import flags, hydra_settings
 from runner.config.sweep import Sweep
 from runner.core.errors import UsageError
-from runner.core.messages import printable, warn
+from runner.core.messages import inert, warn
 from runner.core.task import Job, Task, flatten
 from runner.engine.autodetect import Autodetect, is_open
 from runner.engine.pool import Pool
@@ -81,4 +81,4 @@ def list_tasks(jobs: list[Job]) -> None:
             for name, value in fields.items()
             if value is not None
         )
-        print(printable(f"{job.key}  {' '.join(words)}"))
+        print(inert(f"{job.key}  {' '.join(words)}"))

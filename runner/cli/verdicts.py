@@ -6,12 +6,14 @@ import argparse
 import json
 import math
 from collections import Counter
+from dataclasses import replace
 
+from runner.analysis.columns import Column, aligned_lines
 from runner.analysis.comparison import Comparison
 from runner.analysis.labels import labels
 from runner.cli.arguments import Parser
 from runner.core.errors import suggest
-from runner.core.messages import printable, say
+from runner.core.messages import inert, say
 from runner.core.result import Result
 from runner.core.units import duration
 from runner.core.verdict import VERDICTS
@@ -36,7 +38,7 @@ def show(comparisons: list[Comparison], given: argparse.Namespace, names: tuple[
     if given.format == "json":
         print(json.dumps([each.to_json() for each in comparisons], indent=2))
     else:
-        print(printable("\n".join(_table(comparisons, given.metric, names))))
+        print(inert("\n".join(_table(comparisons, given.metric, names))))
     if all(each.verdict == "missing" for each in comparisons):
         say(f"error: nothing could be compared: no task has a {given.metric} on both sides.")
         return 1
@@ -51,7 +53,7 @@ def _table(comparisons: list[Comparison], metric: str, names: tuple[str, str]) -
             return duration(result.metrics[metric])
         return "-" if result.status == "ok" else result.status
 
-    shown = [result.task for each in comparisons if (result := each.a or each.b)]
+    shown = [replace(result, side=None, sweep="") for each in comparisons if (result := each.a or each.b)]
     rows, notes = [["task", *names, "ratio", "interval", "verdict"]], []
     for each, label in zip(comparisons, labels(shown), strict=True):
         ratio = each.ratio
@@ -60,17 +62,7 @@ def _table(comparisons: list[Comparison], metric: str, names: tuple[str, str]) -
         for name, result in zip(names, (each.a, each.b), strict=True):
             if result is not None:
                 notes += [f"{label}, {name}: {text}" for text in (result.reason, *result.missed) if text]
-    widths = [max(map(len, column)) for column in zip(*rows, strict=True)]
-    lines = [
-        "  ".join(
-            [
-                row[0].ljust(widths[0]),
-                *(cell.rjust(width) for cell, width in zip(row[1:-1], widths[1:], strict=False)),
-                row[-1],
-            ]
-        )
-        for row in rows
-    ]
+    lines = aligned_lines([Column(top, cells, 0 < n < 5) for n, (top, *cells) in enumerate(zip(*rows, strict=True))])
     counts = Counter(each.verdict for each in comparisons)
     return [*lines, "", *notes, ", ".join(f"{counts[name]} {name}" for name in VERDICTS if counts[name])]
 

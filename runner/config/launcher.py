@@ -50,12 +50,8 @@ class Launch:
         self.returns: list[Any] = []
         self.error: BaseException | None = None
         quoted = str(folder).replace("\\", "\\\\").replace("'", "\\'").replace("${", "\\${")
-        settings = [
-            "hydra.output_subdir=null",
-            "hydra/job_logging=none",
-            "hydra/hydra_logging=none",
-            "hydra.sweep.subdir=.",
-        ]
+        quiet = ["hydra/job_logging=none", "hydra/hydra_logging=none"]
+        settings = [*quiet, "hydra.output_subdir=null", "hydra.sweep.subdir=."]
         composer = Composer(Sources(), [*settings, f"hydra.sweep.dir='{quoted}'"])
         with as_usage_error():
             config = composer.hydra.compose_config("config", composer.hydra_overrides, run_mode=RunMode.MULTIRUN)
@@ -69,6 +65,11 @@ class Launch:
             target=self._launch, args=([[f"+launched={each}"] for each in arguments],), daemon=True
         )
         self._thread.start()
+
+    @property
+    def errors(self) -> list[BaseException]:
+        raised = [self.error, *(each._return_value for each in self.returns)]
+        return [each for each in raised if isinstance(each, BaseException)]
 
     def is_over(self, wait_s: float) -> bool:
         """submitit gives up at the first job that dies, and waits for ever on one that leaves no word."""

@@ -21,10 +21,11 @@ from runner.config.composer import Tree, as_usage_error
 from runner.config.schema import SWEEP_KEYS, PointConfig
 from runner.config.sizes import parse_size
 from runner.config.spellings import plain
+from runner.core.dtypes import DTYPES
 from runner.core.errors import UsageError, suggest
 from runner.core.loading import file_of, load
-from runner.core.result import METRICS
-from runner.core.task import ALL_CORES, ITEM_BYTES, Job, Measure, Task, device_name, field_values, known_fields
+from runner.core.metrics import METRICS
+from runner.core.task import ALL_CORES, Job, Measure, Task, device_name, field_values, from_fields
 from runner.workloads.base import BaseWorkload
 
 WORKLOAD_KEYS = ("_target_", "name", "sizes")  # in a workload's YAML, and not options
@@ -108,11 +109,15 @@ def resolve(tree: Tree, folders: list[Path], extra_keys: set[str]) -> Job:
     )
     try:
         size = parse_size(
-            tree.get("size", "medium"), cls.size_unit, ITEM_BYTES[config.dtype], config.workload.get("sizes") or {}
+            tree.get("size", "medium"),
+            cls.size_unit,
+            DTYPES[config.dtype].item_bytes,
+            config.workload.get("sizes") or {},
         )
         workload.validate(size)
         workload.check_definition(size)
         workload = workload.resolved(size)
+        declared = workload.declaration()
     except (UsageError, ValueError) as error:
         raise UsageError(f"workload={name}{':' if str(error).startswith('size=') else ''} {error}") from None
     except Exception as error:  # in a user's own class
@@ -136,7 +141,7 @@ def resolve(tree: Tree, folders: list[Path], extra_keys: set[str]) -> Job:
         sync="each" if workload.must_wait_each() else measure.sync or usual_sync,
         seed=config.seed,
         env={name: value for name, value in config.env.items() if value is not None},
-        options=_as_json(field_values(workload)),
+        options=_as_json({key: each for key, each in field_values(workload).items() if key not in declared.omitted}),
         compile=framework.compile if config.mode == "compiled" else {},
         python=_interpreter(framework.python),
     )
@@ -144,10 +149,9 @@ def resolve(tree: Tree, folders: list[Path], extra_keys: set[str]) -> Job:
         task,
         workload_class=target,
         backend_class=locate(framework._target_, "framework", tuple(folders)) if framework._target_ else "",
-        transfer=cls.transfer,
-        processes=workload.processes(),
+        declared=declared,
         files=(*filter(None, [file_of(target)]), *workload.files()),
-        measure=Measure(**known_fields(Measure, field_values(measure))),
+        measure=from_fields(Measure, field_values(measure)),
         expect=_marks(config),
         timeout=config.timeout,
         roofline=config.roofline,

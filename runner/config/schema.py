@@ -5,6 +5,7 @@ from __future__ import annotations
 from dataclasses import dataclass, field
 from typing import Any, Literal
 
+from runner.core.dtypes import DTYPES
 from runner.core.task import Measure
 
 # These hold for a whole sweep, so they cannot be swept or set by a suite's block.
@@ -58,7 +59,7 @@ class PointConfig:
     framework: FrameworkConfig
     device: DeviceConfig
     size: Any = "medium"
-    dtype: Literal["float32", "float16", "bfloat16", "float64"] = "float32"
+    dtype: Literal[*DTYPES] = "float32"  # type: ignore[valid-type]
     tf32: bool = False
     threads: int | Literal["all"] | None = None
     mode: Literal["eager", "compiled"] = "eager"

@@ -7,12 +7,10 @@ from collections.abc import Iterable
 from typing import Any
 
 from runner.config.schema import OPEN_KEYS, SWEEP_KEYS, PointConfig
+from runner.core.dtypes import DTYPES
 
 ALIASES = {
-    "float32": ("fp32", "f32", "float", "single"),
-    "float16": ("fp16", "f16", "half"),
-    "bfloat16": ("bf16",),
-    "float64": ("fp64", "f64", "double"),
+    **{name: dtype.aliases for name, dtype in DTYPES.items()},
     "torch": ("pytorch",),
     "paddle": ("paddlepaddle",),
     "numpy": ("np",),

@@ -25,8 +25,6 @@ from runner.config.suites import Block, read_suite
 from runner.core.errors import UsageError, suggest
 from runner.core.task import Job
 
-NOT_IN_GLOB = {"workload": ("custom",)}  # it cannot run without a function
-
 
 class Sweep:
     def __init__(self, sources: Sources, overrides: Sequence[str], commands: Sequence[str] = ()) -> None:
@@ -152,7 +150,11 @@ class Sweep:
         """A group's axis with its values spelt as their files are."""
         options = self.composer.options(axis.key)
         if axis.glob:
-            if not (found := [each for each in axis.glob.filter(options) if each not in NOT_IN_GLOB.get(axis.key, ())]):
+            if not (
+                found := [
+                    each for each in axis.glob.filter(options) if axis.key != "workload" or self._is_complete(each)
+                ]
+            ):
                 raise axis.mistake(
                     f"{axis.key}=glob({','.join(axis.glob.include)}) matches nothing. {suggest('', options)}"
                 )
@@ -169,6 +171,10 @@ class Sweep:
                 raise axis.mistake(f"there is no {axis.key}={value}. {suggest(given, options)}{hint}")
             names.append(name if name is REMOVED else f"{name or given}{colon}{index}")
         return Axis.of(axis.key, names, axis.origin, axis.added)
+
+    def _is_complete(self, name: str) -> bool:
+        tree = self.composer.compose({**self._early, "workload": name})
+        return all(map(tree["workload"].get, points.workload_class(tree, self.composer.folders)[1].required_options))
 
     def _workload_options(self, name: str) -> set[str]:
         tree = self.composer.compose({**self._early, "workload": name})

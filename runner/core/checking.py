@@ -7,10 +7,10 @@ from dataclasses import dataclass
 
 import numpy as np
 
+from runner.core.dtypes import DTYPES
 from runner.core.errors import WrongOutput
 from runner.core.inputs import Values, generator
 
-EPSILON = {"float64": 2.0**-52, "float32": 2.0**-23, "float16": 2.0**-10, "bfloat16": 2.0**-7}
 TF32_EPSILON = 2.0**-10
 
 # An output within both budgets is checked whole.
@@ -27,8 +27,9 @@ def tolerance(dtype: str, roundings: float, depth: int, tf32: bool = False) -> f
 
     Errors of a sum grow with the root of its length. Half types are summed in float32 by every framework.
     """
-    rounding = TF32_EPSILON * 2 if tf32 and depth > 1 and dtype == "float32" else EPSILON[dtype]
-    return rounding * (1 + roundings) + min(EPSILON[dtype], EPSILON["float32"]) * 4 * math.sqrt(depth - 1)
+    epsilon = DTYPES[dtype].epsilon
+    rounding = TF32_EPSILON * 2 if tf32 and depth > 1 and dtype == "float32" else epsilon
+    return rounding * (1 + roundings) + min(epsilon, DTYPES["float32"].epsilon) * 4 * math.sqrt(depth - 1)
 
 
 def sample_rows(rows: int, elements: int, flops: float, seed: int) -> np.ndarray | None:

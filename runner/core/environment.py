@@ -39,18 +39,11 @@ def describe_machine() -> dict[str, Any]:
 
 def describe_sweep(packages: list[str]) -> dict[str, Any]:
     """The environment of the process that the user started."""
-    versions = installed_versions(["tensorbench", "numpy", "hydra-core", "mlflow", *packages])
-    return {"host": socket.gethostname(), **describe_machine(), "versions": versions, "git": _git()}
-
-
-def installed_versions(packages: list[str]) -> dict[str, str]:
     from importlib import metadata
 
-    found = {}
-    for package in packages:
-        if (distribution := next(iter(metadata.distributions(name=package)), None)) is not None:
-            found[package] = distribution.version
-    return found
+    names = ["tensorbench", "numpy", "hydra-core", "mlflow", *packages]
+    versions = {name: each.version for name in names for each in list(metadata.distributions(name=name))[:1]}
+    return {"host": socket.gethostname(), **describe_machine(), "versions": versions, "git": _git()}
 
 
 def _git() -> dict[str, Any] | None:

@@ -23,12 +23,12 @@ def writing(path: Path) -> Iterator[None]:
         ) from error
 
 
-def write_whole(path: Path, text: str) -> None:
+def write_whole(path: Path, content: str | bytes, mode: int = 0o666) -> None:
     temporary = path.with_name(f".{uuid.uuid4().hex}.tmp")
     with writing(path):
         try:
-            with temporary.open("w", encoding="utf-8", errors="backslashreplace") as file:
-                file.write(text)
+            with open(os.open(temporary, os.O_WRONLY | os.O_CREAT, mode), "wb") as file:
+                file.write(content.encode(errors="backslashreplace") if isinstance(content, str) else content)
                 file.flush()
                 os.fsync(file.fileno())
             temporary.replace(path)
@@ -41,3 +41,12 @@ def cache_dir() -> Path:
     if chosen := os.environ.get("TENSORBENCH_CACHE_DIR"):
         return Path(chosen).absolute()
     return Path(os.environ.get("XDG_CACHE_HOME") or Path.home() / ".cache") / "tensorbench"
+
+
+def write_cached(path: Path, content: str | bytes, mode: int = 0o666) -> bool:
+    """For what can be made again: False if it cannot be written."""
+    with contextlib.suppress(OSError, StorageError):
+        path.parent.mkdir(parents=True, exist_ok=True)
+        write_whole(path, content, mode)
+        return True
+    return False

@@ -8,17 +8,18 @@ import sys
 
 from runner.core.redaction import redact
 
-_CONTROL = re.compile(r"[\x00-\x08\x0b-\x1f\x7f-\x9f]")
+# Controls, the marks that reorder or break a line, and the lone surrogates of file names that are not UTF-8.
+_UNPRINTABLE = re.compile("[\x00-\x08\x0b-\x1f\x7f-\x9f\u2028-\u202e\u2066-\u2069\ud800-\udfff]")
 
 
-def printable(text: str) -> str:
-    """The text with control characters spelt out, so that it cannot drive the terminal."""
-    return _CONTROL.sub(lambda match: f"\\x{ord(match[0]):02x}", text)
+def inert(text: str) -> str:
+    """The text with credentials masked and with whatever could drive a terminal spelt out."""
+    return _UNPRINTABLE.sub(lambda match: match[0].encode("unicode_escape").decode(), redact(text))
 
 
 def say(message: str) -> None:
     with contextlib.suppress(OSError):  # a closed terminal or a full log is no reason to lose a sweep
-        print(printable(redact(message)), file=sys.stderr, flush=True)
+        print(inert(message), file=sys.stderr, flush=True)
 
 
 def warn(message: str) -> None:

@@ -6,19 +6,11 @@ import statistics
 from dataclasses import dataclass, field
 from typing import Any, Literal
 
-from runner.core.task import Task, field_values, known_fields, result_key
+from runner.core.task import Declaration, Job, Task, field_values, from_fields, result_key
 
 SCHEMA = 1
 
 Status = Literal["ok", "skipped", "wrong", "failed", "pending"]
-
-# Every metric that a result can have. One that does not apply is left out.
-METRICS = (
-    *("time_s", "time_lo_s", "time_hi_s", "queue_s", "device_time_s", "first_call_s", "iters_per_s"),
-    *("flops", "bytes", "gflops", "gbps", "counted_flops", "counted_bytes", "intensity", "roofline_pct"),
-    *("offload_s", "reload_s", "offload_gbps", "reload_gbps", "gbps_per_device", "copies", "mismatches"),
-    *("rel_error", "peak_memory_bytes", "threads_used", "rounds", "reference_s"),
-)
 
 
 @dataclass(frozen=True)
@@ -61,7 +53,12 @@ class Result:
     pair: int | None = None
     started_at: float | None = None  # seconds since 1970
     ended_at: float | None = None
+    declared: Declaration = field(default_factory=Declaration)
     rounds: list[Round] = field(default_factory=list)
+
+    @classmethod
+    def of(cls, job: Job, sweep: str = "", status: Status = "pending", host: str | None = None, **known: Any) -> Result:
+        return cls(sweep, host, job.task, status, side=job.side, pair=job.pair, declared=job.declared, **known)
 
     @property
     def key(self) -> str:
@@ -69,7 +66,7 @@ class Result:
 
     def summary(self) -> dict[str, Any]:
         """The object that `tensorbench export` prints: everything but the raw samples."""
-        data = {"schema": SCHEMA, **field_values(self), "task": self.task.to_json()}
+        data = {"schema": SCHEMA, **field_values(self), "task": self.task.to_json(), "declared": vars(self.declared)}
         del data["rounds"]
         return data
 
@@ -78,5 +75,6 @@ class Result:
 
     @classmethod
     def from_json(cls, data: dict[str, Any]) -> Result:
-        rounds = [Round(**known_fields(Round, each)) for each in data.get("rounds", [])]
-        return cls(**{**known_fields(cls, data), "task": Task.from_json(data["task"]), "rounds": rounds})
+        rounds = [from_fields(Round, each) for each in data.get("rounds", [])]
+        task, declared = from_fields(Task, data["task"]), from_fields(Declaration, data["declared"])
+        return from_fields(cls, {**data, "task": task, "declared": declared, "rounds": rounds})

@@ -4,11 +4,16 @@ from __future__ import annotations
 
 import hashlib
 import json
-from dataclasses import dataclass, field, fields
+from dataclasses import asdict, dataclass, field, fields
 from functools import cached_property
-from typing import Any
+from typing import Any, Literal, TypeVar
 
-ITEM_BYTES = {"float32": 4, "float16": 2, "bfloat16": 2, "float64": 8}
+from runner.core.dtypes import DTYPES
+
+T = TypeVar("T")
+
+# A field that came later is left out of the id at its default, so that stored sweeps still match new ones.
+FIRST_FIELDS = "workload framework device size dtype tf32 threads mode cache sync seed env options compile python"
 
 # Between the config and a look at the machine, a task may hold these in place of a choice.
 AUTO, INSTALLED, ALL, ALL_CORES = "auto", "installed", "all", 0
@@ -23,8 +28,9 @@ def field_values(value: Any) -> dict[str, Any]:
     return {f.name: getattr(value, f.name) for f in fields(value)}
 
 
-def known_fields(cls: type, data: dict[str, Any]) -> dict[str, Any]:
-    return {f.name: data[f.name] for f in fields(cls) if f.name in data}
+def from_fields(cls: type[T], data: dict[str, Any]) -> T:
+    """A dataclass from those entries that it has a field for."""
+    return cls(**{f.name: data[f.name] for f in fields(cls) if f.name in data})  # type: ignore[arg-type]
 
 
 def digest(data: Any) -> str:
@@ -53,7 +59,8 @@ class Task:
 
     @cached_property
     def id(self) -> str:
-        return digest(field_values(self))
+        plain, first = type(self)("", "", "", 0), FIRST_FIELDS.split()
+        return digest({k: v for k, v in field_values(self).items() if k in first or v != getattr(plain, k)})
 
     def __hash__(self) -> int:
         return hash(self.id)
@@ -68,12 +75,7 @@ class Task:
 
     @property
     def item_bytes(self) -> int:
-        return ITEM_BYTES[self.dtype]
-
-    @property
-    def label(self) -> str:
-        """Enough to recognise the task in a progress line."""
-        return f"{self.workload} {self.framework} {self.device} {self.dtype} size={self.size}"
+        return DTYPES[self.dtype].item_bytes
 
     def flat(self) -> dict[str, Any]:
         """Every field under one level of dotted names, such as `options.layout` and `env.BEAM`."""
@@ -81,10 +83,6 @@ class Task:
 
     def to_json(self) -> dict[str, Any]:
         return {"id": self.id, **field_values(self)}
-
-    @classmethod
-    def from_json(cls, data: dict[str, Any]) -> Task:
-        return cls(**known_fields(cls, data))
 
 
 def flatten(tree: dict[str, Any], prefix: str = "") -> dict[str, Any]:
@@ -110,14 +108,27 @@ class Measure:
 
 
 @dataclass(frozen=True)
+class Declaration:
+    """What a workload says of one of its tasks. The layers above go by this, and never by its name."""
+
+    size_unit: Literal["count", "elements", "bytes"] = "count"  # the last two are amounts of data
+    headline: str = "gflops"
+    transfer: bool = False
+    processes: int = 0  # of a stress test, which runs once; 0 for a task that is measured in rounds
+    iterations: int = 0  # of each of those processes
+    settings: list[str] = field(default_factory=list)  # the options that change how the work is done, not what it is
+    sized: list[str] = field(default_factory=list)  # those that are the size unless they are given
+    omitted: dict[str, Any] = field(default_factory=dict)  # those that the task leaves out, being at their defaults
+
+
+@dataclass(frozen=True)
 class Job:
     """A task, with how it is measured and judged and where its code is."""
 
     task: Task
     workload_class: str  # "module.Class" or "FILE.py:Class"
     backend_class: str
-    transfer: bool = False
-    processes: int = 0  # of a stress test; 0 for a task that is measured in rounds
+    declared: Declaration = field(default_factory=Declaration)
     files: tuple[str, ...] = ()  # the user's code that it runs
     measure: Measure = Measure()
     expect: dict[str, dict[str, float]] = field(default_factory=dict)  # {"gbps": {"min": 20}}
@@ -133,14 +144,13 @@ class Job:
         return result_key(self.task, self.side, self.pair)
 
     def to_json(self) -> dict[str, Any]:
-        return {**field_values(self), "task": self.task.to_json(), "measure": field_values(self.measure)}
+        return {**asdict(self), "task": self.task.to_json()}
 
     @classmethod
     def from_json(cls, data: dict[str, Any]) -> Job:
-        task, measure = Task.from_json(data["task"]), Measure(**known_fields(Measure, data["measure"]))
-        return cls(
-            **{**known_fields(cls, data), "task": task, "measure": measure, "files": tuple(data.get("files", ()))}
-        )
+        parts = {"task": Task, "measure": Measure, "declared": Declaration}
+        nested: dict[str, Any] = {name: from_fields(part, data[name]) for name, part in parts.items()}
+        return from_fields(cls, {**data, **nested, "files": tuple(data.get("files", ()))})
 
 
 def result_key(task: Task, side: str | None, pair: int | None) -> str:

@@ -2,8 +2,6 @@
 
 from __future__ import annotations
 
-RATE_UNITS = {"gflops": "GFLOP/s", "gbps": "GB/s", "iters_per_s": "it/s"}
-
 
 def figure(value: float) -> str:
     """Three significant digits, with no exponent in the range that rates and times have."""
@@ -27,5 +25,8 @@ def amount(size_bytes: float) -> str:
     return f"{size_bytes:.0f} B"
 
 
-def rate(metric: str, value: float) -> str:
-    return f"{figure(value)} {RATE_UNITS[metric]}"
+def reach(factor: float) -> str:
+    """Of an interval, by its upper and wider side. It is a factor either way, so "±" stops making sense at 100%."""
+    if factor >= 1.995:
+        return f"×÷{factor:,.{int(factor < 9.95)}f}"
+    return f"±{factor - 1:.{int(factor < 1.0995)}%}"

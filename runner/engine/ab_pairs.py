@@ -2,19 +2,16 @@
 
 from __future__ import annotations
 
-import contextlib
-import signal
 import time
-from collections.abc import Iterator
 
 from runner.core.result import Result
 from runner.core.statistics import Estimate, geometric_mean
-from runner.core.task import Job
+from runner.core.task import Job, Measure
 from runner.core.verdict import verdict
+from runner.engine.lockstep import Rank, in_step, tell
 from runner.engine.rounds import MIN_ROUNDS, TaskRounds
 from runner.engine.schedule import Schedule
-from runner.engine.worker_handle import Ended, Worker
-from runner.worker.channel import Message
+from runner.worker import sampling
 from runner.worker.sampling import BLOCKS
 
 # Looking at the data after every pair would find a difference sooner or later. So there are few looks, and their
@@ -67,70 +64,41 @@ class AbPairs:
 
     def _pair(self, order: tuple[TaskRounds, ...]) -> bool:
         """One round of each side. False if either ended badly."""
-        with contextlib.suppress(Ended), contextlib.ExitStack() as stack:
-            sides = []
-            for rounds in order:
-                with self._blaming(rounds):
-                    sides.append(_Side(rounds, stack.enter_context(self._schedule.worker(rounds, "turns"))))
-                    sides[-1].hear()
-            for side, iters in self._turns(sides):
-                with self._blaming(side.rounds):
-                    side.take_turn(iters)
-            for side in sides:
-                with self._blaming(side.rounds):
-                    side.rounds.add(side.ask(kind="finish"))
-            return True
-        return False
+        with in_step(2, lambda number: self._schedule.worker(order[number], "steps"), take_turns=True) as ranks:
+            sides = list(zip(ranks, order, strict=True))
 
-    def _turns(self, sides: list[_Side]) -> Iterator[tuple[_Side, int | None]]:
-        """A B B A: a steady drift then weighs the same on both."""
-        while any(not side.has_enough() for side in sides):
-            for side in sides:
-                if side.rounds.job.measure.iters is None or not side.has_enough():
-                    yield side, side.next_iters()
-            sides = sides[::-1]
+            def going() -> bool:
+                return not any(rank.ended for rank in ranks)
 
-    @contextlib.contextmanager
-    def _blaming(self, rounds: TaskRounds) -> Iterator[None]:
-        try:
-            yield
-        except Ended as ended:
-            self._schedule.end(rounds, ended)
-            raise
+            while going() and not all(_has_enough(rank, rounds.job.measure) for rank, rounds in sides):
+                for rank, rounds in sides:
+                    if going() and (rounds.job.measure.iters is None or not _has_enough(rank, rounds.job.measure)):
+                        _take_turn(rank, rounds.job)
+                sides.reverse()  # A B B A: a steady drift then weighs the same on both
+            for rank, rounds in sides:
+                tell([rank] if going() else [], kind="finish")
+                if going():
+                    rounds.add(rank.reply)
+        for rank, rounds in sides:
+            if rank.ended:
+                self._schedule.end(rounds, rank.ended)
+        return going()
 
 
-class _Side:
-    def __init__(self, rounds: TaskRounds, worker: Worker) -> None:
-        self.rounds, self._worker, self._measure = rounds, worker, rounds.job.measure
-        self._turns = self._iters = 0
-        self._timed_s = self._wall_s = 0.0
+def _take_turn(rank: Rank, job: Job) -> None:
+    measure, guide = job.measure, rank.guide
+    if guide is None:
+        tell([rank], kind="step", counts=[1])
+    elif measure.iters is not None:
+        tell([rank], kind="step", counts=[min(-(-measure.iters // BLOCKS), measure.iters - rank.iters)])
+    else:
+        counts = sampling.turn_counts(guide, measure.time, job.task.device_kind == "cpu")
+        tell([rank], kind="step", counts=counts, wake=guide.each_s < measure.time / 2 and measure.warmup is None)
 
-    def hear(self) -> Message:
-        message = self._worker.receive()
-        self._worker.signal(signal.SIGSTOP)  # an idle thread pool spins, and would take a core from the rival
-        self._stopped_at = time.monotonic()
-        return message
 
-    def ask(self, **order: object) -> Message:
-        self._worker.deadline += time.monotonic() - self._stopped_at
-        self._worker.signal(signal.SIGCONT)
-        self._worker.send(**order)
-        return self.hear()
-
-    def take_turn(self, iters: int | None) -> None:
-        reply = self.ask(kind="turn", iters=iters)
-        self._turns += 1
-        self._iters += reply["iters"]
-        self._timed_s += reply["timed_s"]
-        self._wall_s += reply["wall_s"]
-
-    def next_iters(self) -> int | None:
-        total = self._measure.iters
-        return None if total is None else min(-(-total // BLOCKS), total - self._iters)
-
-    def has_enough(self) -> bool:
-        if self._measure.iters is not None:
-            return self._iters >= self._measure.iters
-        # Counted in turns unless an iteration is slow: one stall must not end a pair that has few samples yet.
-        slow = self._turns >= 2 and self._wall_s / self._iters >= self._measure.time / 4
-        return self._turns >= BLOCKS or (slow and self._timed_s >= self._measure.time)
+def _has_enough(rank: Rank, measure: Measure) -> bool:
+    if measure.iters is not None:
+        return rank.iters >= measure.iters
+    # Counted in turns unless an iteration is slow: one stall must not end a pair that has few samples yet.
+    slow = rank.steps >= 2 and sum(block.wall_s for block in rank.blocks) / rank.iters >= measure.time / 4
+    return rank.steps >= BLOCKS or (slow and sum(block.timed_s for block in rank.blocks) >= measure.time)

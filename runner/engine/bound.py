@@ -7,6 +7,8 @@ from dataclasses import dataclass
 BEATEN_PCT = 120  # more than noise explains
 LAUNCH_BOUND = 3  # within this multiple of the time of doing nothing, a time says little about the work
 
+Standing = tuple[str | None, float | None]  # the bound, and the percentage of it
+
 
 @dataclass(frozen=True)
 class Roof:
@@ -16,16 +18,10 @@ class Roof:
     launch_s: float | None  # one operation on a few elements, in the task's own framework and mode
 
 
-@dataclass(frozen=True)
-class Standing:
-    bound: str | None = None
-    roofline_pct: float | None = None
-
-
 def standing(roof: Roof, flops: float, traffic_bytes: float, time_s: float, cold: bool, launches: int = 1) -> Standing:
     """`traffic_bytes` is what crosses the memory bus, which is also the working set."""
     if (flops and not roof.gflops) or not roof.gbps or not (flops or traffic_bytes):
-        return Standing()
+        return None, None
     compute_s = flops / (roof.gflops * 1e9) if roof.gflops else 0.0
     memory_s = traffic_bytes / (roof.gbps * 1e9)
     # A cache holds part of a working set that is somewhat larger, too, and then the memory's roof is beaten.
@@ -35,5 +31,5 @@ def standing(roof: Roof, flops: float, traffic_bytes: float, time_s: float, cold
     in_cache = cached and memory_s > compute_s
     share = None if in_cache else 100 * max(compute_s, memory_s) / time_s
     if roof.launch_s and time_s <= LAUNCH_BOUND * launches * roof.launch_s and (share is None or share < 50):
-        return Standing("launch", share)
-    return Standing("cache" if in_cache else "compute" if compute_s >= memory_s else "memory", share)
+        return "launch", share
+    return "cache" if in_cache else "compute" if compute_s >= memory_s else "memory", share

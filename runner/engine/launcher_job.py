@@ -4,7 +4,6 @@ from __future__ import annotations
 
 import contextlib
 import os
-import sys
 import threading
 import time
 from dataclasses import dataclass
@@ -40,7 +39,7 @@ class MeasureOne:
             except UsageError:  # while this job waited in a queue, `resume` submitted its task again
                 return
             if folder.result(job).status in ("pending", "failed"):
-                Schedule(folder, stack.enter_context(Pool()), _Printing()).run([job])
+                Schedule(folder, stack.enter_context(Pool()), Observer()).run([job])
 
 
 @dataclass(frozen=True)
@@ -53,11 +52,6 @@ class AutodetectOnNode:
         with Pool() as pool:
             autodetect = Autodetect(pool)
             return [each for job in self.jobs for each in autodetect.complete(job)]
-
-
-class _Printing(Observer):
-    def say(self, message: str) -> None:
-        print(message, file=sys.stderr, flush=True)
 
 
 def _end_with(pid: int) -> None:

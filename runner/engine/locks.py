@@ -29,7 +29,7 @@ def lock_dir() -> Path:
 
 def scope(job: Job) -> str:
     task = job.task
-    if job.transfer or task.device_kind in ("cpu", "opencl"):
+    if job.declared.transfer or task.device_kind in ("cpu", "opencl"):
         return HOST
     return re.sub(r"[^\w-]", "_", f"{task.device_kind}-{physical_name(task.device_index, os.environ | task.env)}")
 

@@ -2,13 +2,14 @@
 
 from __future__ import annotations
 
+from runner.core.messages import say
 from runner.core.result import Result
 from runner.core.task import Job
 
 
 class Observer:
     def say(self, message: str) -> None:
-        pass
+        say(message)
 
     def working_on(self, job: Job, share_done: float) -> None:
         pass

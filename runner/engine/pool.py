@@ -54,11 +54,7 @@ class Template:
         with theirs:
             try:
                 self._process = subprocess.Popen(
-                    [
-                        python,
-                        boot.__file__,
-                        json.dumps({**orders, "task": job.task.to_json()}),
-                    ],
+                    [python, boot.__file__, json.dumps({**orders, "task": job.task.to_json()})],
                     env={**inherited, "PYTHONUNBUFFERED": "1", **worker_variables(job.task)},
                     stdin=subprocess.DEVNULL,
                     stdout=self._log,

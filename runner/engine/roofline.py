@@ -10,8 +10,7 @@ from dataclasses import replace
 from typing import Any
 
 from runner.backends.catalog import installed
-from runner.core.errors import StorageError
-from runner.core.files import cache_dir, write_whole
+from runner.core.files import cache_dir, write_cached
 from runner.core.result import Round
 from runner.core.task import Job, Measure, digest
 from runner.engine.bound import Roof
@@ -51,26 +50,15 @@ class Rooflines:
         task, found, device = job.task, installed(job.task.python), facts["environment"]["device"]
         # The roof is the device's: of a task's variables, only those that choose the device have a say in it.
         env = {name: value for name, value in task.env.items() if name.endswith("_VISIBLE_DEVICES")}
-        base = Job(
-            replace(task, env=env, compile={}, cache="hot", sync="batch", seed=0),
-            "",
-            job.backend_class,
-            timeout=job.timeout,
-        )
+        plain = replace(task, env=env, compile={}, cache="hot", sync="batch", seed=0)
+        base = Job(plain, "", job.backend_class, timeout=job.timeout)
         backends = {each.target: each.name for each in found} | {job.backend_class: task.framework}
         rivals = [
             replace(base, backend_class=target, task=replace(base.task, framework=name, mode="eager"))
             for target, name in backends.items()
         ]
-        machine = [
-            METHOD,
-            socket.gethostname(),
-            device,
-            task.device,
-            env,
-            task.threads,
-            [each.version for each in found],
-        ]
+        versions = [each.version for each in found]
+        machine = [METHOD, socket.gethostname(), device, task.device, env, task.threads, versions]
         cache_bytes = facts["cache_bytes"]
         return Roof(
             gflops=self._cached(
@@ -98,9 +86,7 @@ class Rooflines:
             value = max(filter(None, [value, measure(jobs)]), default=None)
             self._fresh.add(name)
             if busy_cores(self._probed, self._cores) is None:  # a roof that others held down must not be kept
-                with contextlib.suppress(OSError, StorageError):
-                    path.parent.mkdir(parents=True, exist_ok=True)
-                    write_whole(path, json.dumps({"value": value, "key": key}))
+                write_cached(path, json.dumps({"value": value, "key": key}))
         self._known[name] = value
         return value
 
@@ -125,7 +111,7 @@ class Rooflines:
         for job in jobs:
             job = replace(job, task=replace(job.task, dtype="float32"))
             size_bytes = max(2 * cache_bytes, 2**26 if job.task.device_kind == "cpu" else 2**28)
-            if time_s := self._best_s(replace(job, transfer=True), "copy", size_bytes, route="d2d"):
+            if time_s := self._best_s(job, "copy", size_bytes, route="d2d"):
                 rates.append(2 * size_bytes / time_s / 1e9)
             if time_s := self._best_s(job, "pw", size_bytes // 4, out="reuse"):
                 rates.append(3 * size_bytes / time_s / 1e9)

@@ -8,6 +8,7 @@ import time
 from statistics import median
 from typing import Any
 
+from runner.core.metrics import RATES
 from runner.core.redaction import redact
 from runner.core.result import Result, Round
 from runner.core.statistics import geometric_mean
@@ -54,7 +55,7 @@ class TaskRounds:
     @property
     def finished(self) -> bool:
         measure, count = self.job.measure, len(self.taken)
-        if self.ended is not None or self.job.processes:
+        if self.ended is not None or self.job.declared.processes:
             return self.ended is not None or count > 0
         if measure.rounds is not None:
             return count >= measure.rounds
@@ -76,11 +77,7 @@ class TaskRounds:
     def result(self, sweep: str) -> Result:
         job, facts = self.job, self.facts
         known: dict[str, Any] = {
-            "sweep": sweep,
             "host": socket.gethostname(),
-            "task": job.task,
-            "side": job.side,
-            "pair": job.pair,
             "environment": facts.get("environment", {}),
             "mechanism": facts.get("mechanism"),
             "details": self.details,
@@ -90,9 +87,8 @@ class TaskRounds:
         if self.ended is not None:
             status: Any = self.ended.status
             reason, warnings = redact(self.ended.reason), facts.get("warnings", [])
-            return Result(
-                status=status, reason=reason, checked=status == "wrong", metrics=self.counts, warnings=warnings, **known
-            )
+            known |= {"reason": reason, "checked": status == "wrong", "metrics": self.counts, "warnings": warnings}
+            return Result.of(job, sweep, status, **known)
         metrics = self._metrics()
         bound = self._place_under_roof(metrics)
         warnings = [
@@ -105,14 +101,16 @@ class TaskRounds:
         warnings += [
             f"expect.{name} does not apply: this task has no {name}." for name in job.expect if name not in metrics
         ]
-        preferred = {"memory": "gbps", "cache": "gbps", "compute": "gflops"}.get(bound or "", facts["headline"])
-        return Result(
-            status="ok",
+        preferred = {"memory": "gbps", "cache": "gbps", "compute": "gflops"}.get(bound or "", job.declared.headline)
+        return Result.of(
+            job,
+            sweep,
+            "ok",
             checked=facts.get("checked", False),
             metrics=metrics,
             warnings=warnings,
             missed=missed_marks(job.expect, metrics),
-            headline=next(name for name in (preferred, "gflops", "gbps", "iters_per_s") if name in metrics),
+            headline=next(name for name in (preferred, *RATES) if name in metrics),
             bound=bound,
             rounds=self.taken,
             **known,
@@ -162,14 +160,13 @@ class TaskRounds:
         if self.roof is None:
             return None
         self.details["roof"] = field_values(self.roof)
-        traffic_bytes = metrics.get("bytes", 0) * (2 if self.job.transfer else 1)  # a copy reads and writes
+        traffic_bytes = metrics.get("bytes", 0) * (2 if self.job.declared.transfer else 1)  # a copy reads and writes
         cold = self.job.task.cache == "cold"
         calls = self.facts.get("count", {}).get("kernels") or self.facts["launches"]
         launches = 1 if self.job.task.mode == "compiled" else calls
-        found = standing(self.roof, metrics.get("flops", 0), traffic_bytes, metrics["time_s"], cold, launches)
-        if found.roofline_pct is not None:
-            metrics["roofline_pct"] = found.roofline_pct
-        return found.bound
+        bound, share = standing(self.roof, metrics.get("flops", 0), traffic_bytes, metrics["time_s"], cold, launches)
+        metrics |= {} if share is None else {"roofline_pct": share}
+        return bound
 
 
 def missed_marks(expect: dict[str, dict[str, float]], metrics: dict[str, float]) -> list[str]:

@@ -10,6 +10,7 @@ from runner.core.result import Result
 from runner.core.task import Job
 from runner.engine import locks
 from runner.engine.bound import BEATEN_PCT
+from runner.engine.lockstep import in_step
 from runner.engine.observer import Observer
 from runner.engine.pool import Pool, template_key
 from runner.engine.roofline import Rooflines
@@ -54,7 +55,7 @@ class Schedule:
 
     @contextlib.contextmanager
     def worker(self, rounds: TaskRounds, mode: str, **request: object) -> Iterator[Worker]:
-        """A worker for the task's next round. Its log is kept if the block ends well, and else comes with `Ended`."""
+        """A worker for the task's next round."""
         job, began = rounds.job, time.monotonic()
         request = {**rounds.request(), "code_dir": str(self.folder.path / "code"), **request}
         with self.pool.start(job, mode, **request) as worker:
@@ -62,21 +63,16 @@ class Schedule:
                 yield worker
             finally:
                 rounds.spent_s += time.monotonic() - began
-            self.keep_log(job, worker.log())
+                self.folder.append_log(job.key, worker.log())
 
     def end(self, rounds: TaskRounds, ended: Ended) -> None:
         rounds.end(ended)
-        self.keep_log(
-            rounds.job, ended.log + (f"{ended.reason}\n".encode(errors="replace") if ended.status == "failed" else b"")
-        )
-
-    def keep_log(self, job: Job, log: bytes) -> None:
-        if log:
-            self.folder.append_log(job.key, log)
+        cause = f"{ended.reason}\n" if ended.status == "failed" else ""
+        self.folder.append_log(rounds.job.key, ended.log + cause.encode(errors="replace"))
 
     def store(self, rounds: TaskRounds) -> Result:
         job, facts = rounds.job, rounds.facts
-        wants_roof = job.roofline and rounds.ended is None and not job.processes
+        wants_roof = job.roofline and rounds.ended is None and not job.declared.processes
         if wants_roof and not facts["over_link"] and (facts["flops"] or facts["bytes"]):
             if not self._rooflines.knows(job):  # the roof may take seconds, and a kill may come first
                 self.folder.save(rounds.result(self.folder.name))
@@ -94,8 +90,9 @@ class Schedule:
         try:
             if rounds.job.trouble:
                 raise Ended("failed", rounds.job.trouble)
-            if rounds.job.processes:
-                run_stress(self, rounds)
+            if rounds.job.declared.processes:
+                with in_step(rounds.job.declared.processes, lambda n: self.worker(rounds, "steps", rank=n)) as ranks:
+                    run_stress(ranks, rounds, self.observer)
             else:
                 with self.worker(rounds, "round") as worker:
                     rounds.add(worker.receive())

@@ -7,7 +7,7 @@ from statistics import median
 
 from runner.core.result import Round
 from runner.core.task import Job
-from runner.core.units import duration, figure
+from runner.core.units import duration, figure, reach
 from runner.engine.bound import BEATEN_PCT
 from runner.worker.facts import Facts
 
@@ -25,11 +25,10 @@ def warnings_about(job: Job, rounds: list[Round], facts: Facts, metrics: dict[st
     def total(name: str) -> float:
         return sum(each.readings.get(name, 0) for each in rounds)
 
-    spread = metrics.get("time_hi_s", 0) / metrics["time_s"] - 1
-    if spread > job.measure.precision and job.side is None:  # under `ab` it is the ratio's interval that counts
+    factor, precision = metrics.get("time_hi_s", 0) / metrics["time_s"], job.measure.precision
+    if factor > 1 + precision and job.side is None:  # under `ab` it is the ratio's interval that counts
         more = "measure.max_time" if job.measure.rounds is None else "measure.rounds"
-        reach = f"±{spread:.1%}" if spread < 1 else f"×÷{1 + spread:.1f}"
-        yield f"the interval is {reach}, wider than measure.precision={job.measure.precision:g}. Raise {more}."
+        yield f"the interval is {reach(factor)}, wider than measure.precision={precision:g}. Raise {more}."
 
     if others := busy_cores(rounds, cores):
         yield f"the machine was busy: other processes used {others:.1f} of its {cores} cores. Stop them, and run again."

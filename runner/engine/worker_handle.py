@@ -87,7 +87,7 @@ class Worker:
             if message["status"] == "failed":
                 raise self._failed(message["reason"], message["facts"])
             if message["status"] != "ok":
-                raise Ended(message["status"], message["reason"], self.log(), message["facts"])
+                raise Ended(message["status"], message["reason"], facts=message["facts"])
         return message
 
     def log(self) -> bytes:
@@ -102,7 +102,7 @@ class Worker:
         self.channel.close()
 
     def _failed(self, cause: str, facts: Facts | None = None) -> Ended:
-        return Ended("failed", cause + last_lines(contents(self._stderr)), self.log(), facts)
+        return Ended("failed", cause + last_lines(contents(self._stderr)), facts=facts)
 
 
 def how_it_ended(code: int) -> str:

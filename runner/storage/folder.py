@@ -9,6 +9,7 @@ import filecmp
 import itertools
 import json
 import os
+import shlex
 import shutil
 import time
 import uuid
@@ -22,7 +23,8 @@ from runner.core.errors import UsageError, suggest
 from runner.core.files import write_whole, writing
 from runner.core.loading import kept_copy
 from runner.core.result import Result
-from runner.core.task import Job, field_values, known_fields
+from runner.core.task import Job, field_values, from_fields
+from runner.storage.upgrade import upgraded_job
 
 FORMAT = 1
 
@@ -51,7 +53,7 @@ class SweepFolder:
         if not isinstance(data, dict) or data.get("format") != FORMAT:
             raise UsageError(f"{self.path} is not in sweep format {FORMAT}. A newer tensorbench may read it.")
         try:
-            self.manifest = Manifest(**known_fields(Manifest, data))
+            self.manifest = from_fields(Manifest, data)
         except TypeError as error:
             raise UsageError(f"{self.path / 'sweep.json'} is damaged: {error}") from None
 
@@ -106,21 +108,25 @@ class SweepFolder:
                 folders.append(cls(path.parent))
         return sorted(folders, key=lambda folder: folder.manifest.created_at)
 
+    @property
+    def argument(self) -> str:
+        """How a command that is typed here names it."""
+        return shlex.quote(self.name if self.path.parent == Path("outputs").resolve() else str(self.path))
+
     @cached_property
     def jobs(self) -> list[Job]:
-        return [Job.from_json(data) for data in _read(self.path / "tasks.json")]
+        return [Job.from_json(upgraded_job(data)) for data in _read(self.path / "tasks.json")]
 
     def result(self, job: Job) -> Result:
         """The stored result; a job that has none is pending."""
         path = self._result_path(job.key)
-        pending = {"sweep": self.name, "host": None, "side": job.side, "pair": job.pair}
         if not path.exists():
-            return Result(task=job.task, status="pending", reason="not measured yet; run tensorbench resume", **pending)  # type: ignore[arg-type]
+            return Result.of(job, self.name, reason="not measured yet; run tensorbench resume")
         try:
-            return Result.from_json({**_read(path), "sweep": self.name})
+            return Result.from_json({**_read(path), "sweep": self.name, "declared": vars(job.declared)})
         except (UsageError, KeyError, TypeError):
             reason = f"results/{path.name} is damaged; tensorbench resume measures it again"
-            return Result(task=job.task, status="failed", reason=reason, **pending)  # type: ignore[arg-type]
+            return Result.of(job, self.name, "failed", reason=reason)
 
     def results(self) -> list[Result]:
         return [self.result(job) for job in self.jobs]
@@ -137,11 +143,11 @@ class SweepFolder:
         return self.path / "logs" / f"{key}.log"
 
     def append_log(self, key: str, text: bytes) -> None:
-        path = self.log_path(key)
-        with writing(path):
-            path.parent.mkdir(exist_ok=True)
-            with path.open("ab") as log:
-                log.write(text)
+        with writing(path := self.log_path(key)):
+            if text:
+                path.parent.mkdir(exist_ok=True)
+                with path.open("ab") as log:
+                    log.write(text)
 
     @contextlib.contextmanager
     def running(self, key: str = "sweep") -> Iterator[None]:

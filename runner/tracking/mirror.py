@@ -5,11 +5,9 @@ from __future__ import annotations
 import contextlib
 import math
 import queue
-import shlex
 import threading
 import time
 from collections.abc import Callable, Iterator
-from pathlib import Path
 
 from runner.core.result import Result
 from runner.storage.folder import SweepFolder
@@ -142,11 +140,9 @@ class Mirror:
             return
         self._end()
         self.failure = failure
-        path = self._folder.path
-        sweep = path.name if path.parent == Path("outputs").resolve() else str(path)
         self._warn(
-            f"MLflow at {self._tracking.shown(path.parent)} does not have all of this sweep: {self.failure}. "
-            f"Every result is kept in the sweep's folder; send the rest with `tensorbench sync {shlex.quote(sweep)}`."
+            f"MLflow at {self._tracking.shown(self._folder.path.parent)} does not have all of this sweep: {failure}. "
+            f"The sweep's folder has every result; send the rest with `tensorbench sync {self._folder.argument}`."
         )
 
 

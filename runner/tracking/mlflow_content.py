@@ -70,21 +70,14 @@ def description(result: Result, report_page: str) -> str:
 def files(folder: SweepFolder, result: Result) -> dict[str, str]:
     job, summary = next(job for job in folder.jobs if job.key == result.key), result.summary()
     environment = {"worker": summary.pop("environment"), "sweep": folder.manifest.environment}  # their hosts may differ
+    config = {name: job.to_json()[name] for name in ("task", "measure", "expect", "timeout", "roofline")}
     found = {
-        "config.yaml": yaml.safe_dump(_config(job), sort_keys=False, allow_unicode=True),
+        "config.yaml": yaml.safe_dump(config, sort_keys=False, allow_unicode=True),
         "environment.json": json.dumps(environment, indent=1),
         "result.json": json.dumps(summary, indent=1),
         "log.txt": _tail(folder.log_path(result.key)) or (result.reason if result.status == "failed" else ""),
     }
     return {name: redact(content) for name, content in found.items() if content}
-
-
-def _config(job: Job) -> dict[str, Any]:
-    return {
-        name: value
-        for name, value in job.to_json().items()
-        if name in ("task", "measure", "expect", "timeout", "roofline")
-    }
 
 
 def run_names(jobs: list[Job]) -> dict[str, str]:

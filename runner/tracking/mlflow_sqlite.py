@@ -3,16 +3,14 @@
 from __future__ import annotations
 
 import contextlib
-import os
 import sqlite3
-import uuid
 from collections.abc import Callable, Iterator
 from pathlib import Path
 from urllib.parse import quote
 
 from filelock import FileLock
 
-from runner.core.files import cache_dir
+from runner.core.files import cache_dir, write_cached, write_whole
 from runner.tracking.address import ARTIFACTS_SUFFIX
 
 _LOCK_TIMEOUT_S = 60
@@ -46,13 +44,10 @@ def create(database: Path, version: str, build_empty: Callable[[], bytes]) -> No
         with contextlib.suppress(OSError):
             empty = cached.read_bytes()
         if not empty:
-            empty = build_empty()
-            with contextlib.suppress(OSError):
-                cached.parent.mkdir(parents=True, exist_ok=True)
-                _write_whole(cached, empty)
+            write_cached(cached, empty := build_empty())
         for suffix in ("-journal", "-wal"):  # SQLite would replay what a deleted store left into the new one
             database.with_name(database.name + suffix).unlink(missing_ok=True)
-        _write_whole(database, empty)
+        write_whole(database, empty)
 
 
 def follow_move(database: Path) -> None:
@@ -76,15 +71,3 @@ def follow_move(database: Path) -> None:
                     "UPDATE runs SET artifact_uri = replace(artifact_uri, :old, :new) WHERE experiment_id = :number",
                     names,
                 )
-
-
-def _write_whole(path: Path, content: bytes) -> None:
-    draft = path.with_name(f".{uuid.uuid4().hex}.tmp")
-    try:
-        with draft.open("wb") as file:
-            file.write(content)
-            file.flush()
-            os.fsync(file.fileno())
-        draft.replace(path)
-    finally:
-        draft.unlink(missing_ok=True)

@@ -1,4 +1,4 @@
-"""The one file that imports MLflow: an open store, and the few requests that are made of it.
+"""The one file that imports MLflow, private parts included, for which pyproject.toml bounds its version.
 
 It uses MLflow's store interface, the one that plug-ins implement. `MlflowClient` on top of that fetches a run again
 for every upload, prints to standard output, and puts a database's artifacts in the working directory.

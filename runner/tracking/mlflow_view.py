@@ -4,11 +4,12 @@ from __future__ import annotations
 
 import json
 
+from runner.core.metrics import RATES
+
 _KEY = "tensorbench"
-_RATES = ("gflops", "gbps", "iters_per_s")
 _COLUMNS = [
     *(f"params.`{name}`" for name in ("workload", "framework")),
-    *(f"metrics.`{name}`" for name in ("size", "time_s", *_RATES)),
+    *(f"metrics.`{name}`" for name in ("size", "time_s", *RATES)),
     *(f"tags.`{name}`" for name in ("missed", "status", "sweep")),
 ]
 
@@ -35,7 +36,7 @@ VIEW = json.dumps(
                 "deleted": False,
                 "isGenerated": False,
             }
-            for metric in _RATES
+            for metric in RATES
         ],
     }
 )

@@ -10,7 +10,6 @@ class Facts(TypedDict, total=False):
 
     environment: dict[str, Any]
     cache_bytes: int
-    headline: str
 
     # From the Operation, which explains them.
     flops: float | None
@@ -26,4 +25,3 @@ class Facts(TypedDict, total=False):
     checked: bool
     peak_memory_bytes: int | None
     threads_used: int | None
-    excuse: str | None  # why a stress test's mismatches are to be expected

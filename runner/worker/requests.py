@@ -9,10 +9,9 @@ import importlib
 import os
 import pkgutil
 import sys
-import time
 import traceback
 from pathlib import Path
-from typing import Any, NoReturn
+from typing import NoReturn
 
 import runner.workloads
 from runner.backends.base import Backend
@@ -24,12 +23,9 @@ from runner.core.task import Job, field_values
 from runner.worker import sampling
 from runner.worker.channel import Channel, Message
 from runner.worker.facts import Facts
+from runner.worker.timer import Block
 from runner.worker.trial import Trial
-from runner.workloads.base import Setting
-from runner.workloads.integrity import Trips
-
-REPORTED_MISMATCHES = 10  # by each process; the rest are only counted
-PROGRESS_INTERVAL_S = 1.0
+from runner.workloads.base import Context
 
 
 def preload() -> None:
@@ -96,41 +92,19 @@ class _Session:
             blocks = trial.take()
         return self._conclude(trial, blocks)
 
-    def _turns(self) -> Message:
-        """One side of `ab`: a block whenever the parent says so."""
+    def _steps(self) -> Message:
+        """In step with others: it times the blocks that the parent orders, and no more."""
         trial = self._trial()
         trial.warm_up(self._request.get("warm_calls"))
-        blocks: list[Any] = []
-        self._channel.send(kind="ready")
-        while (order := self._channel.receive()) is not None and order["kind"] == "turn":
-            with trial.load.running():  # only in its own turns: the rival is no stranger
-                turn = trial.take_turn(blocks[-1] if blocks else None, order["iters"])
-            blocks += turn
-            totals = {name: sum(getattr(block, name) for block in turn) for name in ("iters", "timed_s", "wall_s")}
-            self._channel.send(kind="taken", **totals)
+        blocks: list[Block] = []
+        self._channel.send(kind="ready", blocks=[vars(block) for block in trial.warm_blocks[-1:]])
+        while (order := self._channel.receive()) is not None and order["kind"] == "step":
+            with trial.load.running():  # only in its own steps: a rival is no stranger
+                if order.get("wake"):  # its threads and caches, after another process has had the machine
+                    trial.block(1)
+                blocks += (taken := [trial.block(iters) for iters in order["counts"]])
+            self._channel.send(kind="taken", blocks=[vars(block) for block in taken], findings=trial.operation.findings)
         return self._conclude(trial, blocks)
-
-    def _stress(self) -> Message:
-        trial = self._trial()
-        trips = trial.operation
-        assert isinstance(trips, Trips)
-        trial.timer.block(1)  # compiles and allocates what the trips need, so that they really start together
-        if (found := trips.finish(None)) and not trips.races:
-            raise WrongOutput(f"its warm-up copy has {found.bytes:,} wrong bytes from offset {found.offset:,}")
-        self._channel.send(kind="ready")
-        self._channel.receive()  # the barrier
-        blocks, mismatches, said_at = [], 0, time.monotonic()
-        for trip in range(trips.repeat):
-            blocks.append(trial.timer.block(1))
-            found = trips.finish(trip)
-            mismatches += found is not None
-            shown = field_values(found) if found and mismatches <= REPORTED_MISMATCHES else None
-            if shown or trip + 1 == trips.repeat or time.monotonic() - said_at > PROGRESS_INTERVAL_S:
-                self._channel.send(kind="progress", copies=trip + 1, mismatches=mismatches, mismatch=shown)
-                said_at = time.monotonic()
-        self._facts["excuse"] = trips.excuse()
-        kept = blocks[:: -(-len(blocks) // 1000)]  # a long run must not make a huge result
-        return {"round": field_values(sampling.as_round(kept, 0, trial.readings))}
 
     def _trial(self) -> Trial:
         request, task = self._request, self._job.task
@@ -139,10 +113,10 @@ class _Session:
         self._backend = self._backend_class(task)
         if request.get("caches"):
             self._backend.load_caches(base64.b64decode(request["caches"]))
-        setting = Setting(code_dir, self._job.reference, request.get("process", 0))
-        return Trial(self._job, workload, self._backend, setting, request["first"], self._facts)
+        context = Context(code_dir, self._job.reference, request.get("rank", 0))
+        return Trial(self._job, workload, self._backend, context, request["first"], self._facts)
 
-    def _conclude(self, trial: Trial, blocks: list[Any]) -> Message:
+    def _conclude(self, trial: Trial, blocks: list[Block]) -> Message:
         reply: Message = {"round": field_values(trial.conclude(blocks)), "warnings": trial.warnings}
         if trial.first:
             caches = trial.backend.save_caches()

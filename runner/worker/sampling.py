@@ -65,12 +65,11 @@ def take_for(
         del kept[:half]
 
 
-def take_turn(timer: Timer, time_s: float, last: Block, count: int) -> list[Block]:
-    """Up to `count` blocks in about `time_s`. They end on the wall clock, since a rival is waiting."""
-    blocks = [timer.block(block_size(last, time_s / count))]
-    while len(blocks) < count and sum(block.wall_s for block in blocks) < time_s:
-        blocks.append(timer.block(block_size(blocks[-1], time_s / count)))
-    return blocks
+def turn_counts(guide: Block, time_s: float, on_cpu: bool) -> list[int]:
+    """The blocks of one turn, a tenth of a round. It goes by the wall clock, since a rival is waiting."""
+    turn_s, most = time_s / BLOCKS, CPU_BLOCKS // BLOCKS if on_cpu else 1
+    iters = block_size(guide, turn_s / most)
+    return [iters] * min(most, math.ceil(turn_s / max(iters * guide.wall_s / guide.iters, 1e-9)))
 
 
 def take_exactly(timer: Timer, iters: int) -> list[Block]:

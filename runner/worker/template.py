@@ -20,7 +20,7 @@ import traceback
 from typing import TYPE_CHECKING, Any, NoReturn
 
 from runner.core.loading import load
-from runner.core.task import Task
+from runner.core.task import Task, from_fields
 from runner.worker.channel import Channel
 
 if TYPE_CHECKING:
@@ -33,7 +33,7 @@ def main(orders: dict[str, Any]) -> None:
     channel = Channel(socket.socket(fileno=orders["descriptor"]))
     channel.socket.set_inheritable(False)
     gc.disable()  # importing makes a million objects and no garbage
-    task = Task.from_json(orders["task"])
+    task = from_fields(Task, orders["task"])
     try:
         importlib.import_module("runner.worker.requests").preload()
         backend: type[Backend] = load(orders["backend"])
@@ -102,12 +102,8 @@ class _Nursery:
             signal.set_wakeup_fd(-1)
             for number in (signal.SIGCHLD, signal.SIGTERM):
                 signal.signal(number, signal.SIG_DFL)
-            for inherited in (
-                self._control,
-                self._signals,
-                self._wake,
-                *(each.socket for each in self._workers.values()),
-            ):
+            others = [each.socket for each in self._workers.values()]
+            for inherited in (self._control, self._signals, self._wake, *others):
                 inherited.close()
             channel.socket.set_inheritable(False)
             os.dup2(stdout, 1)
@@ -120,11 +116,8 @@ class _Nursery:
 
     def _spawn(self, descriptor: int, stdout: int, stderr: int) -> int:
         os.set_inheritable(descriptor, True)
-        command = [
-            sys.executable,
-            sys.argv[0],
-            json.dumps({**self._orders, "descriptor": descriptor, "is_worker": True}),
-        ]
+        orders = json.dumps({**self._orders, "descriptor": descriptor, "is_worker": True})
+        command = [sys.executable, sys.argv[0], orders]
         redirections = [(os.POSIX_SPAWN_DUP2, stdout, 1), (os.POSIX_SPAWN_DUP2, stderr, 2)]
         return os.posix_spawn(sys.executable, command, os.environ, file_actions=redirections, setpgroup=0)
 

@@ -84,6 +84,8 @@ class Timer:
                 wait()
                 phases_s[name] += clock() - start
                 queue_s += queued - start
+            if self.operation.finish:
+                self.operation.finish()
         return Block(iters, sum(phases_s.values()), queue_s, clock() - began, phases_s if self.operation.phases else {})
 
 

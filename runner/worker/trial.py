@@ -20,7 +20,7 @@ from runner.worker.device_time import device_time_s
 from runner.worker.facts import Facts
 from runner.worker.memory import HostPeak, Peak, require_room
 from runner.worker.timer import Block, Timer
-from runner.workloads.base import BaseWorkload, Setting
+from runner.workloads.base import BaseWorkload, Context
 
 CAPTURE_CALLS = 2  # TinyJit and CUDA graphs record in their second call and replay from the third
 
@@ -29,14 +29,13 @@ class Trial:
     """`first` marks a task's first round, which also checks a computation and fills in `facts`."""
 
     def __init__(
-        self, job: Job, workload: BaseWorkload, backend: Backend, setting: Setting, first: bool, facts: Facts
+        self, job: Job, workload: BaseWorkload, backend: Backend, context: Context, first: bool, facts: Facts
     ) -> None:
         self.task, self.measure = job.task, job.measure
         self.workload, self.backend, self.first, self.facts = workload, backend, first, facts
         self.warm_blocks: list[Block] = []
         self.warnings: list[str] = []
         self.load = machine.Load()
-        self._blocks_a_round = sampling.CPU_BLOCKS if backend.on_cpu else sampling.BLOCKS
         self._warmup = 0
         self._unseen = first
         self._gpu = nvml.Gpu(backend.index, backend.device_uuid()) if backend.kind == "cuda" else None
@@ -50,7 +49,7 @@ class Trial:
         self.readings = {"reference_s": speed_reference.reference_s()}
         evict = self._evictor() if self.task.cache == "cold" else None
         self._peak = self._start_peak() if first else None
-        self.operation = workload.operation(self.task, backend, setting)
+        self.operation = workload.operation(self.task, backend, context)
         backend.settle()
         self.timer = Timer(self.operation, self.task.sync == "each", evict)
         self._note_operation()
@@ -61,7 +60,7 @@ class Trial:
 
     def warm_up(self, calls: int | None) -> None:
         """`calls` is what the first round found a slow operation to need."""
-        calls = self.measure.warmup if self.measure.warmup is not None else calls
+        calls = 1 if self.operation.finish else self.measure.warmup if self.measure.warmup is not None else calls
         if calls != 0:
             self.warm_blocks.append(self._first_call())
         if calls is None:
@@ -74,25 +73,15 @@ class Trial:
         self._usage_before = self.timer.usage()
 
     def take(self) -> list[Block]:
-        blocks = [self._block(1)] if self._unseen else []
+        blocks = [self.block(1)] if self._unseen else []
         if self.measure.iters is not None:
             return blocks + sampling.take_exactly(self.timer, self.measure.iters - len(blocks))
         last = next(reversed(self.warm_blocks + blocks), None)
-        adapts, count = self.measure.warmup is None, self._blocks_a_round
+        adapts, count = self.measure.warmup is None, sampling.CPU_BLOCKS if self.backend.on_cpu else sampling.BLOCKS
         kept, discarded = sampling.take_for(self.timer, self.measure.time, blocks, last, adapts, count)
         self.warm_blocks += discarded
         self._warmup += sum(block.iters for block in discarded)
         return kept
-
-    def take_turn(self, last: Block | None, iters: int | None) -> list[Block]:
-        """A tenth of a round, or `iters` iterations, after another process has had the machine."""
-        last = last or next(reversed(self.warm_blocks), None)
-        if iters is not None or last is None:
-            return [self._block(1 if self._unseen else iters or 1)]
-        if last.each_s < self.measure.time / 2 and self.measure.warmup is None:
-            self.timer.block(1)  # wakes the threads and refills the caches
-        time_s, count = self.measure.time / sampling.BLOCKS, self._blocks_a_round // sampling.BLOCKS
-        return sampling.take_turn(self.timer, time_s, last, count)
 
     def conclude(self, blocks: list[Block]) -> Round:
         faults, system_s, user_s = (b - a for a, b in zip(self._usage_before, self.timer.usage(), strict=True))
@@ -123,7 +112,7 @@ class Trial:
         self.backend.settle()
         return Peak(self.backend.peak_bytes)
 
-    def _block(self, iters: int) -> Block:
+    def block(self, iters: int) -> Block:
         block = self.timer.block(iters)
         if self._unseen and self.operation.inspect_first:
             self.operation.inspect_first(self.timer.output)
@@ -133,7 +122,7 @@ class Trial:
     def _first_call(self) -> Block:
         """The framework's counter rides on a warm-up call, so that `measure.warmup` and `measure.iters` stay exact."""
         if not self.first or self.workload.transfer:
-            return self._block(1)
+            return self.block(1)
         run, outputs = self.operation.run, []
 
         def counted() -> Any:
@@ -143,13 +132,13 @@ class Trial:
 
         self.operation.run = counted
         try:
-            return self._block(1)
+            return self.block(1)
         finally:
             self.operation.run = run
 
     def _compile(self) -> None:
         with self._peak.excluding() if self._peak else contextlib.nullcontext():
-            self.readings["first_call_s"] = self._block(1).timed_s
+            self.readings["first_call_s"] = self.block(1).timed_s
             self.timer.block(CAPTURE_CALLS)
             self.timer.output = None
         self.backend.forbid_compiling()
@@ -172,14 +161,8 @@ class Trial:
         if self.backend.on_cpu:
             device = {"name": environment["cpu"], "memory_bytes": environment["memory_bytes"]}
         versions = {"numpy": numpy.__version__, **self.backend.versions()}
-        self.facts["environment"] = {
-            **environment,
-            "threads": self.task.threads,
-            "versions": versions,
-            "device": device,
-        }
+        self.facts["environment"] = environment | {"threads": self.task.threads, "versions": versions, "device": device}
         self.facts["cache_bytes"] = self.backend.cache_bytes()
-        self.facts["headline"] = self.workload.headline
 
     def _note_operation(self) -> None:
         names = ("flops", "bytes", "launches", "devices", "over_link", "asynchronous", "mechanism", "warnings")

@@ -3,14 +3,20 @@
 from __future__ import annotations
 
 from abc import ABC, abstractmethod
-from dataclasses import dataclass
+from dataclasses import dataclass, field, fields
 from pathlib import Path
-from typing import ClassVar, Literal
+from typing import Any, ClassVar, Literal
 
 from runner.backends.base import Backend
 from runner.core.errors import UsageError
 from runner.core.operation import Operation
-from runner.core.task import Task
+from runner.core.task import Declaration, Task
+
+
+def option(default: Any, *, setting: bool = False, sized: bool = False, added: bool = False) -> Any:
+    """A field of a workload. A `setting` changes how the work is done, so rows that differ in it are ranked. A `sized`
+    one is the size unless given. One that was `added` later is left out of the task, and its id, at its default."""
+    return field(default=default, metadata={"setting": setting, "sized": sized, "added": added})
 
 
 @dataclass(frozen=True)
@@ -22,9 +28,19 @@ class Footprint:
 
 @dataclass(frozen=True)
 class BaseWorkload(ABC):
-    size_unit: ClassVar[Literal["count", "elements", "bytes"]] = "count"  # the last two are amounts of data
+    size_unit: ClassVar[Literal["count", "elements", "bytes"]] = "count"
     transfer: ClassVar[bool] = False
     headline: ClassVar[str] = "gflops"
+    required_options: ClassVar[tuple[str, ...]] = ()  # glob() leaves out a workload whose YAML does not set these
+
+    def declaration(self) -> Declaration:
+        def marked(mark: str) -> dict[str, Any]:
+            return {each.name: each.default for each in fields(self) if each.metadata.get(mark)}
+
+        omitted = {name: default for name, default in marked("added").items() if getattr(self, name) == default}
+        return Declaration(
+            self.size_unit, self.headline, self.transfer, 0, 0, [*marked("setting")], [*marked("sized")], omitted
+        )
 
     def validate(self, n: int) -> None:  # noqa: B027
         """Raises ValueError, with what to type instead, if the options and the size do not go together."""
@@ -40,10 +56,6 @@ class BaseWorkload(ABC):
         """Something happens between its iterations, so they cannot be queued in a batch."""
         return False
 
-    def processes(self) -> int:
-        """For a stress test, how many run it together, once. Zero for a workload that is measured in rounds."""
-        return 0
-
     def files(self) -> list[str]:
         """The user's files that it runs."""
         return []
@@ -55,19 +67,19 @@ class BaseWorkload(ABC):
         return Footprint()
 
     @abstractmethod
-    def operation(self, task: Task, backend: Backend, setting: Setting) -> Operation:
+    def operation(self, task: Task, backend: Backend, context: Context) -> Operation:
         """Sets up, untimed."""
 
     def require_at_least(self, least: int, *options: str) -> None:
-        for option in options:
-            if isinstance(value := getattr(self, option), int) and value < least:
-                raise UsageError(f"needs workload.{option} to be at least {least}, got {value}.")
+        for name in options:
+            if isinstance(value := getattr(self, name), int) and value < least:
+                raise UsageError(f"needs workload.{name} to be at least {least}, got {value}.")
 
 
 @dataclass(frozen=True)
-class Setting:
+class Context:
     """What a worker knows beyond its task."""
 
     code_dir: Path | None = None  # the sweep's copies of the user's files
     reference: str | None = None  # see Job.reference
-    process: int = 0  # which of a stress test's processes this is
+    rank: int = 0  # which of the processes that run in step this is

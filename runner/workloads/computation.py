@@ -20,7 +20,7 @@ from runner.core.errors import Uncheckable, UsageError, WrongOutput, suggest
 from runner.core.inputs import Values, constant, random_values
 from runner.core.operation import Operation
 from runner.core.task import Task
-from runner.workloads.base import BaseWorkload, Footprint, Setting
+from runner.workloads.base import BaseWorkload, Context, Footprint
 
 __all__ = ["Array", "Ops", "Shapes", "Workload"]
 
@@ -106,7 +106,7 @@ class Workload(BaseWorkload):
         reference = 8 * sum(count for name, count in counts.items() if name not in self.rowwise)
         return Footprint(reference, arrays, staging_bytes=max(counts.values(), default=0) * task.item_bytes)
 
-    def operation(self, task: Task, backend: Backend, setting: Setting) -> Operation:
+    def operation(self, task: Task, backend: Backend, context: Context) -> Operation:
         inputs = {name: self.values(name, task) for name in self._input_names(task.size)}
         arrays = [backend.array(values) for values in inputs.values()]
         step = self._bound_step(backend.ops)

@@ -10,7 +10,7 @@ from runner.core.errors import Unavailable
 from runner.core.inputs import BLANK, blank, random_bytes
 from runner.core.operation import Operation
 from runner.core.task import Task
-from runner.workloads.base import BaseWorkload, Footprint, Setting
+from runner.workloads.base import BaseWorkload, Context, Footprint, option
 from runner.workloads.shared_memory import shared_buffer
 
 CPU_FANOUT = 2  # what "all" devices means on a CPU
@@ -32,11 +32,11 @@ class Copy(BaseWorkload):
     """One copy of n bytes along a route. A route of several legs queues them all before it waits for any."""
 
     route: Literal["h2d", "d2h", "d2d", "shm", "p2p", "bidir", "fanout"] = "h2d"
-    source: Literal["reuse", "new"] = "reuse"
-    out: Literal["reuse", "new"] = "reuse"
-    pinned: bool | None = True
+    source: Literal["reuse", "new"] = option("reuse", setting=True)
+    out: Literal["reuse", "new"] = option("reuse", setting=True)
+    pinned: bool | None = option(True, setting=True)
     devices: int | Literal["all"] | None = "all"
-    peer: int | None = None
+    peer: int | None = option(None, setting=True)
 
     size_unit = "bytes"
     transfer = True
@@ -65,7 +65,7 @@ class Copy(BaseWorkload):
         on_device = len(places) - on_host if backend.on_cpu else max(places.count(backend.place), 1)
         return Footprint(on_host * task.size, on_device * task.size, staging_bytes=task.size)
 
-    def operation(self, task: Task, backend: Backend, setting: Setting) -> Operation:
+    def operation(self, task: Task, backend: Backend, context: Context) -> Operation:
         legs, n = self._legs(backend), task.size
         contents = {leg.source: random_bytes(f"source {leg.source.index}", n, task.seed) for leg in legs}
         sources: dict[Place, Array] = {}

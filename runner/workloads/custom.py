@@ -18,8 +18,8 @@ from runner.core import checking
 from runner.core.errors import Uncheckable, UsageError, WrongOutput
 from runner.core.loading import file_of, load
 from runner.core.operation import Operation
-from runner.core.task import Task
-from runner.workloads.base import BaseWorkload, Setting
+from runner.core.task import Declaration, Task
+from runner.workloads.base import BaseWorkload, Context
 from runner.workloads.signatures import GIVEN, check_arguments, definition
 
 FRAMEWORKS = ("torch", "tinygrad", "paddle")
@@ -36,6 +36,11 @@ class Custom(BaseWorkload):
     bytes: float | str | None = None
     tolerance: float | None = None
     args: dict[str, Any] = field(default_factory=dict)
+
+    required_options = ("function",)
+
+    def declaration(self) -> Declaration:
+        return replace(super().declaration(), settings=["function", "reference", "flops", "bytes", "tolerance"])
 
     def validate(self, n: int) -> None:
         if self.function is None:
@@ -60,11 +65,11 @@ class Custom(BaseWorkload):
     def has_matmul(self, n: int) -> bool:
         return True  # it may have
 
-    def operation(self, task: Task, backend: Backend, setting: Setting) -> Operation:
+    def operation(self, task: Task, backend: Backend, context: Context) -> Operation:
         known = {"size": task.size, "device": backend.device, "dtype": backend.dtype, **self.args}
 
         def call(target: str) -> Any:
-            function = load(target, setting.code_dir)
+            function = load(target, context.code_dir)
             parameters = inspect.signature(function).parameters.values()
             takes_all = any(each.kind is each.VAR_KEYWORD for each in parameters)
             names = {each.name for each in parameters}
@@ -98,7 +103,7 @@ class Custom(BaseWorkload):
         run = backend.compiled(step) if task.mode == "compiled" else backend.eager(step)
         refuse_unforced = functools.partial(_refuse_unforced, backend)
         operation = Operation(run, backend.wait, inspect_first=refuse_unforced, flops=flops, bytes=size_bytes)
-        if reference := self.reference or setting.reference:
+        if reference := self.reference or context.reference:
             limit = self.tolerance
             if limit is None:
                 limit = checking.tolerance(task.dtype, 8, ASSUMED_DEPTH, task.tf32 and not backend.on_cpu)

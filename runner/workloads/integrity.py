@@ -1,19 +1,20 @@
 from __future__ import annotations
 
-from dataclasses import dataclass
+from dataclasses import dataclass, replace
 from functools import partial
 from typing import Any
 
 import numpy as np
 
 from runner.backends.base import Array, Backend
-from runner.core.checking import Mismatch, compare_bytes
-from runner.core.errors import UsageError
+from runner.core.checking import compare_bytes
+from runner.core.errors import UsageError, WrongOutput
 from runner.core.inputs import Values, generator
 from runner.core.operation import Operation
-from runner.core.task import Task
-from runner.workloads.base import BaseWorkload, Footprint, Setting
+from runner.core.task import Declaration, Task, field_values
+from runner.workloads.base import BaseWorkload, Context, Footprint
 
+DESCRIBED = 10  # mismatches of each process; the rest are only counted
 MAX_PARALLEL = 256  # each takes three of the 1,024 files that a process may usually have open
 
 
@@ -43,23 +44,23 @@ class Integrity(BaseWorkload):
     def must_wait_each(self) -> bool:
         return True
 
-    def processes(self) -> int:
-        return self.parallel
+    def declaration(self) -> Declaration:
+        return replace(super().declaration(), processes=self.parallel, iterations=self.repeat)
 
     def footprint(self, task: Task, backend: Backend) -> Footprint:
         size_bytes = self.parallel * task.size
         return Footprint(size_bytes, 3 * size_bytes, staging_bytes=2 * size_bytes)
 
-    def operation(self, task: Task, backend: Backend, setting: Setting) -> Trips:
-        return Trips(self, task, backend, setting.process)
+    def operation(self, task: Task, backend: Backend, context: Context) -> Trips:
+        return Trips(self, task, backend, context.rank)
 
 
 class Trips(Operation):
-    """One process's share. The harness calls `prepare`, times `run`, then calls `finish`, `repeat` times over."""
+    """One process's share. Its first trip is the warm-up, which compiles and allocates what the rest need."""
 
     def __init__(self, options: Integrity, task: Task, backend: Backend, process: int) -> None:
-        self.repeat = options.repeat
-        self.races = not (options.sync_create or options.same_stream or backend.single_queue)
+        self._trip = -1
+        self._races = not (options.sync_create or options.same_stream or backend.single_queue)
         self._options, self._backend, self._size_bytes = options, backend, task.size
         self._raw = backend.raw_memory() if options.raw else None
         self._creating = backend.stream(backend.index)
@@ -73,28 +74,35 @@ class Trips(Operation):
         wait = partial(self._raw.wait, self._copying) if self._raw else self._copying.wait
         mechanism = f"{self._raw.mechanism if self._raw else backend.copy_call(new=False)}, on {self._copying.kind}"
         super().__init__(self._copy, wait, prepare=self._create, flops=0, bytes=2 * task.size, mechanism=mechanism)
+        self.finish, self.has_device_time = self._compare, False
+        self.findings = {"mismatches": 0, "first": [], "excuse": self._excuse()}
         if backend.single_queue:
             self.warnings.append(f"{backend.name} has a single queue on {backend.kind}, so copies cannot race there.")
 
-    def excuse(self) -> str | None:
+    def _excuse(self) -> str | None:
         """Why mismatches are to be expected."""
         if self._options.inject:
             return f"workload.inject={self._options.inject} flipped bits on purpose"
-        if self.races:
+        if self._races:
             return "the race was asked for, with workload.sync_create=false and workload.same_stream=false"
         return None
 
-    def finish(self, trip: int | None) -> Mismatch | None:
+    def _compare(self) -> None:
         """Compares on the host, so that the verdict does not rest on the device under test, and frees."""
         self._creating.wait()
-        if trip in self._injected:
+        if self._trip in self._injected:
             self._flip_a_bit(self._second)
         first = Values(self._backend.to_numpy(self._first), (self._size_bytes,), "uint8")
         found = compare_bytes(self._backend.to_numpy(self._second), first)
         if self._raw:
             self._raw.free(self._scratch)
         del self._first, self._second, self._scratch
-        return found
+        if found and self._trip < 0 and not self._races:
+            raise WrongOutput(f"its warm-up copy has {found.bytes:,} wrong bytes from offset {found.offset:,}")
+        if found and self._trip >= 0:
+            self.findings["mismatches"] += 1
+            self.findings["first"] = [*self.findings["first"], {"trip": self._trip, **field_values(found)}][:DESCRIBED]
+        self._trip += 1
 
     def _create(self) -> None:
         allocate = partial(self._backend.allocate, self._size_bytes, self._backend.place)

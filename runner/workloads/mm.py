@@ -6,6 +6,7 @@ from typing import Literal
 from runner.core.errors import UsageError
 from runner.core.inputs import Values, identity
 from runner.core.task import Task
+from runner.workloads.base import option
 from runner.workloads.computation import Array, Ops, Shapes, Workload
 
 
@@ -13,11 +14,11 @@ from runner.workloads.computation import Array, Ops, Shapes, Workload
 class Matmul(Workload):
     """M×K times K×N, the size being N."""
 
-    m: int | None = None
-    k: int | None = None
-    layout: Literal["nn", "nt"] = "nn"
-    out: Literal["new", "reuse"] = "new"
-    chain: bool = False
+    m: int | None = option(None, sized=True)
+    k: int | None = option(None, sized=True)
+    layout: Literal["nn", "nt"] = option("nn", setting=True)
+    out: Literal["new", "reuse"] = option("new", setting=True)
+    chain: bool = option(False, setting=True)
 
     rowwise = ("x",)
 

@@ -4,6 +4,7 @@ from dataclasses import dataclass
 
 from runner.core.inputs import Values, identity
 from runner.core.task import Task
+from runner.workloads.base import option
 from runner.workloads.computation import Array, Shapes, Workload
 
 
@@ -13,7 +14,7 @@ class MatmulPointwise(Workload):
 
     rows: int = 64
     adds: int = 5
-    chain: bool = False
+    chain: bool = option(False, setting=True)
 
     rowwise = ("x",)
 

@@ -11,7 +11,7 @@ from runner.core.checking import check_bytes
 from runner.core.inputs import blank, random_bytes
 from runner.core.operation import Operation
 from runner.core.task import Task
-from runner.workloads.base import BaseWorkload, Footprint, Setting
+from runner.workloads.base import BaseWorkload, Context, Footprint
 
 
 @dataclass(frozen=True)
@@ -28,7 +28,7 @@ class Offload(BaseWorkload):
     def footprint(self, task: Task, backend: Backend) -> Footprint:
         return Footprint(task.size, 2 * task.size, staging_bytes=task.size)
 
-    def operation(self, task: Task, backend: Backend, setting: Setting) -> Operation:
+    def operation(self, task: Task, backend: Backend, context: Context) -> Operation:
         content = random_bytes("source", task.size, task.seed)
         source, path = backend.array(content), backend.offloader() or CopyOffloader(backend, task.size)
         held: dict[str, Array] = {}

@@ -5,6 +5,7 @@ from typing import Literal
 
 from runner.core.inputs import Values, random_values
 from runner.core.task import Task
+from runner.workloads.base import option
 from runner.workloads.computation import Array, Ops, Shapes, Workload
 
 
@@ -13,8 +14,8 @@ class Pointwise(Workload):
     """Arithmetic on n elements: bound by launching when n is small, and by memory when it is large."""
 
     op: Literal["add", "add_square", "mul_add"] = "add"
-    out: Literal["new", "reuse"] = "new"
-    chain: bool = False
+    out: Literal["new", "reuse"] = option("new", setting=True)
+    chain: bool = option(False, setting=True)
 
     size_unit = "elements"
     headline = "gbps"

@@ -1,0 +1,51 @@
+"""The columns of figures that the terminal's table, Markdown and the report share."""
+
+from __future__ import annotations
+
+from dataclasses import dataclass
+
+from rich.cells import cell_len
+
+from runner.analysis.rows import Row
+from runner.analysis.text import one_line, pad
+from runner.core.metrics import METRICS
+
+
+@dataclass
+class Column:
+    heading: str
+    cells: list[str]
+    right: bool = False
+    fields: tuple[str, ...] = ()  # the task's fields that it shows; none for a figure
+
+    def __post_init__(self) -> None:
+        self.heading, self.cells = one_line(self.heading), [one_line(cell) for cell in self.cells]
+        self.width = max(map(cell_len, [self.heading, *self.cells]))
+
+
+def figure_columns(rows: list[Row]) -> list[Column]:
+    return [
+        Column("time", [row.text("time_s") for row in rows], right=True),
+        Column("95%", [row.spread for row in rows], right=True),
+        Column("rate", [row.rate for row in rows], right=True),
+        Column("vs best", [row.versus for row in rows], right=True),
+        Column("roof", [row.text("roofline_pct") for row in rows], right=True),
+        Column("bound", [(row.timed and row.result.bound) or "" for row in rows]),
+    ]
+
+
+def metric_columns(rows: list[Row], *places: str) -> list[Column]:
+    """Of the metrics that ask for a column in those places. Only for a transfer does queueing tell anything."""
+    names = [name for name, metric in METRICS.items() if metric.heading and metric.shown_in in places]
+    names = [name for name in names if name != "queue_s" or rows[0].result.declared.transfer]
+    return filled([Column(METRICS[name].heading, [row.text(name) for row in rows], right=True) for name in names])
+
+
+def filled(columns: list[Column]) -> list[Column]:
+    return [column for column in columns if any(column.cells)]
+
+
+def aligned_lines(columns: list[Column]) -> list[str]:
+    """The headings, and then each row."""
+    padded = [[pad(cell, each.width, each.right) for cell in (each.heading, *each.cells)] for each in columns]
+    return ["  ".join(cells).rstrip() for cells in zip(*padded, strict=True)]

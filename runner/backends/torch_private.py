@@ -1,0 +1,56 @@
+"""All that is used of torch's private interface. Each piece has a fallback, for a version that lacks it."""
+
+from __future__ import annotations
+
+import contextlib
+import sys
+from collections.abc import Callable
+from functools import partial
+from typing import Any
+
+import torch
+
+try:
+    from torch.utils._python_dispatch import TorchDispatchMode as _Mode
+    from torch.utils.flop_counter import flop_registry
+except ImportError:
+    _Mode, flop_registry = object, {}
+
+
+class _FlopCounter(_Mode):
+    """The formulas of FlopCounterMode without the mode itself, which takes two seconds to import the compiler."""
+
+    def __init__(self) -> None:
+        super().__init__()
+        self.flops = self.other_elements = 0
+        # torch has no formula for its fused attention on the CPU, though it is the same sum as on a GPU.
+        aten = torch.ops.aten
+        fused = {
+            aten._scaled_dot_product_flash_attention_for_cpu: flop_registry[aten._scaled_dot_product_flash_attention]
+        }
+        self._formulas = {**fused, **flop_registry}
+
+    @classmethod
+    def _should_skip_dynamo(cls) -> bool:
+        return False
+
+    def __torch_dispatch__(self, func: Any, types: Any, args: Any = (), kwargs: Any = None) -> Any:
+        out = func(*args, **(kwargs or {}))
+        if formula := self._formulas.get(func.overloadpacket):
+            named = {name: value for name, value in (kwargs or {}).items() if name != "out"}
+            self.flops += formula(*args, **named, out_val=out)
+        elif not func.is_view:
+            self.other_elements += max((x.numel() for x in (*args, out) if isinstance(x, torch.Tensor)), default=0)
+        return out
+
+
+def flop_counter() -> _FlopCounter | None:
+    """None too once the compiler is loaded: a user's function may compile on its own, or not bear being watched."""
+    with contextlib.suppress(AttributeError, KeyError):
+        return None if "torch._dynamo" in sys.modules else _FlopCounter()
+    return None
+
+
+def spinner(module: Any) -> Callable[[], Any] | None:
+    """Keeps a GPU busy without touching memory, so that the caches stay as they are."""
+    return partial(module._sleep, 10**6) if hasattr(module, "_sleep") else None

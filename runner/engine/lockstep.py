@@ -1,0 +1,84 @@
+"""Runs several workers in step. Each sets up, warms up, and then times only the blocks that the parent orders."""
+
+from __future__ import annotations
+
+import contextlib
+import select
+import signal
+import time
+from collections.abc import Callable, Iterator
+from typing import Any
+
+from runner.engine.worker_handle import Ended, Worker
+from runner.worker.channel import Message
+from runner.worker.timer import Block
+
+
+class Rank:
+    """One of the workers. Once it has `ended` it is passed over, so that the others can go on."""
+
+    def __init__(self, take_turns: bool) -> None:
+        self.worker: Worker
+        self.ended: Ended | None = None
+        self.reply: Message = {}
+        self.steps = 0
+        self.blocks: list[Block] = []  # of those steps
+        self.guide: Block | None = None  # a recent block, to size the next by
+        self._take_turns, self._idle_since = take_turns, 0.0
+
+    @property
+    def iters(self) -> int:
+        return sum(block.iters for block in self.blocks)
+
+    def order(self, **order: Any) -> None:
+        self.worker.deadline += time.monotonic() - self._idle_since
+        self.worker.signal(signal.SIGCONT)
+        self.worker.send(**order)
+
+    def has_answered(self, wait: bool) -> bool:
+        try:
+            self.reply = self.worker.receive(None if wait else time.monotonic())
+        except TimeoutError:
+            return False
+        except Ended as ended:
+            self.ended = ended
+            return True
+        if self._take_turns:
+            self.worker.signal(signal.SIGSTOP)  # an idle thread pool spins, and would take a core from the rival
+        self._idle_since = time.monotonic()
+        if blocks := [Block(**each) for each in self.reply.get("blocks", [])]:
+            self.guide = sorted(blocks, key=lambda block: block.each_s)[len(blocks) // 2]
+        if self.reply["kind"] == "taken":
+            self.steps, self.blocks = self.steps + 1, self.blocks + blocks
+        return True
+
+
+@contextlib.contextmanager
+def in_step(
+    count: int, start: Callable[[int], contextlib.AbstractContextManager[Worker]], take_turns: bool = False
+) -> Iterator[list[Rank]]:
+    """The ranks, once each is ready or has ended. Those that take turns are suspended while they are idle."""
+    ranks = [Rank(take_turns) for _ in range(count)]
+    with contextlib.ExitStack() as stack:
+        for number, rank in enumerate(ranks):
+            try:
+                rank.worker = stack.enter_context(start(number))
+            except Ended as ended:
+                rank.ended = ended
+            if take_turns or number == 0:  # PoCL, for one, crashes when several compile one kernel at once
+                _gather([rank])
+        _gather([rank for rank in ranks if not rank.reply])
+        yield ranks
+
+
+def tell(ranks: list[Rank], **order: Any) -> None:
+    """Gives all of them one order, a "step" or to "finish", and returns when each has carried it out or ended."""
+    for rank in ranks:
+        if not rank.ended:
+            rank.order(**order)
+    _gather(ranks)
+
+
+def _gather(ranks: list[Rank]) -> None:
+    while ranks := [rank for rank in ranks if not rank.ended and not rank.has_answered(wait=len(ranks) == 1)]:
+        select.select([rank.worker.channel.socket for rank in ranks], [], [], 0.5)
