@@ -1,5 +1,6 @@
 """The timer and the sampling, against a device with a fake clock."""
 
+import itertools
 import math
 import random
 from statistics import median
@@ -7,9 +8,12 @@ from statistics import median
 import pytest
 
 from runner.core.operation import Operation
+from runner.core.result import Round
 from runner.core.statistics import Estimate, geometric_mean
+from runner.core.task import Job, Measure, Task
 from runner.core.verdict import verdict
 from runner.engine.bound import Roof, standing
+from runner.engine.rounds import TaskRounds
 from runner.worker import sampling
 from runner.worker.timer import Timer
 
@@ -99,6 +103,26 @@ def test_slow_preparation_does_not_make_a_round_endless():
     device = Device(lambda call: 1e-6)
     sampling.take_for(device.timer(prepare=device.idle), 0.05, [], None, may_discard=True)
     assert device.calls == 3
+
+
+@pytest.mark.parametrize(
+    ("deviation", "round_s"), [*((each, 0) for each in (0.005, 0.02, 0.04, 0.06, 0.08, 0.1, 0.15)), (0.08, 0.4)]
+)
+def test_adapting_the_rounds_keeps_the_coverage_for_few_more_of_them(deviation, round_s):
+    """The real stopping rule, beside that of stopping as soon as a plain interval looks narrow."""
+    draw, job = random.Random(0), Job(Task("mm", "numpy", "cpu", 1), "", "", measure=Measure())
+    trials, covered, ours, plain = 6000, 0, 0, 0
+    for _ in range(trials):
+        times, again = itertools.tee(math.exp(draw.gauss(0, deviation)) for _ in itertools.count())
+        rounds, naive = TaskRounds(job), [next(again) for _ in range(3)]
+        while not rounds.finished:
+            rounds.taken.append(Round([next(times)]))
+            rounds.spent_s += round_s
+        while (so_far := geometric_mean(naive)).hi > 1.05 * so_far.value and len(naive) * round_s < 3:
+            naive.append(next(again))
+        covered += rounds.estimate().lo < 1 < rounds.estimate().hi
+        ours, plain = ours + len(rounds.taken), plain + len(naive)
+    assert covered / trials >= 0.945 and ours <= 1.3 * plain
 
 
 def test_the_interval_covers_the_truth_95_times_in_100():

@@ -11,7 +11,7 @@ from typing import Any
 from runner.core.metrics import RATES
 from runner.core.redaction import redact
 from runner.core.result import Result, Round
-from runner.core.statistics import geometric_mean
+from runner.core.statistics import Estimate, geometric_mean, is_precise, sequential_mean
 from runner.core.task import Job, field_values
 from runner.engine.bound import Roof, standing
 from runner.engine.warnings import warnings_about
@@ -34,6 +34,7 @@ class TaskRounds:
         self.roof: Roof | None = None
         self.spent_s = 0.0
         self._started_at: float | None = None
+        self._adapted = False  # the times had a say in how many rounds there are
         self._learnt: Message = {}
         self._warning: str | None = None
 
@@ -61,7 +62,8 @@ class TaskRounds:
             return count >= measure.rounds
         if count < MIN_ROUNDS:
             return False
-        return self.spent_s >= measure.max_time or geometric_mean(self.times_s()).spread <= measure.precision
+        self._adapted = True
+        return self.spent_s >= measure.max_time or is_precise(self.times_s(), measure.precision)
 
     @property
     def progress(self) -> float:
@@ -73,6 +75,10 @@ class TaskRounds:
 
     def times_s(self, metric: str = "time_s") -> list[float]:
         return [max(time_s, SHORTEST_S) for each in self.taken if (time_s := each.time_of(metric)) is not None]
+
+    def estimate(self) -> Estimate:
+        times = self.times_s()
+        return sequential_mean(times, self.job.measure.precision) if self._adapted else geometric_mean(times)
 
     def result(self, sweep: str) -> Result:
         job, facts = self.job, self.facts
@@ -118,7 +124,7 @@ class TaskRounds:
 
     def _metrics(self) -> dict[str, float]:
         facts, rounds = self.facts, self.taken
-        estimate = geometric_mean(self.times_s())
+        estimate = self.estimate()
         time_s, flops, size_bytes, count = estimate.value, facts["flops"], facts["bytes"], facts.get("count", {})
 
         def across_rounds(values: list[float]) -> float | None:

@@ -26,7 +26,7 @@ def warnings_about(job: Job, rounds: list[Round], facts: Facts, metrics: dict[st
         return sum(each.readings.get(name, 0) for each in rounds)
 
     factor, precision = metrics.get("time_hi_s", 0) / metrics["time_s"], job.measure.precision
-    if factor > 1 + precision and job.side is None:  # under `ab` it is the ratio's interval that counts
+    if factor > 1 + precision + 1e-12 and job.side is None:  # under `ab` it is the ratio's interval that counts
         more = "measure.max_time" if job.measure.rounds is None else "measure.rounds"
         yield f"the interval is {reach(factor)}, wider than measure.precision={precision:g}. Raise {more}."
 
