@@ -47,7 +47,7 @@ def result(folder, job, status="ok", **fields):
 def mirror(folder, tracking=LOCAL):
     """Mirrors the folder as the end of a sweep does, and returns the warnings."""
     warnings = []
-    Mirror(folder, tracking, warnings.append).close()
+    Mirror(folder, tracking, warnings.append, request_s=60).close()
     return warnings
 
 

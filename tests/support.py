@@ -2,8 +2,12 @@
 
 import contextlib
 import subprocess
+import sys
+import sysconfig
 import time
+from pathlib import Path
 
+import numpy
 import psutil
 import pytest
 
@@ -73,3 +77,14 @@ def by(results, *keys):
 
 def warned(result, text):
     return any(text in warning for warning in result["warnings"])
+
+
+def numpy_only(folder):
+    """An interpreter that has NumPy, under another version's name, and nothing else."""
+    root = folder / "other env"
+    subprocess.run([sys.executable, "-m", "venv", "--without-pip", root], check=True)
+    site = Path(sysconfig.get_path("purelib", vars={"base": root}))
+    for path in Path(numpy.__file__).parent.parent.glob("numpy*"):
+        (site / path.name).symlink_to(path)
+    (site / "rename.pth").write_text("import numpy; numpy.__version__ = '0.1.other'\n")
+    return root / "bin/python"

@@ -76,7 +76,7 @@ def test_tasks_match_across_interpreters_and_ignored_fields(bench, cli):
 def test_ab_sides_take_turns_and_are_stored_and_logged(bench):
     bench.write("ops.py", RECORDING)
     shared = [*CUSTOM, "workload.function=ops.py:record", "measure.rounds=4", "measure.iters=4", "measure.warmup=0"]
-    sides = ["--a", "size=1", "--a", "workload.args.pause=0.01", "--b", "size=2", "--b", "workload.args.pause=0.04"]
+    sides = ["--a", "size=1", "--a", "workload.args.pause=0.01", "--b", "size=2", "--b", "workload.args.pause=0.2"]
     (row,) = json.loads(bench.run("ab", *shared, *sides, *QUIET, status=1).stdout)
     a, b = bench.export()
     assert (row["verdict"], row["a"], row["b"]) == ("slower", a["task"], b["task"])

@@ -3,14 +3,10 @@
 import json
 import re
 import shutil
-import subprocess
-import sys
-import sysconfig
 from pathlib import Path
 
-import numpy
 import pytest
-from support import CUSTOM, EVERY_FRAMEWORK, by, warned
+from support import CUSTOM, EVERY_FRAMEWORK, by, numpy_only, warned
 
 DOCS = Path(__file__).parent.parent / "docs"
 
@@ -120,20 +116,8 @@ def test_the_documented_function_runs_checked(bench):
     assert all(each["checked"] for each in bench.sweep(*args, "size=64", "dtype=float32,bfloat16"))
 
 
-@pytest.fixture
-def numpy_only(tmp_path):
-    """An interpreter that has NumPy, under another version's name, and nothing else."""
-    root = tmp_path / "other env"
-    subprocess.run([sys.executable, "-m", "venv", "--without-pip", root], check=True)
-    site = Path(sysconfig.get_path("purelib", vars={"base": root}))
-    for path in Path(numpy.__file__).parent.parent.glob("numpy*"):
-        (site / path.name).symlink_to(path)
-    (site / "rename.pth").write_text("import numpy; numpy.__version__ = '0.1.other'\n")
-    return root / "bin/python"
-
-
-def test_workers_run_under_another_interpreter_and_report_its_versions(bench, numpy_only):
-    args = ["workload=mm,copy", "size=64", f"framework.python={numpy_only}"]
+def test_workers_run_under_another_interpreter_and_report_its_versions(bench):
+    args = ["workload=mm,copy", "size=64", f"framework.python={numpy_only(bench.path)}"]
     results = by(bench.sweep(*args, "framework=auto,torch", "roofline=true"), "workload", "framework")
     for workload in ("mm", "copy"):
         assert results[workload, "numpy"]["environment"]["versions"] == {"numpy": "0.1.other"}
@@ -179,6 +163,9 @@ def test_what_cannot_be_forced_is_not_timed(bench):
         ("@dataclass(frozen=True)\n", "", "needs `@dataclass"),
         ("(self.batch, n)", "n", "A shape is a tuple"),
         ("flops(self, n)", "flops(self)", "TypeError"),
+        ("    def flops", "    def validate(self, n): raise SystemExit('too odd')\n    def flops", "too odd"),
+        ("    def flops", "    def __post_init__(self): raise SystemExit(0)\n    def flops", "sys.exit(0)"),
+        ("return 16 *", "exit(3); 16 *", "sys.exit(3)"),
         ("from runner", "raise SystemExit('needs X')\nfrom runner", "needs X"),
     ],
 )
@@ -187,3 +174,8 @@ def test_a_mistake_in_a_workload_class_is_found_before_anything_runs(cli, bench,
     bench.write("mine/workload/mlp.yaml", documented("extending.md", "mine/workload/mlp.yaml"))
     status, _, stderr = cli("--config-dir", "mine", "workload=mlp")
     assert status == 2 and words in stderr
+
+
+def test_a_file_that_parses_its_own_arguments_sees_none(bench):
+    bench.write("ops.py", "import argparse\nargparse.ArgumentParser().parse_args()\ndef f(): return lambda: 0\n")
+    assert bench.sweep(*CUSTOM, "workload.function=ops.py:f")[0]["status"] == "ok"

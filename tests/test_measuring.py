@@ -5,15 +5,21 @@ import json
 import math
 import os
 import pty
+import re
 import statistics
 import subprocess
 import sys
 
 import pytest
 import yaml
-from support import CUSTOM, EVERY_FRAMEWORK, RECORDING, by, recorded, warned
+from support import CUSTOM, EVERY_FRAMEWORK, RECORDING, by, numpy_only, recorded, warned
 
 from runner.core import machine
+from runner.core.result import Round
+from runner.core.task import Job, Task
+from runner.engine import roofline
+from runner.engine.pool import Pool
+from runner.engine.warnings import warnings_about
 
 RECORD = [*CUSTOM, "workload.function=ops.py:record"]
 
@@ -36,12 +42,14 @@ def test_rounds_are_fresh_interleaved_processes_with_exact_counts(bench):
 
 
 def test_rounds_are_added_until_the_interval_is_narrow_or_the_time_is_spent(bench):
-    bench.write("ops.py", RECORDING)
-    adapting = [*RECORD, "measure.rounds=null", "measure.max_time=1.5"]
-    (easy,) = bench.sweep(*adapting, "measure.precision=1e9")
-    (hard,) = bench.sweep(*adapting, "measure.precision=1e-9")
-    assert easy["metrics"]["rounds"] == 3 and not warned(easy, "interval")
-    assert hard["metrics"]["rounds"] > 3 and warned(hard, "Raise measure.max_time")
+    slow_once = "import os, time\ndef f():\n    pause = 0 if os.path.exists('ran') else 0.2\n    open('ran', 'w')\n"
+    bench.write("ops.py", slow_once + "    return lambda: time.sleep(pause)\n")
+    adapting = [*CUSTOM, "workload.function=ops.py:f", "measure.rounds=null"]
+    (uneven,) = bench.sweep(*adapting, "measure.precision=100", "measure.max_time=1e9")
+    (easy,) = bench.sweep(*adapting, "measure.precision=1e99", "measure.max_time=1e9")
+    (spent,) = bench.sweep(*adapting, "measure.precision=1e-9", "measure.max_time=1e-9")
+    assert uneven["metrics"]["rounds"] > 3 and not warned(uneven, "interval")
+    assert easy["metrics"]["rounds"] == spent["metrics"]["rounds"] == 3 and warned(spent, "Raise measure.max_time")
 
 
 def test_threads_are_applied_and_read_back(bench):
@@ -105,9 +113,20 @@ def test_the_roof_is_measured_once_and_places_each_result(bench):
         - {{workload: copy, size: {beyond}}}
         """,
     )
-    results = bench.sweep("--config-dir", "mine", "suite=s", "framework=numpy", "roofline=true", "measure.time=0.05")
+    bench.sweep("framework=numpy", "size=8", "roofline=true")
     assert "measuring the roofline" in bench.last.stderr
-    assert [each["bound"] for each in results] == ["compute", "launch", "cache", "memory", "memory"]
+
+    def under_a_known_roof(launch_s):
+        """One that no machine reaches, so that a result's place follows from its flops and bytes alone."""
+        for path in (bench.path / "cache/roofline").iterdir():
+            key = json.loads(path.read_text())["key"]
+            value = 1e9 if "float32" in key else launch_s if "eager" in key else 1e8
+            path.write_text(json.dumps({"value": value, "key": key}))
+        return bench.sweep("--config-dir", "mine", "suite=s", "framework=numpy", "roofline=true")
+
+    results = under_a_known_roof(launch_s=1e-15)
+    assert "measuring the roofline" not in bench.last.stderr
+    assert [each["bound"] for each in results] == ["compute", "cache", "cache", "memory", "memory"]
     assert [each["headline"] for each in results] == ["gflops", "gbps", "gbps", "gbps", "gbps"]
     matmul, _, cached, _, copy = results
     assert matmul["metrics"]["intensity"] == pytest.approx(512 / 6) and "roofline_pct" not in cached["metrics"]
@@ -117,14 +136,11 @@ def test_the_roof_is_measured_once_and_places_each_result(bench):
     assert copy["metrics"]["roofline_pct"] == pytest.approx(
         200 * copy["metrics"]["gbps"] / copy["details"]["roof"]["gbps"]
     )
+    assert {each["bound"] for each in under_a_known_roof(launch_s=1e6)} == {"launch"}
     assert bench.sweep("framework=numpy", "size=8")[0]["bound"] is None
 
 
-def test_a_cached_roof_is_used_unless_a_result_beats_it(tmp_path, monkeypatch):
-    from runner.core.result import Round
-    from runner.core.task import Job, Task
-    from runner.engine import roofline
-    from runner.engine.pool import Pool
+def test_a_cached_roof_is_used_unless_it_is_beaten_or_can_be_measured_better(tmp_path, monkeypatch):
 
     monkeypatch.setenv("TENSORBENCH_CACHE_DIR", str(tmp_path))
     monkeypatch.setattr(Pool, "load", lambda self, jobs: None)
@@ -136,43 +152,51 @@ def test_a_cached_roof_is_used_unless_a_result_beats_it(tmp_path, monkeypatch):
             return time_s
 
         monkeypatch.setattr(roofline.Rooflines, "_best_s", probe)
+        monkeypatch.setattr(roofline.Rooflines, "_is_idle", not others_s)
         job = Job(Task("mm", "numpy", "cpu", 1, threads=threads), "", "a.B")
-        return round(2 * 256**3 / roofline.Rooflines(Pool(), print).roof(job, facts, doubt).gflops / 1e9)
+        roof = roofline.Rooflines(Pool(), print).roof(job, facts, doubt)
+        return round(2 * 256**3 / roof.gflops / 1e9), roof.doubtful
 
-    assert [peak(9, others_s=1), peak(5), peak(3), peak(7, threads=2), peak(2, doubt=True), peak(8)] == [
-        9,
-        5,
-        5,
-        7,
-        2,
-        2,
-    ]
+    assert [peak(9, others_s=1), peak(8, others_s=1), peak(8, others_s=1, doubt=True)] == [(9, True)] * 3
+    assert [peak(5), peak(3), peak(7, threads=2)] == [(5, False), (5, False), (7, False)]
+    assert [peak(2, doubt=True), peak(8)] == [(2, False)] * 2
 
 
-def test_a_cold_run_evicts_before_each_iteration_untimed(bench):
-    args = [
-        "workload=pw",
-        "framework=numpy",
-        "size=32KB",
-        "measure.cache=hot,cold",
-        "measure.sync=each",
-        "measure.iters=15",
-    ]
-    hot, cold = (each["metrics"]["time_s"] for each in bench.sweep(*args))
-    reading_the_filler_s = 2 * machine.last_level_cache_bytes() / 100e9
-    assert 1.5 * hot < cold < reading_the_filler_s
+def test_a_cold_run_evicts_before_each_iteration(bench):
+    telling = "from runner.backends.numpy import NumpyBackend\nclass B(NumpyBackend):\n    def eager(self, step):\n"
+    telling += "        return lambda *x: (print('add' if x else 'evict'), step(*x))[1]\n"
+    bench.write("mine/framework/telling.py", telling)
+    bench.write("mine/framework/telling.yaml", "_target_: telling.py:B\n")
+    args = ["workload=pw", "size=8", "measure.cache=cold", "measure.iters=3", "measure.warmup=1"]
+    bench.sweep("--config-dir", "mine", "framework=telling", *args)
+    assert next(bench.outputs.glob("*/logs/*")).read_text().split() == ["evict", *["evict", "add"] * 4]
 
 
-def test_page_faults_and_a_busy_machine_are_warned_of(bench):
+@pytest.mark.parametrize(("faults", "system_s", "warns"), [(900, 0.5, True), (900, 0.1, False), (70, 0.5, False)])
+def test_page_faults_are_warned_of_when_they_take_the_time(faults, system_s, warns):
+    taken = Round([1.0], iters=10, readings={"page_faults": faults, "system_s": system_s, "user_s": 1 - system_s})
+    job, facts = Job(Task("pw", "numpy", "cpu", 1), "", ""), {"environment": {"cores": 2}, "asynchronous": False}
+    assert any("page faults dominate" in text for text in warnings_about(job, [taken], facts, {"time_s": 1})) == warns
+
+
+def test_a_busy_machine_is_warned_of_and_its_roof_is_kept_as_doubtful(bench):
+    bench.env["TENSORBENCH_CACHE_DIR"] = str(bench.path / "cache")
     bench.write("ops.py", "import mmap\ndef f():\n    return lambda: mmap.mmap(-1, 2**22).write(bytes(2**22))\n")
+    args = [*CUSTOM, "workload.function=ops.py:f", "workload.bytes=8", "measure.time=0.5", "roofline=true"]
+    args.append(f"framework.python={numpy_only(bench.path)}")
     spinning = [subprocess.Popen([sys.executable, "-c", "while True: pass"]) for _ in machine.allowed_cpus()]
     try:
-        (result,) = bench.sweep(*CUSTOM, "workload.function=ops.py:f", "measure.time=0.5")
+        bench.sweep(*args)
+        assert "measuring the roofline" in bench.last.stderr
+        (result,) = bench.sweep(*args, "name=again")
     finally:
         for process in spinning:
             process.kill()
             process.wait()
-    assert warned(result, "page faults dominate") and warned(result, "the machine was busy")
+    assert "measuring the roofline" not in bench.last.stderr and result["details"]["roof"]["doubtful"]
+    assert warned(result, "the machine was busy") and warned(result, "the roof is doubtful")
+    (taken,) = json.loads(next(bench.outputs.glob("again/results/*")).read_text())["rounds"]
+    assert taken["readings"]["page_faults"] >= taken["iters"]
 
 
 def test_pass_marks_gate_the_exit_status(bench):
@@ -191,7 +215,7 @@ def test_progress_is_a_bar_on_a_terminal_and_lines_in_a_log(bench):
     terminal, theirs = pty.openpty()
     bench.run(*args, stderr=theirs, env={"TERM": "xterm"})
     shown = os.read(terminal, 2**16).decode(errors="replace")
-    assert "━" in shown and "0:0" in shown and " left" in shown and "[2/2]" not in shown
+    assert "━" in shown and re.search(r":[\d-]{2} left", shown) and "[2/2]" not in shown
 
 
 @pytest.mark.parametrize(

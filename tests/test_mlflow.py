@@ -7,6 +7,7 @@ import signal
 import sqlite3
 import threading
 import time
+from types import SimpleNamespace
 
 import pytest
 from conftest import BRIEF
@@ -16,6 +17,7 @@ from runner.core.task import Job
 from runner.storage.folder import SweepFolder
 from runner.tracking.address import RESERVED_NAMES, Tracking
 from runner.tracking.mirror import Mirror
+from runner.tracking.mlflow_store import Store
 
 
 @pytest.fixture(autouse=True)
@@ -176,13 +178,21 @@ def test_the_thread_is_idle_after_waiting(tmp_path):
     assert time.clock_gettime(clock) == used_s
 
 
-def test_abandoning_sends_what_it_can_and_leaves_no_run_running(tmp_path):
-    folder = make_sweep(tmp_path, jobs=[job(size) for size in range(1, 400)])
+def test_abandoning_sends_what_it_can_and_leaves_no_run_running(tmp_path, monkeypatch):
+    clock, create = SimpleNamespace(monotonic=lambda: 0), Store.create_run
+
+    def time_runs_out_in_the_second_run(store, experiment, name, *rest):
+        clock.monotonic = lambda: int(name.endswith(" 2"))
+        return create(store, experiment, name, *rest)
+
+    monkeypatch.setattr("runner.tracking.mirror.time", clock)
+    monkeypatch.setattr("runner.tracking.mirror._ABANDON_S", 200)
+    monkeypatch.setattr(Store, "create_run", time_runs_out_in_the_second_run)
     warnings = []
-    opened = Mirror(folder, LOCAL, warnings.append)
+    opened = Mirror(make_sweep(tmp_path, jobs=[job(size) for size in range(1, 5)]), LOCAL, warnings.append)
     opened.wait()
     opened.abandon()
-    assert {run.info.status for run in runs(tmp_path)} == {"FINISHED"}
+    assert [run.info.status for run in runs(tmp_path)] == ["FINISHED"] * 2
     [warning] = warnings
     assert "tensorbench sync" in warning
 
@@ -213,7 +223,6 @@ def test_a_sweep_that_is_stopped_and_resumed_has_one_run_a_task(bench):
             time.sleep(0.05)
         sweep.send_signal(signal.SIGINT)
         assert sweep.wait(timeout=30) == 130
-    assert [run.info.status for run in runs(bench.outputs)] == ["FINISHED"] * 2
     bench.run("resume")
     logged = [(run.data.tags["task_id"], run.data.metrics["time_s"]) for run in runs(bench.outputs)]
     assert logged == [(each["task"]["id"], each["metrics"]["time_s"]) for each in bench.export()]

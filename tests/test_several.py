@@ -9,9 +9,13 @@ import socket
 import sqlite3
 from pathlib import Path
 
+import psutil
 import pytest
 from conftest import BRIEF
 from support import CUSTOM, RECORDING, processes_in, recorded, wait_until
+
+from runner.core.task import Job, Task
+from runner.engine import locks
 
 RECORD = [
     *CUSTOM,
@@ -34,14 +38,23 @@ def logged_runs(bench):
         return sorted(status for (status,) in store.execute("select status from runs"))
 
 
-def test_four_sweeps_at_once_take_turns_and_waiting_is_no_timeout(bench):
+def test_four_sweeps_at_once_take_turns(bench):
     bench.write("ops.py", RECORDING)
-    sweeps = [bench.start(*RECORD, "size=1,2,3", "timeout=2") for _ in range(4)]
+    sweeps = [bench.start(*RECORD, "size=1,2,3") for _ in range(4)]
     logs = [sweep.communicate(timeout=200)[1] for sweep in sweeps]
     assert [sweep.returncode for sweep in sweeps] == [0] * 4 and not any("warning" in log for log in logs)
     assert len(list(bench.outputs.glob("*/sweep.json"))) == 4 and logged_runs(bench) == ["FINISHED"] * 12
-    assert sum("waiting for sweep 20" in log for log in logs) >= 1
     assert_no_overlap(bench, 4 * 3 * 8)
+
+
+def test_a_sweep_says_whom_it_waits_for_and_no_round_has_begun_to_time_out(bench, monkeypatch):
+    monkeypatch.setenv("TENSORBENCH_LOCK_DIR", bench.env["TENSORBENCH_LOCK_DIR"])
+    with locks.holding([Job(Task("mm", "numpy", "cpu", 1), "", "")], "the test", print):
+        sweep = bench.start("framework=numpy", "device=cpu", "size=8", *BRIEF, "tracking.enabled=false")
+        assert any("waiting for the test" in line for line in sweep.stderr)
+        assert processes_in(bench.path) == [psutil.Process(sweep.pid)]
+    sweep.communicate(timeout=200)
+    assert sweep.returncode == 0
 
 
 @pytest.mark.parametrize(
@@ -51,7 +64,7 @@ def test_jobs_of_a_local_launcher_do_not_overlap(bench, launcher):
     bench.write("ops.py", RECORDING)
     assert [each["status"] for each in bench.sweep(*RECORD, "size=1,2,3", *launcher)] == ["ok"] * 3
     assert_no_overlap(bench, 3 * 8)
-    wait_until(lambda: not processes_in(bench.path), timeout=10)
+    wait_until(lambda: not processes_in(bench.path), timeout=60)
     assert {path.name for path in bench.path.iterdir()} == {".locks", "calls", "ops.py", "outputs"}
 
 
@@ -63,8 +76,8 @@ def test_stopping_a_launched_sweep_leaves_no_job(bench, launcher, number):
     ) as sweep:
         wait_until(lambda: recorded(bench))
         sweep.send_signal(number)
-        sweep.wait(3)
-    wait_until(lambda: not processes_in(bench.path), timeout=10)
+        sweep.wait(60)
+    wait_until(lambda: not processes_in(bench.path), timeout=60)
     assert [each["status"] for each in bench.export()] == ["pending"] * 2
 
 

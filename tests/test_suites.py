@@ -82,6 +82,16 @@ def test_a_mistake_gets_the_file_the_place_and_the_fix(cli, bench, text, words):
     assert status == 2 and "mine/suite/s.yaml" in stderr and words in stderr
 
 
+@pytest.mark.parametrize("shape", ['"%s"', "[%s]"])
+@pytest.mark.parametrize("args", [[], ["--cfg", "job", "--resolve"], ["name=${a9}"], ["hydra.run.dir=${a9}"]])
+def test_interpolations_that_expand_without_end_are_refused(cli, bench, shape, args):
+    use = "${a%d}" if shape[0] == '"' else "'${a%d}',"
+    lines = [f"a{n + 1}: {shape % (use % n * 9)}" for n in range(9)]
+    bench.write("mine/laughs.yaml", "\n".join(["defaults: [config, _self_]", "a0: ha", *lines, "env: {X: '${a9}'}"]))
+    status, _, stderr = cli("--config-dir", "mine", "--config-name", "laughs", *args)
+    assert status == 2 and stderr.count("\n") == 1 and ("expand too far" in stderr or shape == "[%s]")
+
+
 def test_the_command_line_picks_blocks_and_replaces_values(tasks, bench):
     bench.write("mine/suite/s.yaml", CLEAN)
     assert [task["workload.route"] for task in tasks(*MINE, "workload=copy")] == ["h2d", "d2h"]

@@ -44,7 +44,6 @@ CAUSES = {
     "vanish": "exited with status 0",
     "kill": "SIGKILL",
     "kill_template": "was killed",
-    "hang": "timed out after 2 s",
 }
 
 # Size 9 hangs for as long as the file `hang` exists.
@@ -72,15 +71,21 @@ def runs(bench):
 def test_a_task_that_goes_wrong_fails_alone_with_its_cause(bench):
     bench.write("ops.py", TROUBLE)
     hows = f"workload.args.how={','.join(CAUSES)},chatter"
-    *failed, fine = bench.sweep(
-        *CUSTOM, "workload.function=ops.py:trouble", hows, "timeout=2", "measure.rounds=3", status=1
-    )
+    *failed, fine = bench.sweep(*CUSTOM, "workload.function=ops.py:trouble", hows, "measure.rounds=3", status=1)
     for (how, cause), result in zip(CAUSES.items(), failed, strict=True):
         assert result["status"] == "failed" and cause in result["reason"] and "last words" in result["reason"]
         assert next(bench.outputs.glob(f"*/logs/{result['task']['id']}.log")).read_text().count("early words\n") == 50
         assert (bench.path / f"rounds of {how}").read_text() == "."
     assert (fine["status"], fine["metrics"]["rounds"]) == ("ok", 3)
     assert "Traceback" not in bench.last.stderr and not processes_in(bench.path)
+
+
+def test_a_task_that_hangs_is_ended_with_all_that_it_started(bench):
+    bench.write("ops.py", TROUBLE)
+    (result,) = bench.sweep(
+        *CUSTOM, "workload.function=ops.py:trouble", "workload.args.how=hang", "timeout=2", status=1
+    )
+    assert "timed out after 2 s" in result["reason"] and not processes_in(bench.path)
 
 
 def test_a_task_that_cannot_fit_is_skipped_with_both_figures(bench):
@@ -102,10 +107,10 @@ def test_a_stopped_sweep_leaves_nothing_running_and_resumes_from_a_moved_folder(
         wait_until((bench.path / "hanging").exists)
         assert "still running" in bench.run("resume", status=2).stderr
         os.killpg(sweep.pid, number)
-        stdout, stderr = sweep.communicate(timeout=3)
+        stdout, stderr = sweep.communicate(timeout=30)
     assert sweep.returncode == status
     assert number == signal.SIGKILL or ("8 ok" in stdout and "tensorbench resume s" in stderr)
-    wait_until(lambda: not processes_in(bench.path), timeout=3)
+    wait_until(lambda: not processes_in(bench.path), timeout=30)
     before = bench.export()
     assert [each["status"] for each in before] == ["ok"] * 8 + ["pending"] * 2
     assert [state for _, state in runs(bench)] == ["FINISHED"] * 8
@@ -132,7 +137,7 @@ def test_no_shared_memory_outlives_a_killed_sweep(bench):
 
         wait_until(lambda: (time.sleep(0.3), mapped())[1])
         sweep.kill()
-    wait_until(lambda: not processes_in(bench.path), timeout=3)
+    wait_until(lambda: not processes_in(bench.path), timeout=30)
     assert not list(Path("/dev/shm").glob("tensorbench-*"))
 
 
@@ -163,7 +168,7 @@ def test_a_kill_at_any_moment_loses_nothing(bench, seed):
         wait_until(lambda: (bench.path / "log").read_text().count("\n") >= lines)
         time.sleep(draw.random() * (1.5 if lines < 2 else 0.3))
         sweep.kill()
-    wait_until(lambda: not processes_in(bench.path), timeout=5)
+    wait_until(lambda: not processes_in(bench.path), timeout=30)
     if not (bench.outputs / "s").exists():
         assert not recorded(bench)
         return

@@ -60,6 +60,12 @@ def test_the_clock_stops_when_the_device_has_finished(each, waits):
     assert (device.waits, timer.output) == (waits, 5)
 
 
+def test_evicting_is_untimed():
+    device = Device(lambda call: 1e-3)
+    block = Timer(Operation(device.run, device.wait), False, device.idle, lambda: device.now).block(3)
+    assert (block.each_s, block.wall_s) == pytest.approx((1e-3, 3.003))
+
+
 def test_preparing_is_untimed_and_phases_are_timed_apart():
     device = Device(lambda call: 0.03 if call % 2 else 0.01)
     block = device.timer(prepare=device.idle, phases={"out": device.run, "back": device.run}).block(3)

@@ -1,15 +1,28 @@
 """Copies, offloading and the integrity stress test."""
 
-import os
-import signal
 from pathlib import Path
 
-import psutil
 import pytest
-from support import EVERY_FRAMEWORK, by, processes_in, wait_until, warned, with_mount
+from support import EVERY_FRAMEWORK, by, processes_in, warned, with_mount
 
 ROUTES = "workload.route=h2d,d2h,d2d,shm,p2p,bidir,fanout"
 INTEGRITY = ["workload=integrity", "workload.parallel=2", "size=64KB"]
+
+# The first process to make 50 copies dies.
+MORTAL = """
+import contextlib, os
+from runner.backends.numpy import NumpyBackend
+
+class Backend(NumpyBackend):
+    copies = 0
+
+    def copy(self, destination, source):
+        super().copy(destination, source)
+        self.copies += 1
+        if self.copies == 50:
+            with contextlib.suppress(FileExistsError), open("died", "x"):
+                os.kill(os.getpid(), 9)
+"""
 
 
 def test_every_route_is_a_checked_copy_on_every_framework(bench):
@@ -73,16 +86,9 @@ def test_the_race_shows_only_when_both_cures_are_off(bench):
 
 
 def test_a_process_that_dies_does_not_hang_the_others(bench):
-    args = [*INTEGRITY, "framework=numpy", "workload.repeat=9000", "tracking.enabled=false"]
-    with bench.start(*args) as sweep:
-
-        def workers():
-            templates = psutil.Process(sweep.pid).children()
-            return found if len(found := [each for one in templates for each in one.children()]) == 2 else None
-
-        os.kill(max(each.pid for each in wait_until(workers)), signal.SIGKILL)
-        sweep.communicate(timeout=120)
-    (result,) = bench.export()
-    assert sweep.returncode == 1 and result["status"] == "failed" and "SIGKILL" in result["reason"]
-    assert max(each["copies"] for each in result["details"]["processes"]) == 9000
+    bench.write("mine/framework/mortal.py", MORTAL)
+    bench.write("mine/framework/mortal.yaml", "_target_: mortal.py:Backend\n")
+    (result,) = bench.sweep("--config-dir", "mine", "framework=mortal", *INTEGRITY, "workload.repeat=2500", status=1)
+    assert result["status"] == "failed" and "SIGKILL" in result["reason"]
+    assert max(each["copies"] for each in result["details"]["processes"]) == 2500
     assert not processes_in(bench.path)

@@ -13,7 +13,7 @@ from functools import partial
 from types import SimpleNamespace
 from unittest import mock
 
-from runner.core.errors import Unavailable
+from runner.core.errors import Skip
 from runner.core.loading import load
 from runner.core.task import Job, Measure, Task
 from runner.worker.trial import Trial
@@ -200,7 +200,7 @@ def observe(framework, workload, device, rocm=False, **fields):
         try:
             work = load(f"runner.workloads.{WORKLOADS[workload]}")(**task.options).resolved(task.size)
             trial = Trial(job, work, backend_class(task), Context(), True, facts)
-        except Unavailable as error:
+        except Skip as error:
             return {"skipped": str(error)}
         seen = {"tf32": tf32(), "set_up": calls.copy()}
         trial.warm_up(None)

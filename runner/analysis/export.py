@@ -35,7 +35,7 @@ def as_csv(results: list[Result]) -> str:
     metrics = [name for name in dict.fromkeys([*METRICS, *present]) if name in present]
     before = ["sweep", "host", *(["side", "pair"] if any(result.side for result in results) else [])]
     outcome = ["status", "reason", "checked"]
-    after = ["bound", "mechanism", "missed", "warnings"]
+    after = ["bound", "mechanism", "missed", "warnings", "commit", "code"]
 
     text = io.StringIO()
     writer = csv.writer(text, lineterminator="\n")

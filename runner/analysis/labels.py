@@ -6,7 +6,7 @@ from collections import defaultdict
 from collections.abc import Callable, Hashable, Iterable, Sequence
 from typing import TypeVar
 
-from runner.core.result import Result
+from runner.core.result import Result, mixed_files
 from runner.core.task import flatten
 from runner.core.units import amount
 
@@ -50,10 +50,12 @@ def result_fields(results: Sequence[Result]) -> list[Fields]:
 
     chosen = {each for result in results for each in sized(result) if each[2] != result.task.size}
     several, described = len({result.sweep for result in results}) > 1, []
+    mixed = set(mixed_files(results))
     for result in results:
         values = {**result.task.flat(), **flatten(result.declared.omitted, "options."), "side": result.side}
         values |= {f"options.{name}": _FOLLOWS for _, name, _ in sized(result) - chosen}
         values |= {"size": size_text(result), "sweep": result.sweep if several else None}
+        values["code"] = result.code if mixed & result.files.keys() else None
         described.append({name: _text(value) for name, value in values.items() if value is not None})
     return described
 

@@ -24,7 +24,7 @@ class Destination:
         self._sweep, settings = sweep, sweep.settings
         if not settings.output_dir.strip() or "\0" in settings.output_dir:
             raise UsageError("output_dir is empty. Give a folder, or leave it out for outputs.")
-        self.output_dir, self._name = Path(settings.output_dir).expanduser().absolute(), settings.name
+        self.output_dir, self._name = Path(os.path.expanduser(settings.output_dir)).absolute(), settings.name
         if os.path.isfile(self.output_dir):
             raise UsageError(f"output_dir={settings.output_dir} is a file. Give a folder.")
         if (name := settings.name) is not None:

@@ -14,7 +14,7 @@ from runner.backends.offloading import Offloader
 from runner.backends.raw import RawMemory
 from runner.backends.streams import Stream, ThreadStream
 from runner.core import machine
-from runner.core.errors import Unavailable
+from runner.core.errors import Skip
 from runner.core.inputs import Values
 from runner.core.task import Task
 
@@ -102,13 +102,11 @@ class Backend(ABC):
         self.place = Place(self.index)
         if self.kind not in ("cpu", *self.accelerators):
             kinds = ", ".join((*self.accelerators, "cpu"))
-            raise Unavailable(f"{self.name} has no {self.kind} device. Use device={kinds}, or another framework.")
+            raise Skip(f"{self.name} has no {self.kind} device. Use device={kinds}, or another framework.")
         if self.index >= (count := self.count_devices(self.kind)):
             if count:
-                raise Unavailable(
-                    f"there is no {task.device}: {self.name} sees {count}. Use device.index below {count}."
-                )
-            raise Unavailable(f"{self.name} finds no {self.kind} device. {self.remedy(self.kind)}")
+                raise Skip(f"there is no {task.device}: {self.name} sees {count}. Use device.index below {count}.")
+            raise Skip(f"{self.name} finds no {self.kind} device. {self.remedy(self.kind)}")
 
     # Before any device is opened.
 
@@ -186,7 +184,7 @@ class Backend(ABC):
         return step
 
     def compiled(self, step: Step) -> Step:
-        raise Unavailable(f"{self.name} has no compiler. Use mode=eager, or another framework.")
+        raise Skip(f"{self.name} has no compiler. Use mode=eager, or another framework.")
 
     def forbid_compiling(self) -> None:  # noqa: B027
         """From here on a recompilation is an error, where the framework can be told so."""
@@ -262,9 +260,7 @@ class Backend(ABC):
         return None
 
     def raw_memory(self) -> RawMemory:
-        raise Unavailable(
-            f"workload.raw=true is not to be had on {self.name}. Use framework=torch, or workload.raw=false."
-        )
+        raise Skip(f"workload.raw=true is not to be had on {self.name}. Use framework=torch, or workload.raw=false.")
 
 
 def leaves(output: Any) -> Iterator[Any]:

@@ -8,7 +8,7 @@ from typing import Any
 import numpy as np
 
 from runner.backends.base import Array, Backend, Ops, Place, pool_threads
-from runner.core.errors import Unavailable
+from runner.core.errors import Skip
 from runner.core.inputs import Values
 from runner.core.task import Task
 
@@ -50,7 +50,7 @@ class NumpyBackend(Backend):
     def __init__(self, task: Task) -> None:
         super().__init__(task)
         if task.dtype == "bfloat16":
-            raise Unavailable("numpy has no bfloat16. Use dtype=float16, or another framework.")
+            raise Skip("numpy has no bfloat16. Use dtype=float16, or another framework.")
         self.dtype = np.dtype(task.dtype)
 
     @classmethod

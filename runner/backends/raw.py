@@ -11,7 +11,7 @@ from typing import Any
 
 from runner.backends.streams import DeviceStream, Stream
 from runner.core import machine
-from runner.core.errors import Unavailable
+from runner.core.errors import Skip
 
 DEVICE_TO_DEVICE = 3  # cudaMemcpyDeviceToDevice, hipMemcpyDeviceToDevice and ACL_MEMCPY_DEVICE_TO_DEVICE alike
 
@@ -72,7 +72,7 @@ class CudaMemory(RawMemory):
         try:
             return cls(ctypes.CDLL(found[1] if found else f"{stem}.so"), prefix, index)
         except OSError as error:
-            raise Unavailable(f"cannot load {stem}: {error}. Use workload.raw=false.") from error
+            raise Skip(f"cannot load {stem}: {error}. Use workload.raw=false.") from error
 
     def allocate(self, size_bytes: int) -> int:
         pointer = c_void_p()
@@ -108,9 +108,7 @@ class AscendMemory(RawMemory):
         try:
             self._rt = importlib.import_module("acl").rt
         except ImportError as error:
-            raise Unavailable(
-                "pyACL cannot be imported. Source CANN's set_env.sh, or use workload.raw=false."
-            ) from error
+            raise Skip("pyACL cannot be imported. Source CANN's set_env.sh, or use workload.raw=false.") from error
 
     def allocate(self, size_bytes: int) -> int:
         pointer, code = self._rt.malloc(size_bytes, self.HUGE_FIRST)

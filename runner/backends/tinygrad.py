@@ -20,7 +20,7 @@ from runner.backends.base import Array, Backend, Count, Ops, Place, Step, leaves
 from runner.backends.clang import provide_clang
 from runner.backends.streams import SingleQueue, Stream
 from runner.core import machine
-from runner.core.errors import Unavailable
+from runner.core.errors import Skip
 from runner.core.inputs import Values
 from runner.core.task import Task
 
@@ -67,7 +67,7 @@ class TinygradBackend(Backend):
         self._opened = Device[self.device]
         self._preloaded = len(private.PROGRAMS)
         if self.dtype not in self._opened.renderer.supported_dtypes():
-            raise Unavailable(f"tinygrad has no {task.dtype} on this {self.kind} device. Use dtype=float32.")
+            raise Skip(f"tinygrad has no {task.dtype} on this {self.kind} device. Use dtype=float32.")
 
     @classmethod
     def preload(cls, task: Task) -> None:

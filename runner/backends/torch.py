@@ -18,7 +18,7 @@ from runner.backends.base import Array, Backend, Count, Ops, Place, Step
 from runner.backends.raw import RawMemory
 from runner.backends.streams import Stream
 from runner.backends.torch_devices import open_device
-from runner.core.errors import Unavailable
+from runner.core.errors import Skip
 from runner.core.inputs import Values
 from runner.core.task import Task
 
@@ -59,7 +59,7 @@ class TorchBackend(Backend):
         if "OMP_NUM_THREADS" not in task.env:
             torch.set_num_threads(task.threads)
         if task.dtype == "float64" and not self._hardware.has_float64:
-            raise Unavailable(f"torch has no float64 on this {self.kind} device. Use dtype=float32.")
+            raise Skip(f"torch has no float64 on this {self.kind} device. Use dtype=float32.")
 
     @classmethod
     def preload(cls, task: Task) -> None:

@@ -12,7 +12,7 @@ import torch
 from runner.backends import drivers, raw, torch_private
 from runner.backends.events import EventTimer
 from runner.backends.streams import DeviceStream, SingleQueue, Stream, ThreadStream
-from runner.core.errors import Unavailable
+from runner.core.errors import Skip
 from runner.core.task import Task
 
 INFINITY_CACHE_BYTES = 2**28  # of an MI300 or MI350
@@ -59,7 +59,7 @@ class TorchDevice:
         return None
 
     def raw_memory(self) -> raw.RawMemory:
-        raise Unavailable(f"workload.raw=true needs cpu, cuda or npu, not {self.kind}. Use workload.raw=false.")
+        raise Skip(f"workload.raw=true needs cpu, cuda or npu, not {self.kind}. Use workload.raw=false.")
 
 
 class Cpu(TorchDevice):

@@ -3,6 +3,7 @@
 from __future__ import annotations
 
 import argparse
+import os
 from pathlib import Path
 from typing import NoReturn
 
@@ -16,7 +17,7 @@ class Parser(argparse.ArgumentParser):
         super().__init__(prog=f"tensorbench {name}", description=description, allow_abbrev=False)
         self.add_argument(
             "--output-dir",
-            type=lambda text: Path(text).expanduser(),
+            type=lambda text: Path(os.path.expanduser(text)),
             default=Path("outputs"),
             metavar="DIR",
             help="where the sweeps are (default: outputs)",

@@ -8,7 +8,8 @@ from runner.analysis.comparison import DRIFT_FLOOR, compare, machine_drift
 from runner.analysis.provenance import environment_changes
 from runner.cli import verdicts
 from runner.cli.arguments import Parser
-from runner.core.messages import say
+from runner.core.messages import say, warn
+from runner.core.result import mixed_files
 from runner.storage.folder import SweepFolder
 
 
@@ -31,6 +32,9 @@ def main(argv: list[str]) -> int:
     status = verdicts.show(comparisons, given, ("old", "new"))
     if changes := environment_changes(_environments(old), _environments(new)):
         say("\n  ".join(["the environments differ:", *changes]))
+    for folder in (old, new):
+        for file in mixed_files(folder.results()):
+            warn(f"{file} was edited during sweep {folder.name}, so its results differ in `code`.")
     drift = machine_drift([(each.a, each.b) for each in comparisons if each.a and each.b])
     if drift and not 1 / (1 + DRIFT_FLOOR) < drift < 1 + DRIFT_FLOOR:
         say(
@@ -48,5 +52,7 @@ def main(argv: list[str]) -> int:
 
 
 def _environments(folder: SweepFolder) -> list[dict[str, Any]]:
-    workers = [{"host": each.host, **each.environment} for each in folder.results() if each.environment]
+    workers = [
+        {"host": each.host, "code": each.files, **each.environment} for each in folder.results() if each.environment
+    ]
     return [{"git": folder.manifest.environment.get("git") or {}}, *workers]

@@ -2,6 +2,7 @@
 
 from __future__ import annotations
 
+import os
 from pathlib import Path
 
 from runner.analysis.report import render
@@ -18,7 +19,7 @@ def main(argv: list[str]) -> int:
     parser.add_argument(
         "-o",
         "--output",
-        type=lambda text: Path(text).expanduser(),
+        type=lambda text: Path(os.path.expanduser(text)),
         metavar="FILE",
         help="the page to write (default: report.html in the last sweep's folder)",
     )

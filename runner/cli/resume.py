@@ -39,8 +39,8 @@ def main(argv: list[str]) -> int:
         launcher = None if given.local or not jobs else manifest.launcher
         launching.require_usable(launcher, "Resume it on the cluster, or add --local to measure it on this machine.")
         folder.enter_working_dir()
-        for file in folder.refresh_code(jobs):
-            warn(f"{file} has changed since the sweep began. The tasks that are left run it as it is now.")
+        for file in folder.code.keep((file for job in jobs for file in job.files), manifest.working_dir):
+            warn(f"{file} has changed. The tasks that are left run it as it is now, and code/ keeps both.")
         if jobs:
             _warn_of_changes([manifest.environment], [describe_sweep(distributions())], COMPARED)
             if jobs[0].side is not None:

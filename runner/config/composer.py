@@ -2,9 +2,8 @@
 
 from __future__ import annotations
 
-import contextlib
+import os
 import re
-from collections.abc import Iterator
 from dataclasses import dataclass
 from pathlib import Path
 from typing import Any
@@ -17,13 +16,12 @@ from hydra.core.config_search_path import SearchPathQuery
 from hydra.core.global_hydra import GlobalHydra
 from hydra.core.hydra_config import HydraConfig
 from hydra.core.object_type import ObjectType
-from hydra.errors import HydraException
 from hydra.types import RunMode
 from omegaconf import DictConfig, OmegaConf
-from omegaconf.errors import OmegaConfBaseException
 
 from runner.backends.catalog import CONF_DIR
 from runner.config import yaml_file
+from runner.config.guard import guarded
 from runner.config.keys import all_keys
 from runner.config.schema import GROUPS
 from runner.core.errors import UsageError
@@ -38,24 +36,6 @@ class Sources:
     config_dir: str | None = None
     config_path: str | None = None
     config_name: str | None = None
-
-
-@contextlib.contextmanager
-def as_usage_error() -> Iterator[None]:
-    try:
-        yield
-    except (
-        HydraException,
-        OmegaConfBaseException,
-        yaml.YAMLError,
-        OSError,
-        ValueError,
-        AssertionError,
-        RecursionError,
-    ) as error:
-        text = str(error).split("Config search path:")[0].split("full_key:")[0]
-        cause = f" ({str(error.__cause__).splitlines()[0]})" if error.__cause__ and str(error.__cause__) else ""
-        raise UsageError(" ".join(f"{text}{cause}".split())) from None
 
 
 class Composer:
@@ -80,7 +60,7 @@ class Composer:
 
     def begin(self, choices: dict[str, str]) -> DictConfig:
         """The first composition, whole. Its `hydra` node is the sweep's."""
-        with as_usage_error():
+        with guarded():
             config = self._load(choices)
             HydraConfig.instance().set_config(config)
         sources = [Path(each.path) for each in config.hydra.runtime.config_sources if each.schema == "file"]
@@ -99,7 +79,7 @@ class Composer:
     def compose(self, choices: dict[str, str]) -> Tree:
         """The job's config as plain values, with interpolations left as they are. Do not change it: it is shared."""
         if (key := tuple(each for each in self._spell(choices) if each not in self._defaults)) not in self._composed:
-            with as_usage_error():
+            with guarded():
                 self._composed[key] = _tree(self._load(choices))
         return self._composed[key]
 
@@ -162,7 +142,7 @@ def _tree(config: DictConfig) -> Tree:
 def _folder(flag: str, given: str | None) -> Path | None:
     if given is None:
         return None
-    if not (folder := Path(given).expanduser().resolve()).is_dir():
+    if not (folder := Path(os.path.expanduser(given)).resolve()).is_dir():
         raise UsageError(f"{flag} {given}: there is no such folder.")
     return folder
 

@@ -10,7 +10,8 @@ from typing import NoReturn
 from hydra._internal.utils import get_args_parser
 from omegaconf import OmegaConf
 
-from runner.config.composer import Composer, Sources, as_usage_error
+from runner.config.composer import Composer, Sources
+from runner.config.guard import guarded
 from runner.config.points import interpolated
 from runner.config.spellings import plain
 from runner.config.sweep import Sweep
@@ -40,13 +41,13 @@ def show(flags: argparse.Namespace) -> bool:
         _show_config(Sweep(sources(flags), flags.overrides), flags)
     elif flags.shell_completion:
         composer = Composer(sources(flags), [])
-        with as_usage_error():
+        with guarded():
             composer.hydra.shell_completion(composer.config_name, flags.overrides)
     elif flags.help or flags.hydra_help or flags.info:
         sweep = Sweep(sources(flags), flags.overrides)
         hydra, name = sweep.composer.hydra, sweep.composer.config_name
         flags.overrides = sweep.first_overrides()
-        with as_usage_error():
+        with guarded():
             if flags.info:
                 hydra.show_info(flags.info, name, flags.overrides)
             else:
@@ -62,7 +63,7 @@ def config_text(sweep: Sweep) -> str:
 
 
 def _show_config(sweep: Sweep, flags: argparse.Namespace) -> None:
-    with as_usage_error():
+    with guarded():
         tree = plain(interpolated(sweep.first_point()) if flags.resolve else sweep.first_point())
         hydra = {"hydra": OmegaConf.to_container(sweep.first.hydra, enum_to_str=True)} if flags.cfg != "job" else {}
         config = OmegaConf.create({**hydra, **tree})

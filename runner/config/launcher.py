@@ -20,7 +20,8 @@ from hydra.core.plugins import Plugins
 from hydra.types import HydraContext, RunMode
 from omegaconf import DictConfig, OmegaConf, flag_override
 
-from runner.config.composer import Composer, Sources, as_usage_error
+from runner.config.composer import Composer, Sources
+from runner.config.guard import guarded
 
 QUEUE_POLL_S = 3.0
 
@@ -53,7 +54,7 @@ class Launch:
         quiet = ["hydra/job_logging=none", "hydra/hydra_logging=none"]
         settings = [*quiet, "hydra.output_subdir=null", "hydra.sweep.subdir=."]
         composer = Composer(Sources(), [*settings, f"hydra.sweep.dir='{quoted}'"])
-        with as_usage_error():
+        with guarded():
             config = composer.hydra.compose_config("config", composer.hydra_overrides, run_mode=RunMode.MULTIRUN)
             with flag_override(config.hydra, ["readonly", "struct"], [False, False]):
                 config.hydra.launcher = OmegaConf.create(launcher)

@@ -17,12 +17,13 @@ from omegaconf import OmegaConf
 
 from runner.config.axes import REMOVED
 from runner.config.coercion import build, coerce, field_types
-from runner.config.composer import Tree, as_usage_error
+from runner.config.composer import Tree
+from runner.config.guard import guarded
 from runner.config.schema import SWEEP_KEYS, PointConfig
 from runner.config.sizes import parse_size
 from runner.config.spellings import plain
 from runner.core.dtypes import DTYPES
-from runner.core.errors import UsageError, suggest
+from runner.core.errors import Skip, UsageError, running_users_code, suggest
 from runner.core.loading import file_of, load
 from runner.core.metrics import METRICS
 from runner.core.task import ALL_CORES, Job, Measure, Task, device_name, field_values, from_fields
@@ -52,7 +53,7 @@ def interpolated(tree: Tree) -> Tree:
     size = (tree["workload"].get("sizes") or {}).get(str(tree.get("size")).lower(), tree.get("size"))
     variables = coerce(tree.get("env"), field_types(PointConfig)["env"], "env")  # they stay text
     typed = {**plain({**tree, "size": size}), "env": variables}
-    with as_usage_error():
+    with guarded():
         return OmegaConf.to_container(OmegaConf.create(typed), resolve=True)  # type: ignore[return-value]
 
 
@@ -70,7 +71,7 @@ def locate(target: str, group: str, folders: tuple[Path, ...]) -> str:
     file, name = file_of(target), re.split(r"[:.]", target)[-1]
     if target.startswith("runner.") and not file:
         return target
-    relative = Path(file or target.rpartition(".")[0].replace(".", "/") + ".py").expanduser()
+    relative = Path(os.path.expanduser(file or target.rpartition(".")[0].replace(".", "/") + ".py"))
     for folder in (*(each for root in folders for each in (root / group, root)), Path.cwd()):
         if (folder / relative).is_file():
             return f"{(folder / relative).resolve()}:{name}"
@@ -104,24 +105,10 @@ def resolve(tree: Tree, folders: list[Path], extra_keys: set[str]) -> Job:
     config = build(PointConfig, point)
     _check_ranges(config)
     name, (target, cls) = tree["workload"]["name"], workload_class(tree, folders)
-    workload = build(
-        cls, {key: value for key, value in tree["workload"].items() if key not in WORKLOAD_KEYS}, "workload."
-    )
-    try:
-        size = parse_size(
-            tree.get("size", "medium"),
-            cls.size_unit,
-            DTYPES[config.dtype].item_bytes,
-            config.workload.get("sizes") or {},
-        )
-        workload.validate(size)
-        workload.check_definition(size)
-        workload = workload.resolved(size)
-        declared = workload.declaration()
-    except (UsageError, ValueError) as error:
-        raise UsageError(f"workload={name}{':' if str(error).startswith('size=') else ''} {error}") from None
-    except Exception as error:  # in a user's own class
-        raise UsageError(f"workload={name} raised {type(error).__name__}: {error}") from None
+    with running_users_code(f"workload={name}"):
+        options = {key: value for key, value in tree["workload"].items() if key not in WORKLOAD_KEYS}
+        workload, size, skip = _validated(name, build(cls, options, "workload."), config)
+        declared, files, waits_each = workload.declaration(), workload.files(), workload.must_wait_each()
     measure, framework = config.measure, config.framework
     if measure.cache == "cold" and measure.sync == "batch":
         raise UsageError(
@@ -138,7 +125,7 @@ def resolve(tree: Tree, folders: list[Path], extra_keys: set[str]) -> Job:
         threads=config.threads if isinstance(config.threads, int) else ALL_CORES,
         mode=config.mode,
         cache=measure.cache,
-        sync="each" if workload.must_wait_each() else measure.sync or usual_sync,
+        sync="each" if waits_each else measure.sync or usual_sync,
         seed=config.seed,
         env={name: value for name, value in config.env.items() if value is not None},
         options=_as_json({key: each for key, each in field_values(workload).items() if key not in declared.omitted}),
@@ -150,12 +137,27 @@ def resolve(tree: Tree, folders: list[Path], extra_keys: set[str]) -> Job:
         workload_class=target,
         backend_class=locate(framework._target_, "framework", tuple(folders)) if framework._target_ else "",
         declared=declared,
-        files=(*filter(None, [file_of(target)]), *workload.files()),
+        files=(*filter(None, [file_of(target)]), *files),
         measure=from_fields(Measure, field_values(measure)),
         expect=_marks(config),
         timeout=config.timeout,
         roofline=config.roofline,
+        skip=skip,
     )
+
+
+def _validated(name: str, workload: BaseWorkload, config: PointConfig) -> tuple[BaseWorkload, int, str | None]:
+    """The workload in its one spelling, its size, and why it skips that size if it does."""
+    try:
+        named = config.workload.get("sizes") or {}
+        size = parse_size(config.size, workload.size_unit, DTYPES[config.dtype].item_bytes, named)
+        workload.validate(size)
+        workload.check_definition(size)
+        return workload.resolved(size), size, None
+    except Skip as why:
+        return workload, size, str(why) or "its workload raised Skip"
+    except (UsageError, ValueError) as error:
+        raise UsageError(f"workload={name}{':' if str(error).startswith('size=') else ''} {error}") from None
 
 
 def _check_ranges(config: PointConfig) -> None:

@@ -43,10 +43,10 @@ def describe_sweep(packages: list[str]) -> dict[str, Any]:
 
     names = ["tensorbench", "numpy", "hydra-core", "mlflow", *packages]
     versions = {name: each.version for name in names for each in list(metadata.distributions(name=name))[:1]}
-    return {"host": socket.gethostname(), **describe_machine(), "versions": versions, "git": _git()}
+    return {"host": socket.gethostname(), **describe_machine(), "versions": versions, "git": git_state()}
 
 
-def _git() -> dict[str, Any] | None:
+def git_state() -> dict[str, Any] | None:
     command = ["git", "--no-optional-locks", "status", "--porcelain=v2", "--branch", "--untracked-files=no"]
     try:
         lines = subprocess.run(command, capture_output=True, text=True, errors="replace", timeout=5).stdout.splitlines()

@@ -2,8 +2,9 @@
 
 from __future__ import annotations
 
-import difflib
-from collections.abc import Iterable
+import contextlib
+import itertools
+from collections.abc import Iterable, Iterator
 
 
 class UsageError(Exception):
@@ -14,7 +15,7 @@ class StorageError(Exception):
     """Results cannot be written or sent. Exit status 1."""
 
 
-class Unavailable(Exception):
+class Skip(Exception):
     """A valid task that cannot run here. The message names the remedy."""
 
 
@@ -37,6 +38,31 @@ class Stopped(KeyboardInterrupt):
 def suggest(given: str, known: Iterable[str]) -> str:
     """The sentence that ends a message about a misspelt name."""
     names = sorted(known)
-    if close := difflib.get_close_matches(given.lower(), names, n=1):
-        return f"Did you mean {close[0]}?"
+    allowed = (len(word := given.rpartition(".")[2]) >= 3) + (len(word) >= 8)
+    edits, nearest = min(((_edits(given.lower()[:200], name.lower()), name) for name in names), default=(9, ""))
+    if edits <= allowed:
+        return f"Did you mean {nearest}?"
     return f"Choose from {', '.join(names)}." if names else "There are none."
+
+
+def _edits(a: str, b: str) -> int:
+    """The letters to add, drop, change or swap. difflib's likeness takes `batch` for `chain` after a shared prefix."""
+    cost = {(i, j): max(i, j) for i in range(len(a) + 1) for j in range(len(b) + 1)}
+    for i, j in itertools.product(range(1, len(a) + 1), range(1, len(b) + 1)):
+        cost[i, j] = min(cost[i - 1, j] + 1, cost[i, j - 1] + 1, cost[i - 1, j - 1] + (a[i - 1] != b[j - 1]))
+        if i > 1 and j > 1 and a[i - 2 : i] == b[j - 2 : j][::-1]:
+            cost[i, j] = min(cost[i, j], cost[i - 2, j - 2] + 1)
+    return cost[len(a), len(b)]
+
+
+@contextlib.contextmanager
+def running_users_code(what: str) -> Iterator[None]:
+    """In the process that the user started, whatever their code raises is a mistake in the config."""
+    try:
+        yield
+    except UsageError:
+        raise
+    except SystemExit as error:
+        raise UsageError(f"{what} called sys.exit({error.code!r}).") from None
+    except Exception as error:
+        raise UsageError(f"{what} raised {type(error).__name__}: {error}") from None

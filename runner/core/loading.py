@@ -2,6 +2,8 @@
 
 from __future__ import annotations
 
+import contextlib
+import hashlib
 import importlib
 import importlib.util
 import sys
@@ -20,23 +22,50 @@ def file_of(target: str) -> str | None:
     return file or None
 
 
-def kept_copy(code_dir: Path, file: str) -> Path:
-    """Where a sweep's folder keeps its copy of a user's file."""
-    return code_dir / digest(file) / Path(file).name
+def file_hash(path: str | Path) -> str:
+    """The start of what sha256sum prints."""
+    return hashlib.sha256(Path(path).read_bytes()).hexdigest()[:12]
 
 
-def load(target: str, code_dir: Path | None = None) -> Any:
-    """The named object. A file's text is the sweep's copy in `code_dir`, so an edit does not change a running sweep."""
-    if file := file_of(target):
-        kept = code_dir and kept_copy(code_dir, file)
-        module = _load_file(Path(file).resolve(), kept if kept and kept.exists() else Path(file))
-        name = target.rpartition(":")[2]
-    else:
-        module_name, _, name = target.rpartition(".")
-        module = importlib.import_module(module_name)
+class UserCode:
+    """The user's files as one process runs them: from a sweep's copies, so that an edit does not change the sweep."""
+
+    def __init__(self, copies: dict[str, str] | None = None) -> None:
+        self._copies, self._root, self._before = copies or {}, Path.cwd(), set(sys.modules)
+
+    def text_of(self, file: str) -> Path:
+        return Path(self._copies.get(file) or self._root / file)
+
+    def load(self, target: str) -> Any:
+        if file := file_of(target):
+            return _named(
+                _load_file((self._root / file).resolve(), self.text_of(file)), target.rpartition(":")[2], file
+            )
+        module, _, name = target.rpartition(".")
+        return _named(importlib.import_module(module), name, module)
+
+    def imported(self) -> dict[str, str]:
+        """The hash of each module that these files have imported from their own folders or the working directory."""
+        homes = tuple({f"{self._root}/", *(f"{(self._root / file).resolve().parent}/" for file in self._copies)})
+        named = {str(path) for path in _loaded}
+        libraries = (f"{sys.prefix}/lib", f"{sys.base_prefix}/lib", f"{Path(__file__).parent.parent}/")
+        found = {}
+        for name in sys.modules.keys() - self._before if self._copies else ():
+            file = str(getattr(sys.modules.get(name), "__dict__", {}).get("__file__"))
+            if file.startswith(homes) and not (file in named or file.startswith(libraries) or "-packages/" in file):
+                with contextlib.suppress(OSError):
+                    found[file.removeprefix(f"{self._root}/")] = file_hash(file)
+        return found
+
+
+def load(target: str) -> Any:
+    return UserCode().load(target)
+
+
+def _named(module: ModuleType, name: str, where: str) -> Any:
     if not hasattr(module, name):
         names = (each for each, value in vars(module).items() if callable(value) and not each.startswith("_"))
-        raise UsageError(f"{file or module.__name__} has no {name}. {suggest(name, names)}")
+        raise UsageError(f"{where} has no {name}. {suggest(name, names)}")
     return getattr(module, name)
 
 

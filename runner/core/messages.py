@@ -2,7 +2,6 @@
 
 from __future__ import annotations
 
-import contextlib
 import re
 import sys
 
@@ -18,8 +17,7 @@ def inert(text: str) -> str:
 
 
 def say(message: str) -> None:
-    with contextlib.suppress(OSError):  # a closed terminal or a full log is no reason to lose a sweep
-        print(inert(message), file=sys.stderr, flush=True)
+    print(inert(message), file=sys.stderr, flush=True)
 
 
 def warn(message: str) -> None:

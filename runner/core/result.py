@@ -3,10 +3,12 @@
 from __future__ import annotations
 
 import statistics
+from collections import Counter
+from collections.abc import Sequence
 from dataclasses import dataclass, field
 from typing import Any, Literal
 
-from runner.core.task import Declaration, Job, Task, field_values, from_fields, result_key
+from runner.core.task import Declaration, Job, Task, digest, field_values, from_fields, result_key
 
 SCHEMA = 1
 
@@ -53,6 +55,8 @@ class Result:
     pair: int | None = None
     started_at: float | None = None  # seconds since 1970
     ended_at: float | None = None
+    commit: str | None = None  # of the working directory, when this was measured
+    files: dict[str, str] = field(default_factory=dict)  # the hash of each of the user's files that ran
     declared: Declaration = field(default_factory=Declaration)
     rounds: list[Round] = field(default_factory=list)
 
@@ -64,9 +68,14 @@ class Result:
     def key(self) -> str:
         return result_key(self.task, self.side, self.pair)
 
+    @property
+    def code(self) -> str | None:
+        return digest(sorted(self.files.values())) if self.files else None
+
     def summary(self) -> dict[str, Any]:
         """The object that `tensorbench export` prints: everything but the raw samples."""
         data = {"schema": SCHEMA, **field_values(self), "task": self.task.to_json(), "declared": vars(self.declared)}
+        data["code"] = self.code
         del data["rounds"]
         return data
 
@@ -78,3 +87,9 @@ class Result:
         rounds = [from_fields(Round, each) for each in data.get("rounds", [])]
         task, declared = from_fields(Task, data["task"]), from_fields(Declaration, data["declared"])
         return from_fields(cls, {**data, "task": task, "declared": declared, "rounds": rounds})
+
+
+def mixed_files(results: Sequence[Result]) -> list[str]:
+    """The user's files that were run in more than one version within a sweep."""
+    versions = {(result.sweep, *each) for result in results for each in result.files.items()}
+    return sorted({file for (_, file), count in Counter(each[:2] for each in versions).items() if count > 1})

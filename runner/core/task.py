@@ -135,6 +135,7 @@ class Job:
     timeout: float = 300.0
     roofline: bool = True
     trouble: str | None = None  # why it cannot even be resolved
+    skip: str | None = None  # why its workload would not have it run
     side: str | None = None  # "a" or "b" under `tensorbench ab`
     pair: int | None = None  # which comparison of that command it belongs to
     reference: str | None = None  # a function to check against that is no part of the task: A's, for side B

@@ -16,6 +16,7 @@ class Roof:
     gbps: float | None
     cache_bytes: int
     launch_s: float | None  # one operation on a few elements, in the task's own framework and mode
+    doubtful: bool = False  # the machine was busy when a peak was measured
 
 
 def standing(roof: Roof, flops: float, traffic_bytes: float, time_s: float, cold: bool, launches: int = 1) -> Standing:

@@ -12,7 +12,8 @@ import time
 from typing import Any
 
 from runner.core.task import Job, Task, digest
-from runner.engine.worker_handle import Ended, Worker, contents, how_it_ended, last_lines, scratch_file
+from runner.engine.capture import Capture
+from runner.engine.worker_handle import Ended, Worker, how_it_ended, last_lines
 from runner.worker import boot
 from runner.worker.channel import Channel
 
@@ -43,7 +44,7 @@ class Template:
     def __init__(self, job: Job) -> None:
         self._task, self._ready = job.task, False
         self._failure: Ended | None = None
-        self._log = scratch_file()
+        self._log = Capture()
         ours, theirs = socket.socketpair()
         self._channel = Channel(ours)
         borrowed = {name: spec.origin for name in BORROWED if (spec := importlib.util.find_spec(name))}
@@ -57,13 +58,14 @@ class Template:
                     [python, boot.__file__, json.dumps({**orders, "task": job.task.to_json()})],
                     env={**inherited, "PYTHONUNBUFFERED": "1", **worker_variables(job.task)},
                     stdin=subprocess.DEVNULL,
-                    stdout=self._log,
-                    stderr=self._log,
+                    stdout=self._log.descriptor,
+                    stderr=self._log.descriptor,
                     pass_fds=[theirs.fileno()],
                     start_new_session=True,  # Ctrl-C is for the parent to handle
                 )
             except OSError as error:
                 self._failure = Ended("failed", f"cannot start {python}: {error.strerror}")
+        os.close(self._log.descriptor)
 
     @property
     def died(self) -> bool:
@@ -83,7 +85,6 @@ class Template:
 
     def stop(self) -> None:
         self._channel.close()
-        self._log.close()
         if self._process is not None:
             self._process.terminate()
 
@@ -101,9 +102,9 @@ class Template:
             message = self._channel.receive(time.monotonic() + timeout_s)
         except TimeoutError:
             self._process.kill()
-            return Ended("failed", f"importing {framework} timed out after {timeout_s:g} s", contents(self._log))
+            return Ended("failed", f"importing {framework} timed out after {timeout_s:g} s", self._log.contents())
         if message is None:
-            cause, log = how_it_ended(self._process.wait()), contents(self._log)
+            cause, log = how_it_ended(self._process.wait()), self._log.contents()
             return Ended("failed", f"while importing {framework}, the process {cause}{last_lines(log)}", log)
         if message["kind"] == "ready":
             return None

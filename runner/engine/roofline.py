@@ -5,12 +5,15 @@ from __future__ import annotations
 import contextlib
 import json
 import socket
+import time
 from collections.abc import Callable
 from dataclasses import replace
+from functools import cached_property
 from typing import Any
 
 from runner.backends.catalog import installed
 from runner.core.files import cache_dir, write_cached
+from runner.core.machine import Load
 from runner.core.result import Round
 from runner.core.task import Job, Measure, digest
 from runner.engine.bound import Roof
@@ -35,7 +38,8 @@ class Rooflines:
         self._asked: set[str] = set()
         self._fresh: set[str] = set()  # measured by this sweep
         self._probed: list[Round] = []
-        self._doubt, self._cores = False, 1
+        self._doubtful: set[str] = set()  # measured on a busy machine
+        self._doubt, self._cores, self._used = False, 1, set[str]()
 
     def knows(self, job: Job) -> bool:
         """Whether its roof is at hand, with nothing to read or measure."""
@@ -46,7 +50,7 @@ class Rooflines:
         if doubt:
             self._known = {name: value for name, value in self._known.items() if name in self._fresh}
         self._asked.add(_kind_of(job))
-        self._doubt, self._cores = doubt, facts["environment"]["cores"]
+        self._doubt, self._cores, self._used = doubt, facts["environment"]["cores"], set()
         task, found, device = job.task, installed(job.task.python), facts["environment"]["device"]
         # The roof is the device's: of a task's variables, only those that choose the device have a say in it.
         env = {name: value for name, value in task.env.items() if name.endswith("_VISIBLE_DEVICES")}
@@ -67,28 +71,40 @@ class Rooflines:
             gbps=self._cached(machine, "memory bandwidth", rivals, lambda jobs: self._peak_gbps(jobs, cache_bytes)),
             cache_bytes=cache_bytes,
             launch_s=self._cached([*machine, job.backend_class, task.mode], None, [base], self._launch_s),
+            doubtful=bool(self._used & self._doubtful),
         )
 
     def _cached(
         self, key: list[Any], what: str | None, jobs: list[Job], measure: Callable[[list[Job]], float | None]
     ) -> float | None:
         name = digest(key)
+        self._used |= {name} if what else set()
         if name in self._known:
             return self._known[name]
-        path, value = cache_dir() / "roofline" / f"{name}.json", None
+        path, value, doubtful = cache_dir() / "roofline" / f"{name}.json", None, False
         with contextlib.suppress(OSError, ValueError, KeyError, TypeError):
-            value = float(json.loads(path.read_text())["value"])
-        if value is None or (self._doubt and what):
+            kept = json.loads(path.read_text())
+            value, doubtful = float(kept["value"]), kept.get("doubtful", False)
+        if value is None or (self._is_idle if doubtful else self._doubt and what):
             if what:
                 self._say(f"measuring the roofline of {jobs[0].task.device}: {what} (roofline=false skips it)")
             self._pool.load(jobs)
             self._probed = []
             value = max(filter(None, [value, measure(jobs)]), default=None)
+            doubtful = busy_cores(self._probed, self._cores) is not None
             self._fresh.add(name)
-            if busy_cores(self._probed, self._cores) is None:  # a roof that others held down must not be kept
-                write_cached(path, json.dumps({"value": value, "key": key}))
+            write_cached(path, json.dumps({"value": value, "doubtful": doubtful, "key": key}))
+        self._doubtful = self._doubtful | {name} if doubtful else self._doubtful - {name}
         self._known[name] = value
         return value
+
+    @cached_property
+    def _is_idle(self) -> bool:
+        """Whether a doubtful roof could be measured better now."""
+        self._pool.settle()
+        with (load := Load()).running():
+            time.sleep(0.3)
+        return busy_cores([Round([], readings=load.readings)], self._cores) is None
 
     def _peak_gflops(self, jobs: list[Job]) -> float | None:
         """Each framework's matmul, grown until it is long enough. One that is far behind at the start is dropped."""

@@ -30,6 +30,7 @@ class TaskRounds:
         self.facts: Facts = {}  # from the first round
         self.details: dict[str, Any] = {}
         self.counts: dict[str, float] = {}  # metrics that hold even for a wrong result
+        self.imported: dict[str, str] = {}  # by the user's files
         self.ended: Ended | None = None
         self.roof: Roof | None = None
         self.spent_s = 0.0
@@ -49,9 +50,13 @@ class TaskRounds:
             self._learnt = {name: reply.get(name) for name in ("caches", "warm_calls")}
         self.taken.append(Round(**reply["round"]))
         self._warning = self._warning or next(iter(reply.get("warnings", [])), None)
+        for file, version in reply["facts"].get("imported", {}).items():
+            if self.imported.setdefault(file, version) != version:
+                self._warning = f"{file} was edited between this task's rounds, so its time mixes two. Sweep again."
 
     def end(self, ended: Ended) -> None:
         self.ended, self.facts = ended, self.facts or ended.facts
+        self.imported |= ended.facts.get("imported", {})
 
     @property
     def finished(self) -> bool:
@@ -102,6 +107,10 @@ class TaskRounds:
             *warnings_about(job, self.taken, facts, metrics),
             *filter(None, [self._warning]),
         ]
+        if self.roof and self.roof.doubtful:
+            warnings.append(
+                "the roof is doubtful: the machine was busy. A sweep on the idle machine measures it again."
+            )
         for name in [name for name, value in metrics.items() if not math.isfinite(value)]:
             warnings.append(f"{name} is {metrics.pop(name)}, so it is left out. Check the workload's flops and bytes.")
         warnings += [

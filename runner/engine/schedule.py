@@ -5,7 +5,10 @@ from __future__ import annotations
 import contextlib
 import time
 from collections.abc import Iterator
+from dataclasses import replace
 
+from runner.core.environment import git_state
+from runner.core.loading import file_hash
 from runner.core.result import Result
 from runner.core.task import Job
 from runner.engine import locks
@@ -27,6 +30,7 @@ class Schedule:
     def __init__(self, folder: SweepFolder, pool: Pool, observer: Observer) -> None:
         self.folder, self.pool, self.observer = folder, pool, observer
         self._rooflines = Rooflines(pool, observer.say)
+        self._commit = (git_state() or {}).get("commit")
 
     def run(self, jobs: list[Job]) -> None:
         for group in groups(jobs):
@@ -57,7 +61,9 @@ class Schedule:
     def worker(self, rounds: TaskRounds, mode: str, **request: object) -> Iterator[Worker]:
         """A worker for the task's next round."""
         job, began = rounds.job, time.monotonic()
-        request = {**rounds.request(), "code_dir": str(self.folder.path / "code"), **request}
+        request = {**rounds.request(), "copies": self.folder.code.latest(job.files), **request}
+        if job.trouble or job.skip:
+            raise Ended("failed" if job.trouble else "skipped", job.trouble or job.skip or "")
         with self.pool.start(job, mode, **request) as worker:
             try:
                 yield worker
@@ -75,21 +81,23 @@ class Schedule:
         wants_roof = job.roofline and rounds.ended is None and not job.declared.processes
         if wants_roof and not facts["over_link"] and (facts["flops"] or facts["bytes"]):
             if not self._rooflines.knows(job):  # the roof may take seconds, and a kill may come first
-                self.folder.save(rounds.result(self.folder.name))
+                self.folder.save(self._result(rounds))
             rounds.roof = self._rooflines.roof(job, facts)
-        result = rounds.result(self.folder.name)
+        result = self._result(rounds)
         if result.metrics.get("roofline_pct", 0) > BEATEN_PCT and not job.files:  # a user's flops prove nothing
             rounds.roof = self._rooflines.roof(job, facts, doubt=True)
-            result = rounds.result(self.folder.name)
+            result = self._result(rounds)
         self.folder.save(result)
         self.observer.finished(job, result)
         return result
 
+    def _result(self, rounds: TaskRounds) -> Result:
+        files = {file: file_hash(copy) for file, copy in self.folder.code.latest(rounds.job.files).items()}
+        return replace(rounds.result(self.folder.name), commit=self._commit, files=files | rounds.imported)
+
     def round(self, rounds: TaskRounds) -> None:
         self.observer.working_on(rounds.job, rounds.progress)
         try:
-            if rounds.job.trouble:
-                raise Ended("failed", rounds.job.trouble)
             if rounds.job.declared.processes:
                 with in_step(rounds.job.declared.processes, lambda n: self.worker(rounds, "steps", rank=n)) as ranks:
                     run_stress(ranks, rounds, self.observer)

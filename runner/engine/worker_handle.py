@@ -6,15 +6,12 @@ import contextlib
 import os
 import signal
 import socket
-import tempfile
 import time
-from typing import IO, Any
+from typing import Any
 
-from runner.core.errors import StorageError
+from runner.engine.capture import Capture
 from runner.worker.channel import Channel, Message
 from runner.worker.facts import Facts
-
-MAX_LOG_BYTES = 2**24  # of one stream in one round
 
 
 class Ended(Exception):
@@ -31,14 +28,16 @@ class Worker:
 
     def __init__(self, control: socket.socket, timeout_s: float, request: Message) -> None:
         self._timeout_s, self.deadline = timeout_s, time.monotonic() + timeout_s
-        self._stdout, self._stderr = scratch_file(), scratch_file()
+        self._stdout, self._stderr = Capture(), Capture()
         self._traceback = ""
         self.pid: int | None = None
         self.leaving = False  # its block has ended
         ours, theirs = socket.socketpair()
         self.channel = Channel(ours)
         with theirs, contextlib.suppress(OSError):  # a dead template shows as the end of the channel
-            socket.send_fds(control, [b"!"], [theirs.fileno(), self._stdout.fileno(), self._stderr.fileno()])
+            socket.send_fds(control, [b"!"], [theirs.fileno(), self._stdout.descriptor, self._stderr.descriptor])
+        os.close(self._stdout.descriptor)
+        os.close(self._stderr.descriptor)
         self._request = request
 
     def __enter__(self) -> Worker:
@@ -49,8 +48,7 @@ class Worker:
         with contextlib.suppress(OSError):  # ends one that has not been heard yet, and so has no pid to kill
             self.channel.socket.shutdown(socket.SHUT_WR)
         self.pid, self.leaving = None, True
-        self._stdout.close()
-        self._stderr.close()
+        del self._stdout, self._stderr
 
     def send(self, **message: Any) -> None:
         with contextlib.suppress(OSError):  # `receive` will say what became of it
@@ -91,7 +89,7 @@ class Worker:
         return message
 
     def log(self) -> bytes:
-        return contents(self._stdout) + contents(self._stderr) + self._traceback.encode(errors="replace")
+        return self._stdout.contents() + self._stderr.contents() + self._traceback.encode(errors="replace")
 
     def await_exit(self) -> None:
         """For a worker that is leaving: giving back its memory is work too, and must not overlap a clock."""
@@ -102,7 +100,7 @@ class Worker:
         self.channel.close()
 
     def _failed(self, cause: str, facts: Facts | None = None) -> Ended:
-        return Ended("failed", cause + last_lines(contents(self._stderr)), facts=facts)
+        return Ended("failed", cause + last_lines(self._stderr.contents()), facts=facts)
 
 
 def how_it_ended(code: int) -> str:
@@ -115,19 +113,3 @@ def how_it_ended(code: int) -> str:
 def last_lines(output: bytes) -> str:
     lines = [line.strip()[-200:] for line in output[-4000:].decode(errors="replace").splitlines() if line.strip()]
     return f"; its last output: {' | '.join(lines[-4:])}" if lines else ""
-
-
-def scratch_file() -> IO[bytes]:
-    try:
-        return tempfile.TemporaryFile()
-    except OSError as error:
-        raise StorageError(f"cannot make a temporary file: {error}. Point TMPDIR at a writable folder.") from error
-
-
-def contents(file: IO[bytes]) -> bytes:
-    """All of it, unless it is endless. It is read by position: the offset is shared with the process that writes."""
-    descriptor, half = file.fileno(), MAX_LOG_BYTES // 2
-    if (size := os.fstat(descriptor).st_size) <= MAX_LOG_BYTES:
-        return os.pread(descriptor, size, 0)
-    gap = f"\n[{size - MAX_LOG_BYTES:,} bytes left out]\n".encode()
-    return os.pread(descriptor, half, 0) + gap + os.pread(descriptor, half, size - half)

@@ -5,7 +5,6 @@ from __future__ import annotations
 import contextlib
 import errno
 import fcntl
-import filecmp
 import itertools
 import json
 import os
@@ -21,12 +20,13 @@ from typing import Any
 
 from runner.core.errors import UsageError, suggest
 from runner.core.files import write_whole, writing
-from runner.core.loading import kept_copy
 from runner.core.result import Result
 from runner.core.task import Job, field_values, from_fields
-from runner.storage.upgrade import upgraded_job
+from runner.storage.code_copies import CodeCopies, noting_versions
+from runner.storage.upgrade import upgraded_job, upgraded_result
 
 FORMAT = 1
+MAX_LOG_BYTES, LATER_LOG_BYTES = 2**24, 2**13  # once a log is that long, it gets only so much of each round's end
 
 
 @dataclass(frozen=True)
@@ -48,7 +48,7 @@ class Manifest:
 class SweepFolder:
     def __init__(self, path: Path) -> None:
         self.path = path.resolve()
-        self.name = self.path.name
+        self.name, self.code = self.path.name, CodeCopies(self.path)
         data = _read(self.path / "sweep.json")
         if not isinstance(data, dict) or data.get("format") != FORMAT:
             raise UsageError(f"{self.path} is not in sweep format {FORMAT}. A newer tensorbench may read it.")
@@ -69,10 +69,7 @@ class SweepFolder:
                     (draft / part).mkdir(parents=True)
                 write_whole(draft / "tasks.json", json.dumps([job.to_json() for job in jobs]))
                 write_whole(draft / "config.yaml", config)
-                for file in {file for job in jobs for file in job.files}:
-                    copy = kept_copy(draft / "code", file)
-                    copy.parent.mkdir(parents=True)
-                    shutil.copyfile(file, copy)
+                CodeCopies(draft).keep((file for job in jobs for file in job.files), manifest.working_dir)
                 write_whole(draft / "sweep.json", json.dumps({"format": FORMAT, **field_values(manifest)}, indent=1))
                 return cls(_rename(draft, name, manifest.created_at))
             finally:
@@ -82,8 +79,8 @@ class SweepFolder:
     def find(cls, sweep: str | None, output_dir: Path) -> SweepFolder:
         """The sweep of that name or in that folder; None is the latest."""
         if sweep is not None:
-            for path in (output_dir / sweep, Path(sweep).expanduser()):
-                if (path / "sweep.json").is_file():
+            for path in (output_dir / sweep, Path(os.path.expanduser(sweep))):
+                if os.path.isfile(path / "sweep.json"):
                     return cls(path)
         folders = cls.all(output_dir)
         if not folders:
@@ -123,13 +120,14 @@ class SweepFolder:
         if not path.exists():
             return Result.of(job, self.name, reason="not measured yet; run tensorbench resume")
         try:
-            return Result.from_json({**_read(path), "sweep": self.name, "declared": vars(job.declared)})
+            data = upgraded_result(_read(path), job, self.code, self.manifest.environment)
+            return Result.from_json({**data, "sweep": self.name, "declared": vars(job.declared)})
         except (UsageError, KeyError, TypeError):
             reason = f"results/{path.name} is damaged; tensorbench resume measures it again"
             return Result.of(job, self.name, "failed", reason=reason)
 
     def results(self) -> list[Result]:
-        return [self.result(job) for job in self.jobs]
+        return noting_versions([self.result(job) for job in self.jobs])
 
     def has_result(self, job: Job) -> bool:
         return self._result_path(job.key).exists()
@@ -147,6 +145,10 @@ class SweepFolder:
             if text:
                 path.parent.mkdir(exist_ok=True)
                 with path.open("ab") as log:
+                    if log.tell() > MAX_LOG_BYTES and len(text) > LATER_LOG_BYTES:
+                        text = (
+                            f"\n[{len(text) - LATER_LOG_BYTES:,} bytes left out]\n".encode() + text[-LATER_LOG_BYTES:]
+                        )
                     log.write(text)
 
     @contextlib.contextmanager
@@ -171,18 +173,6 @@ class SweepFolder:
             if path.name != "sweep":
                 with self.running(path.name):
                     pass
-
-    def refresh_code(self, jobs: list[Job]) -> list[str]:
-        """Takes the jobs' files as they are now, where they still exist. Returns those that had changed."""
-        changed = []
-        for file in sorted({file for job in jobs for file in job.files}):
-            live, kept = Path(self.manifest.working_dir, file), kept_copy(self.path / "code", file)
-            if live.is_file() and kept.is_file() and not filecmp.cmp(live, kept, shallow=False):
-                with writing(kept):
-                    shutil.copyfile(live, draft := kept.with_suffix(".tmp"))
-                    draft.replace(kept)
-                changed.append(file)
-        return changed
 
     def enter_working_dir(self) -> None:
         """The tasks' paths are relative to it. On another machine it may not exist."""

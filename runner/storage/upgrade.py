@@ -4,8 +4,9 @@ from __future__ import annotations
 
 from typing import Any
 
-from runner.core.loading import load
-from runner.core.task import Declaration
+from runner.core.loading import file_hash, load
+from runner.core.task import Declaration, Job
+from runner.storage.code_copies import CodeCopies
 
 
 def upgraded_job(data: dict[str, Any]) -> dict[str, Any]:
@@ -17,3 +18,11 @@ def upgraded_job(data: dict[str, Any]) -> dict[str, Any]:
     if data["workload_class"].startswith("runner.workloads."):
         declared = load(data["workload_class"])(**data["task"]["options"]).declaration()
     return {**data, "declared": vars(declared)}
+
+
+def upgraded_result(data: dict[str, Any], job: Job, code: CodeCopies, environment: dict[str, Any]) -> dict[str, Any]:
+    """The first release recorded the commit only for the sweep, and kept one copy of each file."""
+    if "files" in data:
+        return data
+    files = {file: file_hash(path) for file in job.files for path in code.versions(file)[:1]}
+    return {**data, "files": files, "commit": (environment.get("git") or {}).get("commit")}

@@ -56,6 +56,8 @@ def values(result: Result) -> Values:
         "not_finite": ", ".join(f"{name}={value}" for name, value in figures.items() if not math.isfinite(value)),
         "bound": result.bound,
         "mechanism": result.mechanism,
+        "commit": result.commit,
+        "code": result.code,
     }
     return Values(params, metrics, {name: text(value) for name, value in tags.items() if value})
 

@@ -52,8 +52,9 @@ class SweepRuns:
     def catch_up(self) -> bool:
         """Sends what the folder has and the store lacks, beginning with any run that a kill left half written."""
         running = {key for key, run in self._runs.items() if run.status == "RUNNING"}
-        jobs = sorted(self._folder.jobs, key=lambda job: (job.key not in running, job.key in self._runs))
-        return self.send(self._folder.result(job) for job in jobs)
+        return self.send(
+            sorted(self._folder.results(), key=lambda each: (each.key not in running, each.key in self._runs))
+        )
 
     def attach_report(self) -> None:
         if not self._runs or self.upload_error or self._stopping():
@@ -74,6 +75,9 @@ class SweepRuns:
     def _send(self, result: Result) -> None:
         run, version, ending = self._runs.get(result.key), _version(result), _ENDINGS.get(result.status)
         if run and (run.status, run.tags.get(_RESULT), run.tags.get(_FILES)) == (ending, version, version):
+            tags = {**mlflow_content.values(result).tags, **self._link(result)}
+            if run.tags.get("warnings") != tags.get("warnings") or tags.keys() - run.tags.keys():
+                self._store.tag(run, tags)  # what later results, or a later release, have shown about it
             return
         outdated = run and run.tags.get("status") == "ok" and run.tags.get(_RESULT) != version
         if run and result.status != "pending" and (ending is None or outdated):  # metrics cannot be taken back

@@ -25,3 +25,4 @@ class Facts(TypedDict, total=False):
     checked: bool
     peak_memory_bytes: int | None
     threads_used: int | None
+    imported: dict[str, str]  # see UserCode.imported; every round reports it

@@ -16,9 +16,9 @@ from typing import NoReturn
 import runner.workloads
 from runner.backends.base import Backend
 from runner.core import machine
-from runner.core.errors import Unavailable, UsageError, WrongOutput
+from runner.core.errors import Skip, UsageError, WrongOutput
 from runner.core.inputs import random_values
-from runner.core.loading import load
+from runner.core.loading import UserCode
 from runner.core.task import Job, field_values
 from runner.worker import sampling
 from runner.worker.channel import Channel, Message
@@ -43,6 +43,7 @@ def main(channel: Channel, backend_class: type[Backend]) -> NoReturn:
     with contextlib.suppress(OSError):  # if memory runs out, let it be this process and not the sweep that is killed
         (machine.PROC / "self/oom_score_adj").write_text("1000")
     pid = os.getpid()
+    del sys.argv[1:]  # a user's file may parse them
     if (request := channel.receive()) is not None:
         reply = _Session(channel, request, backend_class).answer()
         for stream in (sys.stdout, sys.stderr):
@@ -59,12 +60,13 @@ class _Session:
         self._job = Job.from_json(request["job"])
         self._backend: Backend | None = None
         self._facts: Facts = {}
+        self._code = UserCode(request.get("copies"))
 
     def answer(self) -> Message:
         try:
             reply = {"status": "ok", **getattr(self, f"_{self._request['mode']}")()}
-        except Unavailable as error:
-            reply = {"status": "skipped", "reason": str(error)}
+        except Skip as error:
+            reply = {"status": "skipped", "reason": str(error) or "Skip was raised"}
         except WrongOutput as error:
             reply = {"status": "wrong", "reason": str(error)}
         except UsageError as error:
@@ -74,7 +76,7 @@ class _Session:
             reply = {"status": "skipped", "reason": lacking}
             if not lacking:
                 reply = {"status": "failed", "reason": _summary(error), "traceback": traceback.format_exc()}
-        return {**reply, "facts": self._facts}
+        return {**reply, "facts": {**self._facts, "imported": self._code.imported()}}
 
     def _probe(self) -> Message:
         backend = self._backend_class
@@ -108,12 +110,11 @@ class _Session:
 
     def _trial(self) -> Trial:
         request, task = self._request, self._job.task
-        code_dir = Path(request["code_dir"]) if request.get("code_dir") else None
-        workload = load(self._job.workload_class, code_dir)(**task.options)
+        workload = self._code.load(self._job.workload_class)(**task.options)
         self._backend = self._backend_class(task)
         if request.get("caches"):
             self._backend.load_caches(base64.b64decode(request["caches"]))
-        context = Context(code_dir, self._job.reference, request.get("rank", 0))
+        context = Context(self._code, self._job.reference, request.get("rank", 0))
         return Trial(self._job, workload, self._backend, context, request["first"], self._facts)
 
     def _conclude(self, trial: Trial, blocks: list[Block]) -> Message:

@@ -7,7 +7,6 @@ The template writes the worker's pid to that channel, and later how it ended.
 from __future__ import annotations
 
 import contextlib
-import ctypes
 import gc
 import importlib
 import json
@@ -20,6 +19,7 @@ import traceback
 from typing import TYPE_CHECKING, Any, NoReturn
 
 from runner.core.loading import load
+from runner.core.process import end_with_parent
 from runner.core.task import Task, from_fields
 from runner.worker.channel import Channel
 
@@ -29,7 +29,7 @@ if TYPE_CHECKING:
 
 def main(orders: dict[str, Any]) -> None:
     is_worker = orders.get("is_worker", False)
-    _end_with_parent(signal.SIGKILL if is_worker else signal.SIGTERM)
+    end_with_parent(signal.SIGKILL if is_worker else signal.SIGTERM)
     channel = Channel(socket.socket(fileno=orders["descriptor"]))
     channel.socket.set_inheritable(False)
     gc.disable()  # importing makes a million objects and no garbage
@@ -98,7 +98,7 @@ class _Nursery:
             return pid
         try:
             os.setpgid(0, 0)
-            _end_with_parent(signal.SIGKILL)
+            end_with_parent(signal.SIGKILL)
             signal.set_wakeup_fd(-1)
             for number in (signal.SIGCHLD, signal.SIGTERM):
                 signal.signal(number, signal.SIG_DFL)
@@ -149,8 +149,3 @@ def _remove_segment(pid: int) -> None:
 
     with contextlib.suppress(OSError):
         segment_path(pid).unlink()
-
-
-def _end_with_parent(number: int) -> None:
-    if sys.platform == "linux":
-        ctypes.CDLL(None).prctl(1, number, 0, 0, 0)  # PR_SET_PDEATHSIG

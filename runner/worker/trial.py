@@ -11,7 +11,7 @@ import numpy
 from runner.backends.base import Backend
 from runner.core import machine
 from runner.core.environment import describe_machine
-from runner.core.errors import Unavailable, Uncheckable
+from runner.core.errors import Skip, Uncheckable
 from runner.core.inputs import constant
 from runner.core.result import Round
 from runner.core.task import Job, field_values
@@ -42,7 +42,7 @@ class Trial:
         if first:
             self._describe()
         if self.task.mode == "compiled" and workload.transfer:
-            raise Unavailable(f"{self.task.workload} has nothing to compile. Use mode=eager.")
+            raise Skip(f"{self.task.workload} has nothing to compile. Use mode=eager.")
         if first:
             free_bytes = (self._gpu and self._gpu.free_bytes()) or backend.free_bytes()
             require_room(workload.footprint(self.task, backend), self.task.device, free_bytes)

@@ -4,11 +4,11 @@ from __future__ import annotations
 
 from abc import ABC, abstractmethod
 from dataclasses import dataclass, field, fields
-from pathlib import Path
 from typing import Any, ClassVar, Literal
 
 from runner.backends.base import Backend
 from runner.core.errors import UsageError
+from runner.core.loading import UserCode
 from runner.core.operation import Operation
 from runner.core.task import Declaration, Task
 
@@ -80,6 +80,6 @@ class BaseWorkload(ABC):
 class Context:
     """What a worker knows beyond its task."""
 
-    code_dir: Path | None = None  # the sweep's copies of the user's files
+    code: UserCode = field(default_factory=UserCode)
     reference: str | None = None  # see Job.reference
     rank: int = 0  # which of the processes that run in step this is

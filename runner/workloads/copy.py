@@ -6,7 +6,7 @@ from typing import Any, Literal
 
 from runner.backends.base import Array, Backend, Place
 from runner.core.checking import check_bytes
-from runner.core.errors import Unavailable
+from runner.core.errors import Skip
 from runner.core.inputs import BLANK, blank, random_bytes
 from runner.core.operation import Operation
 from runner.core.task import Task
@@ -145,7 +145,7 @@ class Copy(BaseWorkload):
         count = backend.count_devices(backend.kind)
         wanted = self.devices if isinstance(self.devices, int) else count
         if wanted > count:
-            raise Unavailable(
+            raise Skip(
                 f"asks for {wanted} {backend.kind} devices, and there are {count}. Use workload.devices={count}."
             )
         return [(backend.index + step) % count for step in range(wanted)]
@@ -157,9 +157,7 @@ class Copy(BaseWorkload):
         peer = (backend.index + 1) % count if self.peer is None else self.peer
         if peer >= count or peer == backend.index:
             remedy = "Use workload.route=d2d." if count == 1 else f"Use another workload.peer below {count}."
-            raise Unavailable(
-                f"{backend.task.device} has no peer {peer} among {count} {backend.kind} devices. {remedy}"
-            )
+            raise Skip(f"{backend.task.device} has no peer {peer} among {count} {backend.kind} devices. {remedy}")
         return peer
 
     def _memory(self, backend: Backend) -> str:

@@ -16,7 +16,7 @@ import numpy as np
 from runner.backends.base import Backend, leaves
 from runner.core import checking
 from runner.core.errors import Uncheckable, UsageError, WrongOutput
-from runner.core.loading import file_of, load
+from runner.core.loading import file_of
 from runner.core.operation import Operation
 from runner.core.task import Declaration, Task
 from runner.workloads.base import BaseWorkload, Context
@@ -69,7 +69,7 @@ class Custom(BaseWorkload):
         known = {"size": task.size, "device": backend.device, "dtype": backend.dtype, **self.args}
 
         def call(target: str) -> Any:
-            function = load(target, context.code_dir)
+            function = context.code.load(target)
             parameters = inspect.signature(function).parameters.values()
             takes_all = any(each.kind is each.VAR_KEYWORD for each in parameters)
             names = {each.name for each in parameters}
@@ -174,6 +174,6 @@ def _refuse_unforced(backend: Backend, output: Any) -> None:
 
 def _relative(target: str) -> str:
     file, _, name = target.rpartition(":")
-    path = Path(os.path.abspath(Path(file).expanduser()))
+    path = Path(os.path.abspath(Path(os.path.expanduser(file))))
     inside = path.is_relative_to(Path.cwd())
-    return f"{path.relative_to(Path.cwd()) if inside else os.path.normpath(Path(file).expanduser())}:{name}"
+    return f"{path.relative_to(Path.cwd()) if inside else os.path.normpath(Path(os.path.expanduser(file)))}:{name}"

@@ -10,7 +10,7 @@ from pathlib import Path
 import numpy as np
 
 from runner.backends.base import Array, Backend
-from runner.core.errors import Unavailable
+from runner.core.errors import Skip
 from runner.core.inputs import Values
 from runner.core.units import amount
 
@@ -24,9 +24,9 @@ def segment_path(pid: int) -> Path:
 def shared_buffer(backend: Backend, values: Values) -> Array:
     """The segment loses its name as soon as it is mapped, before it takes any room, and so ends with the process."""
     if not SHM.is_dir():
-        raise Unavailable(f"there is no {SHM} on this system. Use workload.route=h2d.")
+        raise Skip(f"there is no {SHM} on this system. Use workload.route=h2d.")
     space = os.statvfs(SHM)
-    too_small = Unavailable(
+    too_small = Skip(
         f"needs {amount(values.count)} in {SHM}, and {amount(space.f_bavail * space.f_frsize)} is free. "
         f"Use a smaller size, or a larger {SHM} (docker run --shm-size)."
     )

@@ -4,6 +4,7 @@ from __future__ import annotations
 
 import ast
 import functools
+import os
 from pathlib import Path
 from typing import Any
 
@@ -22,7 +23,7 @@ def definition(option: str, target: str) -> ast.FunctionDef | None:
     if not file or not name.isidentifier():
         raise UsageError(f"needs workload.{option} in the form FILE.py:NAME, got {target}.")
     try:
-        tree = ast.parse(Path(file).expanduser().read_bytes(), file)
+        tree = ast.parse(Path(os.path.expanduser(file)).read_bytes(), file)
     except OSError as error:
         raise UsageError(
             f"cannot read {file} for workload.{option}: {error.strerror} (it is relative to where you are)."

@@ -1,0 +1,53 @@
+"""What every call into Hydra or OmegaConf is made inside: it bounds their work, and words their errors."""
+
+from __future__ import annotations
+
+import contextlib
+from collections.abc import Iterator
+from typing import Any
+
+import yaml
+from hydra.errors import HydraException
+from omegaconf.base import Container
+from omegaconf.errors import OmegaConfBaseException
+
+from runner.core.errors import UsageError
+
+MAX_INTERPOLATIONS = 1500
+MAX_LENGTH = 2**20  # of all that they give; an item of a list or mapping counts as 50 characters
+
+_THEIRS = (HydraException, OmegaConfBaseException, yaml.YAMLError, OSError, ValueError, AssertionError, RecursionError)
+
+
+class _TooFar(BaseException):
+    """Not an Exception, which OmegaConf would wrap once more at each level, or take for a missing value."""
+
+
+@contextlib.contextmanager
+def guarded() -> Iterator[None]:
+    """OmegaConf works an interpolation out anew wherever it is used, so a few nested lines can take for ever. It has
+    no hook to count them by, hence the patch."""
+    resolve, count, length = Container.resolve_parse_tree, 0, 0
+
+    def counted(self: Container, parse_tree: Any, *arguments: Any, **options: Any) -> Any:
+        nonlocal count, length
+        if (count := count + 1) > MAX_INTERPOLATIONS or length > MAX_LENGTH:
+            raise _TooFar(parse_tree.getText().removesuffix("<EOF>")[:60])
+        value = resolve(self, parse_tree, *arguments, **options)
+        length += 50 * len(value) if isinstance(value, Container) else len(str(value))  # type: ignore[arg-type]
+        return value
+
+    Container.resolve_parse_tree = counted  # type: ignore[method-assign]
+    try:
+        yield
+    except _TooFar as where:
+        raise UsageError(
+            f"the interpolations around {where} expand too far, beyond {MAX_INTERPOLATIONS:,} uses or 1 MiB. "
+            "Nest fewer of them."
+        ) from None
+    except _THEIRS as error:
+        text = str(error).split("Config search path:")[0].split("full_key:")[0]
+        cause = f" ({str(error.__cause__).splitlines()[0]})" if error.__cause__ and str(error.__cause__) else ""
+        raise UsageError(" ".join(f"{text}{cause}".split())[:1000]) from None
+    finally:
+        Container.resolve_parse_tree = resolve  # type: ignore[method-assign]

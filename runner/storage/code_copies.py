@@ -1,0 +1,55 @@
+"""The copies of the user's files in a sweep's folder. Each version that has been run is kept."""
+
+from __future__ import annotations
+
+from collections.abc import Iterable
+from dataclasses import replace
+from pathlib import Path
+
+from runner.core.files import write_whole, writing
+from runner.core.loading import file_hash
+from runner.core.result import Result, mixed_files
+from runner.core.task import digest
+
+
+class CodeCopies:
+    """The first version is code/HASH/NAME, the hash being that of the file's path. Later ones are code/HASH/2/NAME…"""
+
+    def __init__(self, sweep: Path) -> None:
+        self._root = sweep / "code"
+
+    def versions(self, file: str) -> list[Path]:
+        found: list[Path] = []
+        while (path := self._path(file, len(found) + 1)).is_file():
+            found.append(path)
+        return found
+
+    def latest(self, files: Iterable[str]) -> dict[str, str]:
+        return {file: str(path) for file in files for path in self.versions(file)[-1:]}
+
+    def keep(self, files: Iterable[str], working_dir: str) -> list[str]:
+        """Takes the files as they are now, where they exist. Returns those that had changed."""
+        changed = []
+        for file in sorted(set(files)):
+            live, kept = Path(working_dir, file), self.versions(file)
+            if live.is_file() and (not kept or file_hash(live) != file_hash(kept[-1])):
+                with writing(path := self._path(file, len(kept) + 1)):
+                    path.parent.mkdir(parents=True, exist_ok=True)
+                    write_whole(path, live.read_bytes())
+                changed.append(file)
+        return changed
+
+    def _path(self, file: str, version: int) -> Path:
+        return self._root / digest(file) / ("" if version == 1 else str(version)) / Path(file).name
+
+
+def noting_versions(results: list[Result]) -> list[Result]:
+    """Adds a warning to those that ran a file of which the sweep has several versions."""
+    said = {
+        file: f"{file} was edited during the sweep, so its results differ in `code`. For one version, sweep again."
+        for file in mixed_files(results)
+    }
+    return [
+        replace(each, warnings=[*each.warnings, *(text for file, text in said.items() if file in each.files)])
+        for each in results
+    ]

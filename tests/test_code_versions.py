@@ -1,0 +1,49 @@
+"""Which version of the user's code a result is of."""
+
+import hashlib
+import subprocess
+
+import pytest
+from mlflow_support import runs
+from support import CUSTOM, warned
+
+OPS = "import helper\ndef f(size):\n    assert size <= min(%d, helper.MOST)\n    return lambda: 0\n"
+
+
+def commit(bench):
+    script = "git init -q . && git -c user.name=t -c user.email=t@example.org commit -q --allow-empty -m t"
+    return subprocess.check_output(f"{script} && git rev-parse HEAD", shell=True, cwd=bench.path, text=True).strip()
+
+
+@pytest.mark.parametrize(("edited", "most"), [("ops.py", (1, 9)), ("helper.py", (9, 1))])
+def test_resuming_after_an_edit_keeps_both_versions_and_says_so_everywhere(bench, edited, most):
+    bench.write("ops.py", first := OPS % most[0])
+    bench.write("helper.py", f"MOST = {most[1]}")
+    commits = [commit(bench)]
+    before = bench.sweep(*CUSTOM, "workload.function=ops.py:f", "size=1,2", "name=s", "tracking.enabled=true", status=1)
+    assert before[0]["code"] == before[1]["code"] and not warned(before[0], "edited")
+    assert before[0]["files"]["ops.py"] == hashlib.sha256(first.encode()).hexdigest()[:12]
+
+    bench.write("ops.py", OPS % 9)
+    bench.write("helper.py", "MOST = 9" + " " * (edited == "helper.py"))
+    commits.append(commit(bench))
+    table = bench.run("resume").stdout
+    after = bench.export()
+    assert [each["commit"] for each in after] == commits and before[0]["code"] == after[0]["code"] != after[1]["code"]
+    assert {path.read_text() for path in bench.outputs.glob("s/code/**/ops.py")} == {first, OPS % 9}
+
+    bench.run("report")
+    exports = [bench.run("export", "--format", each).stdout for each in ("json", "csv", "markdown")]
+    for output in (table, *exports, (bench.outputs / "s/report.html").read_text()):
+        assert f"{edited} was edited" in output and all(each["code"] in output for each in after)
+    assert f"{edited} was edited" in bench.run("compare", "s", "s").stderr
+    for run, result in zip(runs(bench.outputs), after, strict=True):
+        assert (run.data.tags["code"], run.data.tags["commit"]) == (result["code"], result["commit"])
+        assert f"{edited} was edited" in run.data.tags["warnings"]
+
+
+def test_a_module_that_is_edited_between_rounds_is_noticed(bench):
+    bench.write("ops.py", "import helper\ndef f():\n    open('helper.py', 'a').write('#')\n    return lambda: 0\n")
+    bench.write("helper.py", "")
+    (result,) = bench.sweep(*CUSTOM, "workload.function=ops.py:f", "measure.rounds=2")
+    assert warned(result, "helper.py was edited between")
