@@ -41,16 +41,24 @@ def test_markdown_is_the_ranked_table(bench):
     store(bench.outputs, "two", [ok(task()), ok(task(framework="numpy"), 2e-3, missed=["too slow"])])
     lines = bench.run("export", "--format", "markdown").stdout.splitlines()
     assert lines[2] == "| framework | status | time | 95% | rate | vs best | notes |"
-    assert lines[5] == "| numpy | ok MISSED | 2.00 ms | ±2.0% | 50.0 GFLOP/s | 2.00× | too slow |"
+    assert lines[5] == "| numpy | ok MISSED | 2.00 ms | ±2.0% | 50.0 GFLOP/s | 2.00× | 1 |"
+    assert lines[7:] == ["1. missed: too slow", "", "Measured by tensorbench on node7."]
+
+
+def test_markdown_gives_each_warning_once():
+    text = as_markdown([ok(task(size=n), warnings=[f"it took {n} of 2.5 cores.", "Be brief."]) for n in (8, 16, 1024)])
+    assert (
+        text.count("| 1, 2 |") == 3 and "1. warning: it took 8 to 1024 of 2.5 cores.\n2. warning: Be brief.\n" in text
+    )
 
 
 def test_markdown_renders_names_and_reasons_as_the_text_they_are():
     text = r"a|b <img src=x> **c** _d_ __e__ `f` [g](h) ~~i~~ &amp; \| mm_pw"
     markdown = as_markdown([ok(task()), unmeasured(task(env={"X": text}), "failed", f"{text}\n# second")])
     page = MarkdownIt("commonmark").enable(["table", "strikethrough"]).render(markdown)
-    assert set(re.findall(r"<(\w+)", page)) == {"p", "table", "thead", "tbody", "tr", "th", "td"}
-    cells = [html.unescape(cell) for cell in re.findall(r"<td[^>]*>(.*)</td>", page)]
-    assert text in cells and f"{text} # second" in cells
+    assert set(re.findall(r"<(\w+)", page)) == {"p", "table", "thead", "tbody", "tr", "th", "td", "ol", "li"}
+    cells = [html.unescape(cell) for cell in re.findall(r"<(?:td|li)[^>]*>(.*)</", page)]
+    assert text in cells and f"failed: {text} # second" in cells
 
 
 @pytest.mark.parametrize(("arguments", "said"), [([], "no sweeps"), (["--format", "xml"], "markdown")])

@@ -13,8 +13,8 @@ from test_table import ok, store, task, unmeasured
 
 from runner.analysis.chart import Axis
 from runner.analysis.drawing import ticks
+from runner.analysis.ranking import ranked
 from runner.analysis.report import render
-from runner.analysis.rows import ranked
 from runner.analysis.size_charts import queue_charts, rate_charts
 
 ROOF = {"details": {"roof": {"gflops": 200, "gbps": 20}}, "metrics": {"intensity": 40, "roofline_pct": 50}}
@@ -72,6 +72,12 @@ def test_neighbouring_sizes_with_one_winner_merge_and_ties_stay_ties(tmp_path):
     results += [ok(task(framework="numpy", size=size), time_s) for size, time_s in numpy_s.items()]
     text = words(render([store(tmp_path, "race", results)]), "fastest")
     assert text.endswith("mm 16 to 32 numpy 2.00× to 4.00× torch 64 tie numpy, torch 128 torch 3.00× numpy")
+
+
+def test_nobody_is_put_ahead_of_a_row_that_was_faster(tmp_path):
+    wide = {"time_lo_s": 1e-5, "time_hi_s": 1e3}
+    results = [ok(task()), ok(task(framework="numpy"), 2e-3), ok(task(framework="paddle"), 0.178, metrics=wide)]
+    assert words(render([store(tmp_path, "race", results)]), "fastest").endswith("mm 256 unsure torch 2.00× numpy")
 
 
 def test_a_chart_has_one_unit_and_intervals_of_the_rate():

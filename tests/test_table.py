@@ -6,11 +6,13 @@ import pytest
 from rich.cells import cell_len
 
 from runner.analysis.labels import labels
+from runner.analysis.ranking import ranked
 from runner.analysis.table import render
 from runner.core.result import Result
 from runner.core.task import Declaration, Job, Task
 from runner.storage.folder import Manifest, SweepFolder
 from runner.workloads.copy import Copy
+from runner.workloads.custom import Custom
 from runner.workloads.integrity import Integrity
 from runner.workloads.mm import Matmul
 from runner.workloads.pw import Pointwise
@@ -23,7 +25,7 @@ def task(workload="mm", framework="torch", size=256, options=None, **fields):
 
 
 def declared(task):
-    classes = {"mm": Matmul, "pw": Pointwise, "copy": Copy, "integrity": Integrity}
+    classes = {"mm": Matmul, "pw": Pointwise, "copy": Copy, "integrity": Integrity, "custom": Custom}
     return classes[task.workload](**task.options).declaration() if task.workload in classes else Declaration()
 
 
@@ -81,16 +83,16 @@ def test_labels_say_what_tells_tasks_apart(tasks, expected):
     assert labels([ok(each) for each in tasks]) == expected
 
 
-def test_rows_are_ranked_against_the_same_work_and_overlapping_intervals_tie():
+def test_rows_are_ranked_against_the_same_work_and_those_shown_to_be_close_tie():
     _, rows = grid(
         [
             ok(task(framework="torch"), 1.00e-3),
             ok(task(framework="torch", options={"m": 1}), 1e-6),
-            ok(task(framework="paddle"), 1.03e-3),
+            ok(task(framework="paddle"), 1.02e-3),
             ok(task(framework="numpy"), 1.10e-3),
         ]
     )
-    assert [row.partition("GFLOP/s")[2].strip() for row in rows] == ["1.00× tie", "1.03× tie", "1.10×", ""]
+    assert [row.partition("GFLOP/s")[2].strip() for row in rows] == ["1.00× tie", "1.02× tie", "1.10×", ""]
 
 
 def test_an_interval_too_wide_for_a_percentage_is_a_factor():
@@ -98,9 +100,56 @@ def test_an_interval_too_wide_for_a_percentage_is_a_factor():
     assert rows == ["1.00 ms ×÷4.0 100 GFLOP/s"]
 
 
-def test_rows_without_intervals_tie_and_the_table_says_why():
-    text = render([ok(task(), 1e-3, None), ok(task(framework="numpy"), 2e-3, None)])
-    assert "2.00× tie" in text and "no interval" in text
+def standings(results):
+    return [row.versus for group in ranked(results) for row in group]
+
+
+def test_a_row_that_is_not_shown_to_be_close_or_slower_is_unsure():
+    text = render([ok(task(), 1e-3, None), ok(task(framework="numpy"), 4.806, None)])
+    assert "4,806× unsure" in text and "no interval" in text and "tie" not in text
+    wide = ok(task(framework="numpy"), 0.171, metrics={"time_lo_s": 1e-4, "time_hi_s": 292})
+    assert standings([ok(task()), wide]) == ["1.00× unsure", "171× unsure"]
+    assert standings([ok(task(), 1e-3, 0.2), ok(task(framework="numpy"), 1e-3, 0.2)]) == ["1.00× unsure"] * 2
+
+
+@pytest.mark.parametrize("field", [{"dtype": "float16"}, {"device": "cuda"}, {"tf32": True}, {"cache": "cold"}])
+def test_dtypes_and_devices_are_ranked_only_where_nothing_else_differs(field):
+    usual, other = task(), replace(task(), **field)
+    assert standings([ok(usual), ok(other, 2e-3)]) == ["1.00×", "2.00×"]
+    assert standings([ok(replace(usual, framework="numpy")), ok(other, 2e-3)]) == ["", ""]
+    four = [ok(replace(each, framework=name), t) for each in (usual, other) for name, t in (("a", 1), ("b", 3))]
+    assert (
+        standings(four[:2] + [replace(r, metrics=ok(other, 10 * r.metrics["time_s"]).metrics) for r in four[2:]])
+        == [
+            "1.00×",
+            "3.00×",
+        ]
+        * 2
+    )
+
+
+def test_users_functions_are_rivals_only_through_a_reference(tmp_path, monkeypatch):
+    monkeypatch.chdir(tmp_path)
+    (tmp_path / "rivals.py").write_text("def plain(size, rows): pass\ndef any_(**all): pass")
+
+    def ranks(*options):
+        tasks = [task("custom", options={"function": "rivals.py:f", **each}) for each in options]
+        return all(standings([ok(each, n + 1) for n, each in enumerate(tasks)]))
+
+    plain, anything = {"reference": "rivals.py:plain"}, {"reference": "rivals.py:any_"}
+    assert not ranks({}, {"function": "rivals.py:g"})
+    assert not ranks({"args": {"block": 1}}, {"args": {"block": 2}})
+    assert not ranks(plain, {"function": "rivals.py:g", **anything})
+    assert ranks(plain, {"function": "rivals.py:g", **plain})
+    assert ranks(*({**plain, "args": {"rows": 1, "block": {"x": n}}} for n in (1, 2)))
+    assert not ranks(*({**plain, "args": {"rows": n}} for n in (1, 2)))
+    assert not ranks(*({**anything, "args": {"block": n}} for n in (1, 2)))
+
+
+def test_a_label_names_its_row():
+    results = [ok(task(size=8), label="q"), ok(task(size=9), label="up"), ok(task(size=10), label="up"), ok(task())]
+    assert labels(results) == ["q", "up size=9", "up size=10", "mm"]
+    assert grid(results)[1][0].startswith("q 8 ")
 
 
 def test_identical_sides_are_ranked_within_their_own_pair():
@@ -143,7 +192,17 @@ def test_identical_reasons_are_given_once_and_pending_tasks_are_only_counted():
 
 def test_many_warnings_that_differ_only_in_figures_are_given_once():
     text = render([ok(task(size=size), warnings=[f"the interval is ±{size}%"]) for size in range(10, 60)])
-    assert text.count("the interval is") == 1 and "and 45 more" in text
+    assert text.count("the interval is") == 1 and "warning: [1] the interval is ±10% to ±59%" in text
+    assert text.count(" [1]\n") == 50
+
+
+@pytest.mark.parametrize(("rows", "kinds"), [(1, 1), (1, 3), (1, 9), (5, 4), (5, 30)])
+def test_warnings_are_never_longer_than_the_table(rows, kinds):
+    warnings = [f"{chr(97 + n) * 9} is what was seen. {'And a long remedy follows it. ' * 5}" for n in range(kinds)]
+    _, table, said, _ = render([ok(task(size=n + 1), warnings=warnings) for n in range(rows)]).split("\n\n")
+    assert len(said.splitlines()) <= len(table.splitlines())
+    named = said.count("is what was seen")
+    assert named == kinds or f"and {kinds - named} more" in said
 
 
 @pytest.mark.parametrize("width", [100, 60, 40])

@@ -7,7 +7,7 @@ from collections import defaultdict
 from collections.abc import Iterator
 from dataclasses import dataclass
 from statistics import fmean
-from typing import Any
+from typing import Any, Self
 
 from runner.core.errors import UsageError, suggest
 from runner.core.result import Result
@@ -26,28 +26,35 @@ FOLLOWERS = {"workload": ("sync",), "cache": ("sync",), "mode": ("compile",)}
 
 @dataclass(frozen=True)
 class Comparison:
+    """B's time over A's, with its interval."""
+
     a: Result | None
     b: Result | None
-    ratio: Estimate | None
     verdict: str
+    ratio: float | None = None
+    ratio_lo: float | None = None
+    ratio_hi: float | None = None
 
     @classmethod
-    def of(cls, a: Result | None, b: Result | None, ratio: Estimate | None, threshold: float) -> Comparison:
+    def of(cls, a: Result | None, b: Result | None, ratio: Estimate | None, threshold: float) -> Self:
         if ratio is not None:
-            return cls(a, b, ratio, verdict(ratio, threshold))
+            return cls(a, b, verdict(ratio, threshold), ratio.value, ratio.lo, ratio.hi)
         broken = a is not None and b is not None and a.status == "ok" and b.status in ("wrong", "failed")
-        return cls(a, b, None, "broken" if broken else "missing")
+        return cls(a, b, "broken" if broken else "missing")
+
+    @property
+    def checked(self) -> bool:
+        """Whether B's output was compared with A's or a reference's."""
+        return self.b is not None and self.b.checked
+
+    @property
+    def label(self) -> str | None:
+        return " → ".join(dict.fromkeys(side.label for side in (self.a, self.b) if side and side.label)) or None
 
     def to_json(self) -> dict[str, Any]:
-        ratio = self.ratio
-        return {
-            "a": self.a and self.a.task.to_json(),
-            "b": self.b and self.b.task.to_json(),
-            "ratio": ratio and ratio.value,
-            "ratio_lo": ratio and ratio.lo,
-            "ratio_hi": ratio and ratio.hi,
-            "verdict": self.verdict,
-        }
+        tasks = {"a": self.a and self.a.task.to_json(), "b": self.b and self.b.task.to_json()}
+        names = ("ratio", "ratio_lo", "ratio_hi", "verdict", "checked", "label")
+        return tasks | {name: getattr(self, name) for name in names}
 
 
 def compare(old: list[Result], new: list[Result], ignore: list[str], metric: str, threshold: float) -> list[Comparison]:

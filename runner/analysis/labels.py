@@ -15,8 +15,8 @@ K = TypeVar("K", bound=Hashable)
 
 Fields = dict[str, str]  # a task's flat fields as text; one that is unset is left out
 
-_ORDER = ("workload", "size", "options", "framework", "device", "dtype", "mode")
-_BARE = ("workload", "framework", "device", "dtype", "mode")
+_ORDER = ("label", "workload", "size", "options", "framework", "device", "dtype", "mode")
+_BARE = ("label", "workload", "framework", "device", "dtype", "mode")
 _USUAL = {"tf32": "false", "mode": "eager", "cache": "hot", "sync": "batch", "seed": "0"}
 _FOLLOWS = "size"
 
@@ -54,7 +54,8 @@ def result_fields(results: Sequence[Result]) -> list[Fields]:
     for result in results:
         values = {**result.task.flat(), **flatten(result.declared.omitted, "options."), "side": result.side}
         values |= {f"options.{name}": _FOLLOWS for _, name, _ in sized(result) - chosen}
-        values |= {"size": size_text(result), "sweep": result.sweep if several else None}
+        values = {name: value for name, value in values.items() if "." not in name or value != result.label}
+        values |= {"label": result.label, "size": size_text(result), "sweep": result.sweep if several else None}
         values["code"] = result.code if mixed & result.files.keys() else None
         described.append({name: _text(value) for name, value in values.items() if value is not None})
     return described
@@ -110,9 +111,12 @@ def phrase(fields: Fields) -> str:
 
 
 def labels(results: Sequence[Result]) -> list[str]:
-    """For each its workload, then whatever tells it from the others."""
-    rows = result_fields(results)
-    return [phrase({"workload": row["workload"], **own}) for row, own in zip(rows, distinguishing(rows), strict=True)]
+    """For each its label or else its workload, then whatever tells it from the others that have the same label."""
+    rows, names = result_fields(results), {}
+    for label, places in grouped(range(len(rows)), lambda place: rows[place].get("label")).items():
+        for place, own in zip(places, distinguishing([rows[place] for place in places]), strict=True):
+            names[place] = phrase({"label": label, **own} if label else {"workload": rows[place]["workload"], **own})
+    return [names[place] for place in range(len(rows))]
 
 
 def _assignment(name: str, value: str) -> str:

@@ -2,6 +2,7 @@
 
 from __future__ import annotations
 
+import re
 from collections import Counter
 from collections.abc import Iterator
 from dataclasses import dataclass
@@ -10,6 +11,7 @@ from runner.analysis.labels import grouped
 from runner.analysis.rows import Row
 
 KINDS = ("wrong", "failed", "missed", "skipped", "warning")  # gravest first
+_FIGURE = r"(?<![\w.=:])(?:±|×÷)?\d+(?:,\d{3})*(?:\.\d+)?%?(?!\w)"
 _COUNTED = ("ok", "wrong", "failed", "skipped", "pending")
 
 
@@ -17,17 +19,29 @@ _COUNTED = ("ok", "wrong", "failed", "skipped", "pending")
 class Note:
     kind: str
     message: str
-    labels: list[str]  # of the rows that it is about
+    rows: list[Row]
+
+    @property
+    def labels(self) -> list[str]:
+        return [row.label for row in self.rows]
 
 
 def notes(rows: list[Row]) -> list[Note]:
-    """One note for each distinct message."""
-    said = [(kind, message, row.label) for row in rows for kind, message in _messages(row)]
+    """One note for each message. Warnings that differ only in their figures or their framework are one."""
+    said = [(kind, _pieces(kind, message, row), row) for row in rows for kind, message in _messages(row)]
     found = [
-        Note(kind, message, [label for _, _, label in group])
-        for (kind, message), group in grouped(said, lambda each: each[:2]).items()
+        Note(kind, "".join(map(_merged, zip(*(each[1] for each in group), strict=True))), [each[2] for each in group])
+        for (kind, _), group in grouped(said, lambda each: (each[0], tuple(each[1][::2]))).items()
     ]
     return sorted(found, key=lambda note: KINDS.index(note.kind))
+
+
+def numbered(found: list[Note]) -> dict[int, Note]:
+    """Each row is given the numbers of its notes."""
+    for number, note in enumerate(found, 1):
+        for row in note.rows:
+            row.notes += [] if number in row.notes else [number]
+    return dict(enumerate(found, 1))
 
 
 def status_counts(rows: list[Row]) -> dict[str, int]:
@@ -46,3 +60,17 @@ def _messages(row: Row) -> Iterator[tuple[str, str]]:
         yield "missed", message
     for message in result.warnings:
         yield "warning", message
+
+
+def _pieces(kind: str, message: str, row: Row) -> list[str]:
+    """Its wording, with what may vary from row to row at the odd places."""
+    varies = rf"({_FIGURE}|(?<!\S){re.escape(row.result.task.framework)}(?= ))"
+    return re.split(varies, message) if kind == "warning" else [message]
+
+
+def _merged(pieces: tuple[str, ...]) -> str:
+    distinct = list(dict.fromkeys(pieces))
+    if len(distinct) == 1 or not all(re.fullmatch(_FIGURE, each) for each in distinct):
+        return "/".join(distinct)
+    distinct.sort(key=lambda text: (text.startswith("×"), float(re.sub(r"[^\d.]", "", text))))
+    return f"{distinct[0]} to {distinct[-1]}"

@@ -37,6 +37,17 @@ def provenance(name: str, manifest: Manifest, results: list[Result]) -> Provenan
     )
 
 
+def measured_on(results: list[Result]) -> str:
+    """A sentence on the machine, the libraries and the commit."""
+    facts = _facts(
+        [{"host": each.host, "commit": each.commit and each.commit[:12], **each.environment} for each in results]
+    )
+    machine = ", ".join(dict.fromkeys(facts[name] for name in ("host", "device.name", "cpu") if name in facts))
+    versions = [f"{name.partition('.')[2]} {value}" for name, value in facts.items() if name.startswith("versions.")]
+    parts = [machine, ", ".join(versions), facts.get("commit") and f"commit {facts['commit']}"]
+    return f"Measured by tensorbench on {'; '.join(filter(None, parts))}." if machine else ""
+
+
 def environment_changes(old: list[dict[str, Any]], new: list[dict[str, Any]], in_both: bool = False) -> list[str]:
     """A line for each fact whose values differ between two sets of environments."""
     before, after = _facts(old), _facts(new)

@@ -14,8 +14,9 @@ from runner.analysis.columns import Column, figure_columns, filled, metric_colum
 from runner.analysis.labels import assignments, grouped, shared, title, varying
 from runner.analysis.notes import notes, status_counts
 from runner.analysis.provenance import provenance, side_by_side
+from runner.analysis.ranking import ranked
 from runner.analysis.roofline_charts import roofline_charts, under_roof
-from runner.analysis.rows import Row, ranked
+from runner.analysis.rows import Row
 from runner.analysis.size_charts import queue_charts, rate_charts
 from runner.analysis.winners import leads
 from runner.core.messages import inert

@@ -80,7 +80,7 @@ def _charts(
 
 def _panels(rows: list[Row], frameworks: list[str], most_variants: int) -> list[tuple[str, list[Series]]]:
     """Colour shows one field, dashes as many more as stay readable, and each mix of the others gets a chart."""
-    names = [name for name in varying([row.fields for row in rows]) if name != "size"]
+    names = [name for name in varying([row.fields for row in rows]) if name not in ("size", "label")]
     names.sort(key=lambda name: _CLOSEST.index(name) if name in _CLOSEST else len(_CLOSEST))
 
     def values(fields: list[str]) -> list[tuple[str | None, ...]]:
@@ -110,7 +110,9 @@ def _panels(rows: list[Row], frameworks: list[str], most_variants: int) -> list[
     def series(members: list[Row]) -> Series:
         first = members[0]
         style = Style.nth(hue_index(first), variant_values.index(_values(first, dashed)))
-        return Series(_describe(first, hue + dashed), style, sorted(members, key=lambda row: row.result.task.size))
+        label = first.result.label if len({row.result.label for row in members}) == 1 else None
+        name = ": ".join(filter(None, [label, _describe(first, hue + dashed)]))
+        return Series(name, style, sorted(members, key=lambda row: row.result.task.size))
 
     panels = grouped(rows, lambda row: (_values(row, faceted), hue_index(row) // len(COLOURS))).values()
     return [

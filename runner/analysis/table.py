@@ -2,19 +2,21 @@
 
 from __future__ import annotations
 
-import re
 from dataclasses import replace
+
+from rich.cells import set_cell_size
 
 from runner.analysis.columns import Column, aligned_lines, figure_columns, filled, metric_columns
 from runner.analysis.labels import Fields, assignments, grouped, shared, title, varying
-from runner.analysis.notes import Note, notes, status_counts
-from runner.analysis.rows import Row, ranked
+from runner.analysis.notes import Note, notes, numbered, status_counts
+from runner.analysis.ranking import ranked
+from runner.analysis.rows import Row
 from runner.analysis.text import one_line, wrap
 from runner.core.result import Result
 
 _GAP = "  "
+_STAYING = ("label", "framework")
 _NAMED = 4  # rows that a note names before it only counts them
-_ALIKE = 3  # warnings that differ only in their figures, beyond which one stands for all
 
 
 def render(results: list[Result], width: int = 100) -> str:
@@ -22,10 +24,13 @@ def render(results: list[Result], width: int = 100) -> str:
     if not rows:
         return "no tasks"
     shown = [row for row in rows if row.result.status != "pending"]
+    found = notes(rows)
+    warnings = numbered([note for note in found if note.kind == "warning"])
+    grid = _grid(shown, varying([row.fields for row in rows]), width) if shown else []
     parts = [
         wrap(assignments(shared([row.fields for row in rows])), width),
-        _grid(shown, varying([row.fields for row in rows]), width) if shown else [],
-        _notes(notes(rows), width),
+        grid,
+        _problems([note for note in found if note.kind != "warning"], width) + _warnings(warnings, width, len(grid)),
         wrap(_summary(rows), width),
     ]
     return "\n\n".join("\n".join(lines) for lines in parts if lines)
@@ -41,8 +46,8 @@ def _grid(rows: list[Row], names: list[str], width: int) -> list[str]:
     figures = filled(figures)
     moved: set[str] = set()
     while keys and _width(keys + figures) > width:
-        # A sprawling column goes first, and the framework, which is what most rows are read for, last.
-        leaving = max(keys, key=lambda column: (column.width > 24, column.fields != ("framework",), -_runs(column)))
+        # A sprawling column goes first, and the framework and the label, which rows are read for, last.
+        leaving = max(keys, key=lambda column: (column.width > 24, column.heading not in _STAYING, -_runs(column)))
         keys.remove(leaving)
         moved.update(leaving.fields)
     while len(figures) > 1 and _width(figures) > width:
@@ -80,7 +85,12 @@ def _key_columns(rows: list[Row], names: list[str]) -> list[Column]:
 def _figure_columns(rows: list[Row]) -> list[Column]:
     time, spread, rate, versus, *rest = figure_columns(rows)
     time = replace(time, cells=[cell or row.result.status for cell, row in zip(time.cells, rows, strict=True)])
-    return [time, spread, _aligned(rate), _aligned(versus), *rest, Column("", [row.marks for row in rows])]
+    marks = [f"{row.marks} {_numbers(row.notes)}".strip() for row in rows]
+    return [time, spread, _aligned(rate), _aligned(versus), *rest, Column("", marks)]
+
+
+def _numbers(notes: list[int]) -> str:
+    return f"[{','.join(map(str, notes[:_NAMED]))}{'…' * (len(notes) > _NAMED)}]" if notes else ""
 
 
 def _aligned(column: Column) -> Column:
@@ -105,19 +115,24 @@ def _only(fields: Fields, names: tuple[str, ...]) -> Fields:
     return {name: value for name, value in fields.items() if name in names}
 
 
-def _notes(found: list[Note], width: int) -> list[str]:
-    def pattern(note: Note) -> tuple[str, str]:
-        return note.kind, re.sub(r"\d[\d.,]*", "#", note.message) if note.kind == "warning" else note.message
-
+def _problems(found: list[Note], width: int) -> list[str]:
     lines = []
-    for alike in grouped(found, pattern).values():
-        spelt_out, others = (alike, []) if len(alike) <= _ALIKE else (alike[:1], alike[1:])
-        for note in spelt_out:
-            lines += wrap(f"{note.kind}: {note.message}", width)
-            lines += wrap(_some(note.labels), width, "  in ", "     ")
-        likewise = [label for note in others for label in note.labels]
-        if likewise:
-            lines += wrap(f"and with other figures in {_some(likewise)}", width, "  ", "     ")
+    for note in found:
+        lines += wrap(f"{note.kind}: {note.message}", width) + wrap(_some(note.labels), width, "  in ", "     ")
+    return lines
+
+
+def _warnings(found: dict[int, Note], width: int, room: int) -> list[str]:
+    """In no more lines than `room`. The last lose their remedies first, and are then only counted."""
+    texts = [f"warning: [{number}] {note.message}" for number, note in found.items()]
+    blocks = [wrap(text, width) for text in texts]
+    for index in reversed(range(len(blocks))):
+        if sum(map(len, blocks)) > room and len(blocks[index]) > 1:
+            first, *more = wrap(texts[index].partition(". ")[0].removesuffix(".") + ".", width)
+            blocks[index] = [f"{set_cell_size(first, width - 1).rstrip()}…" if more else first]
+    lines = [line for block in blocks for line in block]
+    if len(lines) > room:
+        lines[room - 1 :] = wrap(f"and {len(lines) - room + 1} more: `export --format markdown` has them.", width)[:1]
     return lines
 
 
@@ -134,6 +149,7 @@ def _summary(rows: list[Row]) -> str:
         sentences.append(f"{missed} missed a pass mark.")
     if "pending" in counts:
         sentences.append("`tensorbench resume` runs what is pending.")
-    if any(row.tied and row.interval_s is None for row in rows):
-        sentences.append("Rows with no interval count as ties; measure.rounds=3 gives them one.")
+    if any(row.standing == "unsure" for row in rows):
+        lacking = any(row.ratio and row.interval_s is None for row in rows)
+        sentences.append(f"Unsure: {'no interval; measure.rounds=3 gives one' if lacking else 'ab can settle it'}.")
     return " ".join(sentences)

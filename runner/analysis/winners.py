@@ -17,46 +17,39 @@ class Lead:
     options: str
     sizes: str
     winners: list[str]  # several are a tie
-    margin: str  # over the fastest of the rest; empty if all tie
+    margin: str  # of the fastest over the next after the winners; empty if all tie
     runners_up: list[str]
-    proven: bool  # False for a tie that is only for want of intervals
+    sure: bool  # all the rest are shown to be slower, or to be close
 
 
 @dataclass(frozen=True)
 class _Contest:
     fastest: Row
+    options: str
     winners: list[str]
     runner_up: tuple[str, float] | None
-    proven: bool
+    sure: bool
 
 
 def leads(groups: list[list[Row]]) -> list[Lead]:
     ranks = [sorted((row for row in group if row.ratio), key=lambda row: row.ratio or 0) for group in groups]
+    contests = [_contest(rank) for rank in ranks if rank]
     found = []
-    for workload, rivalries in grouped(filter(None, ranks), lambda rank: rank[0].result.task.workload).items():
-        rows = [row for rank in rivalries for row in rank]
-        rivals = [name for name in varying([row.fields for row in rows]) if not all(r.names_work(name) for r in rows)]
-        contests = [_contest(rank, rivals) for rank in rivalries]
-        for options, alike in grouped(contests, _options).items():
-            alike.sort(key=lambda contest: contest.fastest.result.task.size)
-            for _, run in itertools.groupby(alike, lambda contest: (contest.winners, contest.proven)):
-                found.append(_lead(workload, options, list(run)))
+    for (workload, options), alike in grouped(contests, lambda c: (c.fastest.result.task.workload, c.options)).items():
+        alike.sort(key=lambda contest: contest.fastest.result.task.size)
+        for _, run in itertools.groupby(alike, lambda contest: (contest.winners, contest.sure)):
+            found.append(_lead(workload, options, list(run)))
     return found
 
 
-def _contest(rank: list[Row], rivals: list[str]) -> _Contest:
-    def name(row: Row) -> str:
-        return phrase({field: row.fields.get(field, "unset") for field in rivals})
-
-    winners = [row for row in rank if row.tied] or rank[:1]
-    beaten = [(name(row), row.ratio or 1.0) for row in rank[1:] if not row.tied]
-    proven = all(row.interval_s for row in winners)
-    return _Contest(rank[0], sorted(map(name, winners)), beaten[0] if beaten else None, proven)
-
-
-def _options(contest: _Contest) -> str:
-    row = contest.fastest
-    return assignments({name: value for name, value in row.own.items() if "." in name and row.names_work(name)})
+def _contest(rank: list[Row]) -> _Contest:
+    differing = varying([row.fields for row in rank])
+    naming = ["label"] if len({row.result.label for row in rank} - {None}) == len(rank) else differing
+    names = [phrase({field: row.fields.get(field, "unset") for field in naming}) for row in rank]
+    tied = 1 + len(list(itertools.takewhile(lambda row: row.standing == "tie", rank[1:])))
+    common = {name: value for name, value in rank[0].own.items() if name not in (*differing, "workload", "size")}
+    runner_up = (names[tied], rank[tied].ratio or 1.0) if rank[tied:] else None
+    return _Contest(rank[0], assignments(common), sorted(names[:tied]), runner_up, rank[0].standing != "unsure")
 
 
 def _lead(workload: str, options: str, run: list[_Contest]) -> Lead:
@@ -69,7 +62,7 @@ def _lead(workload: str, options: str, run: list[_Contest]) -> Lead:
         winners=run[0].winners,
         margin=_span([times(ratio) for ratio in ratios]),
         runners_up=list(dict.fromkeys(name for name, _ in beaten)),
-        proven=run[0].proven,
+        sure=run[0].sure,
     )
 
 

@@ -114,6 +114,8 @@ def _pairs(first: list[Job], second: list[Job]) -> list[tuple[Job, Job]]:
     for number, (a, b) in enumerate(distinct.values()):
         function = a.task.options.get("function")
         only_function = a.task != b.task and a.task == replace(b.task, options={**b.task.options, "function": function})
-        b = replace(b, reference=function, files=(*b.files, *a.files)) if only_function else b
+        if only_function:  # A is then B's reference
+            a = replace(a, declared=replace(a.declared, settings=[*a.declared.settings, "function"]))
+            b = replace(b, reference=function, files=(*b.files, *a.files), declared=a.declared)
         pairs.append((replace(a, side="a", pair=number), replace(b, side="b", pair=number)))
     return pairs

@@ -55,6 +55,8 @@ class Result:
     pair: int | None = None
     started_at: float | None = None  # seconds since 1970
     ended_at: float | None = None
+    label: str | None = None
+    tags: dict[str, str] = field(default_factory=dict)
     commit: str | None = None  # of the working directory, when this was measured
     files: dict[str, str] = field(default_factory=dict)  # the hash of each of the user's files that ran
     declared: Declaration = field(default_factory=Declaration)
@@ -62,7 +64,8 @@ class Result:
 
     @classmethod
     def of(cls, job: Job, sweep: str = "", status: Status = "pending", host: str | None = None, **known: Any) -> Result:
-        return cls(sweep, host, job.task, status, side=job.side, pair=job.pair, declared=job.declared, **known)
+        own = {name: getattr(job, name) for name in ("side", "pair", "label", "tags", "declared")}
+        return cls(sweep, host, job.task, status, **own, **known)
 
     @property
     def key(self) -> str:

@@ -134,6 +134,8 @@ class Job:
     expect: dict[str, dict[str, float]] = field(default_factory=dict)  # {"gbps": {"min": 20}}
     timeout: float = 300.0
     roofline: bool = True
+    label: str | None = None
+    tags: dict[str, str] = field(default_factory=dict)
     trouble: str | None = None  # why it cannot even be resolved
     skip: str | None = None  # why its workload would not have it run
     side: str | None = None  # "a" or "b" under `tensorbench ab`

@@ -25,11 +25,6 @@ def warnings_about(job: Job, rounds: list[Round], facts: Facts, metrics: dict[st
     def total(name: str) -> float:
         return sum(each.readings.get(name, 0) for each in rounds)
 
-    factor, precision = metrics.get("time_hi_s", 0) / metrics["time_s"], job.measure.precision
-    if factor > 1 + precision + 1e-12 and job.side is None:  # under `ab` it is the ratio's interval that counts
-        more = "measure.max_time" if job.measure.rounds is None else "measure.rounds"
-        yield f"the interval is {reach(factor)}, wider than measure.precision={precision:g}. Raise {more}."
-
     if others := busy_cores(rounds, cores):
         yield f"the machine was busy: other processes used {others:.1f} of its {cores} cores. Stop them, and run again."
 
@@ -78,3 +73,9 @@ def warnings_about(job: Job, rounds: list[Round], facts: Facts, metrics: dict[st
             f"the asynchronous calls blocked, for {figure(100 * metrics['queue_s'] / metrics['time_s'])}% of "
             f"{duration(metrics['time_s'])}. Do not count on overlapping them with computation."
         )
+
+    # Last, as the least: the table shows the interval anyway.
+    factor, precision = metrics.get("time_hi_s", 0) / metrics["time_s"], job.measure.precision
+    if factor > 1 + precision + 1e-12 and job.side is None:  # under `ab` it is the ratio's interval that counts
+        more = "measure.max_time" if job.measure.rounds is None else "measure.rounds"
+        yield f"the interval is {reach(factor)}, wider than measure.precision={precision:g}. Raise {more}."

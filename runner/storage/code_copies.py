@@ -50,6 +50,6 @@ def noting_versions(results: list[Result]) -> list[Result]:
         for file in mixed_files(results)
     }
     return [
-        replace(each, warnings=[*each.warnings, *(text for file, text in said.items() if file in each.files)])
+        replace(each, warnings=[*(text for file, text in said.items() if file in each.files), *each.warnings])
         for each in results
     ]

@@ -112,7 +112,7 @@ class SweepFolder:
 
     @cached_property
     def jobs(self) -> list[Job]:
-        return [Job.from_json(upgraded_job(data)) for data in _read(self.path / "tasks.json")]
+        return [Job.from_json(upgraded_job(data, self.code)) for data in _read(self.path / "tasks.json")]
 
     def result(self, job: Job) -> Result:
         """The stored result; a job that has none is pending."""

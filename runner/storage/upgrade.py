@@ -2,21 +2,27 @@
 
 from __future__ import annotations
 
+import contextlib
 from typing import Any
 
+from runner.core.errors import UsageError
 from runner.core.loading import file_hash, load
 from runner.core.task import Declaration, Job
 from runner.storage.code_copies import CodeCopies
 
 
-def upgraded_job(data: dict[str, Any]) -> dict[str, Any]:
+def upgraded_job(data: dict[str, Any], code: CodeCopies) -> dict[str, Any]:
     """The first release stored no declarations. A user's class is not asked for one: reading must not run its code."""
     if "declared" in data:
         return data
     repeat = data["task"]["options"].get("repeat", 0) if data["processes"] else 0
     declared = Declaration(transfer=data["transfer"], processes=data["processes"], iterations=repeat)
     if data["workload_class"].startswith("runner.workloads."):
-        declared = load(data["workload_class"])(**data["task"]["options"]).declaration()
+        options = dict(data["task"]["options"])
+        for file, copy in code.latest(data["files"]).items():  # it may read them, and the originals may be gone
+            options |= {k: copy + v[len(file) :] for k, v in options.items() if str(v).startswith(f"{file}:")}
+        with contextlib.suppress(UsageError):
+            declared = load(data["workload_class"])(**options).declaration()
     return {**data, "declared": vars(declared)}
 
 

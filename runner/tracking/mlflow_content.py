@@ -56,10 +56,14 @@ def values(result: Result) -> Values:
         "not_finite": ", ".join(f"{name}={value}" for name, value in figures.items() if not math.isfinite(value)),
         "bound": result.bound,
         "mechanism": result.mechanism,
+        "label": result.label,
         "commit": result.commit,
         "code": result.code,
     }
-    return Values(params, metrics, {name: text(value) for name, value in tags.items() if value})
+    theirs = {
+        _name(f"user.{k}" if k in tags or k.startswith("mlflow.") else k): text(v) for k, v in result.tags.items()
+    }
+    return Values(params, metrics, theirs | {name: text(value) for name, value in tags.items() if value})
 
 
 def description(result: Result, report_page: str) -> str:
@@ -83,10 +87,12 @@ def files(folder: SweepFolder, result: Result) -> dict[str, str]:
 
 
 def run_names(jobs: list[Job]) -> dict[str, str]:
-    """By key: workload, framework and size, then whatever tells apart the tasks that share those."""
+    """By key: label, workload, framework and size, then whatever tells apart the tasks that share those."""
     alike: dict[str, list[Job]] = defaultdict(list)
     for job in jobs:
-        alike[f"{job.task.workload} {job.task.framework} {job.task.size}"].append(job)
+        alike[
+            f"{job.label + ': ' if job.label else ''}{job.task.workload} {job.task.framework} {job.task.size}"
+        ].append(job)
     names = {}
     for stem, group in alike.items():
         rows = [{**job.task.flat(), "side": job.side} for job in group]
@@ -111,7 +117,11 @@ def _word(name: str, value: Any) -> str:
 
 def _name(name: str) -> str:
     clean = re.sub(r"[^\w.\- ]", "_", name)
-    return name if clean == name and len(name) <= _MAX_NAME else f"{clean[: _MAX_NAME - 13]}-{digest(name)}"
+    return (
+        name
+        if clean == name and name.strip(".") and not name.startswith("..") and len(name) <= _MAX_NAME
+        else f"{clean[: _MAX_NAME - 13]}-{digest(name)}"
+    )
 
 
 def _tail(path: os.PathLike[str]) -> str:

@@ -20,7 +20,7 @@ from runner.core.loading import file_of
 from runner.core.operation import Operation
 from runner.core.task import Declaration, Task
 from runner.workloads.base import BaseWorkload, Context
-from runner.workloads.signatures import GIVEN, check_arguments, definition
+from runner.workloads.signatures import GIVEN, check_arguments, definition, taken_by
 
 FRAMEWORKS = ("torch", "tinygrad", "paddle")
 ASSUMED_DEPTH = 4096  # nothing is known of a user's sums
@@ -40,7 +40,13 @@ class Custom(BaseWorkload):
     required_options = ("function",)
 
     def declaration(self) -> Declaration:
-        return replace(super().declaration(), settings=["function", "reference", "flops", "bytes", "tolerance"])
+        """Functions do the same work if they share a reference, and so do arguments that it does not take."""
+        settings = ["flops", "bytes", "tolerance"]
+        if self.reference:
+            reference = definition("reference", self.reference)
+            unnamed = [name for name in self.args if reference and name not in taken_by(reference, self.args)]
+            settings += ["function", *(f"args.{name}" for name in unnamed)]
+        return replace(super().declaration(), settings=settings)
 
     def validate(self, n: int) -> None:
         if self.function is None:

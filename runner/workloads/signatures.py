@@ -39,6 +39,11 @@ def definition(option: str, target: str) -> ast.FunctionDef | None:
     return None
 
 
+def taken_by(function: ast.FunctionDef, args: dict[str, Any]) -> set[str]:
+    spec = function.args
+    return set(args) if spec.kwarg else {each.arg for each in (*spec.args, *spec.kwonlyargs)}
+
+
 def check_arguments(functions: list[ast.FunctionDef], args: dict[str, Any]) -> None:
     taken: set[str] = set()
     for function in functions:
@@ -47,7 +52,7 @@ def check_arguments(functions: list[ast.FunctionDef], args: dict[str, Any]) -> N
         required += [each for each, default in zip(spec.kwonlyargs, spec.kw_defaults, strict=True) if default is None]
         if missing := [each.arg for each in required if each.arg not in (*GIVEN, *args)]:
             raise UsageError(f"has no value for {missing[0]} of {function.name}(). Set workload.args.{missing[0]}=.")
-        taken |= set(args) if spec.kwarg else {each.arg for each in (*spec.args, *spec.kwonlyargs)}
+        taken |= taken_by(function, args)
     if unused := [name for name in args if name not in taken]:
         raise UsageError(
             f"has no function that takes workload.args.{unused[0]}. {suggest(unused[0], taken - set(GIVEN))}"

@@ -1,0 +1,52 @@
+"""The table of `ab` and `compare`."""
+
+from __future__ import annotations
+
+from collections import Counter
+from collections.abc import Sequence
+from dataclasses import replace
+
+from runner.analysis.columns import Column, aligned_lines
+from runner.analysis.comparison import Comparison
+from runner.analysis.labels import labels
+from runner.analysis.markdown import escaped, markdown_table
+from runner.core.messages import inert
+from runner.core.result import Result
+from runner.core.units import duration
+from runner.core.verdict import VERDICTS
+
+
+def render(
+    comparisons: Sequence[Comparison],
+    metric: str = "time_s",
+    names: tuple[str, str] = ("A", "B"),
+    as_markdown: bool = False,
+) -> str:
+    def time(result: Result | None) -> str:
+        if result is None:
+            return "absent"
+        if metric in result.metrics:
+            return duration(result.metrics[metric])
+        return "-" if result.status == "ok" else result.status
+
+    shown = [(result, each.label) for each in comparisons if (result := each.a or each.b)]
+    tasks = labels([replace(result, side=None, sweep="", files={}, label=label) for result, label in shown])
+    columns = [
+        Column("task", tasks),
+        Column(names[0], [time(each.a) for each in comparisons], right=True),
+        Column(names[1], [time(each.b) for each in comparisons], right=True),
+        Column("ratio", [f"{each.ratio:.3f}" if each.ratio else "" for each in comparisons], right=True),
+        Column("interval", [f"{c.ratio_lo:.3g}–{c.ratio_hi:.3g}" if c.ratio_lo else "" for c in comparisons], True),
+        Column("verdict", [each.verdict for each in comparisons]),
+    ]
+    notes = [
+        f"{task}, {name}: {text}"
+        for each, task in zip(comparisons, tasks, strict=True)
+        for name, result in zip(names, (each.a, each.b), strict=True)
+        for text in (filter(None, [result.reason, *result.missed]) if result else ())
+    ]
+    counts = Counter(each.verdict for each in comparisons)
+    summary = ", ".join(f"{counts[name]} {name}" for name in VERDICTS if counts[name])
+    if as_markdown:
+        return "\n\n".join([markdown_table(columns), *(f"Note on {escaped(note)}" for note in notes), summary])
+    return inert("\n".join([*aligned_lines(columns), "", *notes, summary]))
