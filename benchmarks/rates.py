@@ -30,7 +30,7 @@ def against_plain_loops(bench: Bench) -> Iterator[Row]:
     for framework in installed():
         overrides = ["workload=pw,mm,mm_pw,mha,copy", "size=medium,large", "device=cpu", f"framework={framework.name}"]
         with Pool() as pool:
-            jobs = [each for job in Sweep(Sources(), overrides).jobs() for each in Autodetect(pool).complete(job)]
+            jobs = Autodetect(pool).complete(Sweep(Sources(), overrides).jobs())
             # The same threads and allocator settings: without them the plain loop would be far easier to beat.
             env = {**os.environ, **worker_variables(jobs[0].task), "DEV": "CPU", "PARALLEL": "0"}
             command = [sys.executable, PEERS / "plain_loop.py", framework.name]

@@ -28,6 +28,8 @@ measure:
 roofline: true   # place each result under the device's measured peaks
 expect: {}       # pass marks: expect.gbps.min=20
 timeout: 300     # seconds for one round, set-up included
+# label: text that names a row in every output
+# tags:  a list or a mapping, stored with each result and sent to MLflow
 
 # The rest holds for the whole sweep.
 strict: false    # true makes a skipped task exit 1

@@ -28,7 +28,7 @@ def job(size, framework="torch", **fields):
 def make_sweep(outputs, name="sweep", jobs=None, measured=True, **manifest):
     jobs = jobs or [job(64), job(128)]
     manifest = Manifest([], ".", {"cpu": "Example CPU"}, **manifest)
-    folder = SweepFolder.create(outputs, name, manifest, jobs, "seed: 0\n")
+    folder = SweepFolder.create(outputs, name, manifest, jobs)
     for each in jobs if measured else []:
         folder.save(result(folder, each))
     return folder

@@ -22,7 +22,7 @@ def store(bench, name, rows, reference_s=1.0, version="1", **fields):
     """`rows` gives each size its rounds' times, or a status."""
     tasks = {size: replace(Task("mm", "torch", "cpu", size), **fields) for size in rows}
     folder = SweepFolder.create(
-        bench.outputs, name, Manifest([], "", {}), [Job(task, "", "") for task in tasks.values()], ""
+        bench.outputs, name, Manifest([], "", {}), [Job(task, "", "") for task in tasks.values()]
     )
     for size, times in rows.items():
         result = Result(name, "host", tasks[size], "ok", environment={"versions": {"torch": version}})

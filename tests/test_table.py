@@ -43,7 +43,7 @@ def unmeasured(task, status, reason=None, **fields):
 
 def store(output_dir, name, results, command=(), environment=None):
     jobs = [Job(result.task, "", "", result.declared, side=result.side, pair=result.pair) for result in results]
-    folder = SweepFolder.create(output_dir, name, Manifest(list(command), "/project", environment or {}), jobs, "")
+    folder = SweepFolder.create(output_dir, name, Manifest(list(command), "/project", environment or {}), jobs)
     for result in results:
         if result.status != "pending":
             folder.save(result)

@@ -285,7 +285,7 @@ def job(device, transfer=False, **env):
 def test_index_all_makes_a_task_for_each_device_or_one_to_be_skipped(count, expected):
     pool = mock.MagicMock()
     pool.start().__enter__().receive.return_value = {"best": "cpu", "counts": {"cuda": count}}
-    assert [each.task.device for each in Autodetect(pool).complete(job("cuda:all"))] == expected
+    assert [each.task.device for each in Autodetect(pool).complete([job("cuda:all")])] == expected
 
 
 def test_a_lock_is_for_the_physical_gpu_and_transfers_take_the_host(monkeypatch):

@@ -1,4 +1,4 @@
-"""Results as JSON, CSV or Markdown."""
+"""Results as JSON or CSV, and all the formats by name."""
 
 from __future__ import annotations
 
@@ -9,6 +9,7 @@ import re
 from collections.abc import Callable
 from typing import Any
 
+from runner.analysis import table
 from runner.analysis.markdown import as_markdown
 from runner.core.messages import inert
 from runner.core.metrics import METRICS
@@ -50,7 +51,12 @@ def as_records(results: list[Result]) -> list[list[Any]]:
     return records
 
 
-FORMATS: dict[str, Callable[[list[Result]], str]] = {"json": as_json, "csv": as_csv, "markdown": as_markdown}
+FORMATS: dict[str, Callable[[list[Result]], str]] = {
+    "json": as_json,
+    "csv": as_csv,
+    "markdown": as_markdown,
+    "table": lambda results: table.render(results) + "\n",
+}
 
 
 def _spreadsheet_cell(value: Any) -> Any:

@@ -4,16 +4,18 @@ from __future__ import annotations
 
 import os
 import re
-from pathlib import Path
+from functools import partial
 
 from runner.backends.catalog import distributions
-from runner.config import flags, hydra_settings
+from runner.config import hydra_settings
+from runner.config.snapshot import config_files
 from runner.config.sweep import Sweep
 from runner.core.environment import describe_sweep
 from runner.core.errors import UsageError
 from runner.core.redaction import redact
 from runner.core.task import Job
-from runner.storage.folder import Manifest, SweepFolder, refuse_existing
+from runner.storage.folder import Manifest, SweepFolder
+from runner.storage.naming import refuse_existing
 from runner.tracking.address import DEFAULT_EXPERIMENT, RESERVED_NAMES, Tracking
 
 
@@ -24,28 +26,25 @@ class Destination:
         self._sweep, settings = sweep, sweep.settings
         if not settings.output_dir.strip() or "\0" in settings.output_dir:
             raise UsageError("output_dir is empty. Give a folder, or leave it out for outputs.")
-        self.output_dir, self._name = Path(os.path.expanduser(settings.output_dir)).absolute(), settings.name
-        if os.path.isfile(self.output_dir):
+        if os.path.isfile(sweep.output_dir):
             raise UsageError(f"output_dir={settings.output_dir} is a file. Give a folder.")
-        if (name := settings.name) is not None:
-            if (
-                not name.strip()
-                or name.startswith(".")
-                or re.search(r"[/\\\x00-\x1f]", name)
-                or len(os.fsencode(name)) > 200
-            ):
-                raise UsageError(
-                    f"name={name} must be one folder's name inside output_dir: up to 200 bytes, with no slash and no "
-                    "leading dot. To store the sweep elsewhere, set output_dir."
-                )
-            if name in RESERVED_NAMES:
-                raise UsageError(f"name={name} is taken by the MLflow store. Choose another.")
-            refuse_existing(self.output_dir / name)
+        if (name := settings.name) is not None and (
+            not name.strip() or re.search(r"^\.|[/\\\x00-\x1f]", name) or len(os.fsencode(name)) > 200
+        ):
+            raise UsageError(
+                f"name={name} must be one folder's name inside output_dir: up to 200 bytes, with no slash and no "
+                "leading dot. To store the sweep elsewhere, set output_dir."
+            )
+        if (taken := name or (sweep.placed and sweep.placed.name)) in RESERVED_NAMES:
+            raise UsageError(f"name={taken} is taken by the MLflow store. Choose another.")
+        if sweep.placed and sweep.output_dir.resolve().is_relative_to(sweep.placed):
+            raise UsageError(f"output_dir lies within Hydra's folder, {sweep.placed}. Give it a place of its own.")
+        refuse_existing(sweep.output_dir / name if name else None, sweep.placed)
         tracking = settings.tracking
         self.tracking = Tracking.choose(tracking.uri, tracking.experiment) if tracking.enabled else None
 
     def create(self, jobs: list[Job], command: list[str]) -> SweepFolder:
-        given = self._sweep.settings.tracking
+        sweep, given = self._sweep, self._sweep.settings.tracking
         tracking = self.tracking or Tracking(None, given.experiment or DEFAULT_EXPERIMENT)
         if self.tracking is None and given.uri:  # for a later `sync`
             tracking = Tracking.choose(given.uri, given.experiment)
@@ -53,10 +52,13 @@ class Destination:
             command=[redact(word) for word in command],
             working_dir=os.getcwd(),
             environment=describe_sweep(distributions()),
-            strict=self._sweep.settings.strict,
+            strict=sweep.settings.strict,
             tracking_enabled=self.tracking is not None,
             tracking_uri=tracking.uri and redact(tracking.uri),
             tracking_experiment=tracking.experiment,
-            launcher=hydra_settings.launcher(self._sweep.first),
+            launcher=hydra_settings.launcher(sweep.first),
+            callbacks=list(sweep.first.hydra.callbacks or ()),
         )
-        return SweepFolder.create(self.output_dir, self._name, manifest, jobs, flags.config_text(self._sweep))
+        name = sweep.folder.name if sweep.folder_is_told and not sweep.placed else sweep.settings.name
+        files = partial(config_files, sweep, jobs[0])
+        return SweepFolder.create(sweep.output_dir, name, manifest, jobs, files, sweep.placed)

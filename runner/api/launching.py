@@ -8,8 +8,6 @@ import uuid
 from pathlib import Path
 from typing import Any
 
-from runner.api.progress import Progress
-from runner.api.running import watching
 from runner.config.launcher import Launch
 from runner.core.errors import StorageError, UsageError
 from runner.core.files import writing
@@ -17,10 +15,10 @@ from runner.core.messages import say
 from runner.core.result import Result
 from runner.core.task import Job
 from runner.engine.launcher_job import AutodetectOnNode, MeasureOne
+from runner.engine.observer import Observer
 from runner.engine.pool import Pool
 from runner.engine.schedule import Schedule
 from runner.storage.folder import SweepFolder
-from runner.tracking.address import Tracking
 
 Launcher = dict[str, Any] | None
 
@@ -34,12 +32,12 @@ def require_usable(launcher: Launcher, remedy: str) -> None:
         raise UsageError(f"hydra/launcher=submitit_slurm needs Slurm, and there is no sbatch here. {remedy}")
 
 
-def measure(folder: SweepFolder, jobs: list[Job], tracking: Tracking | None, pool: Pool, launcher: Launcher) -> None:
-    with watching(folder, jobs, tracking) as progress, pool:
+def measure(folder: SweepFolder, jobs: list[Job], pool: Pool, launcher: Launcher, observer: Observer) -> None:
+    with pool:
         if launcher is None:
-            Schedule(folder, pool, progress).run(jobs)
+            Schedule(folder, pool, observer).run(jobs)
         else:
-            _launch(folder, jobs, launcher, progress)
+            _launch(folder, jobs, launcher, observer)
 
 
 def autodetect_on_a_node(launcher: Any, output_dir: Path, jobs: list[Job]) -> list[Job]:
@@ -62,13 +60,14 @@ def autodetect_on_a_node(launcher: Any, output_dir: Path, jobs: list[Job]) -> li
     return launch.returns[0].return_value
 
 
-def _launch(folder: SweepFolder, jobs: list[Job], launcher: dict[str, Any], progress: Progress) -> None:
+def _launch(folder: SweepFolder, jobs: list[Job], launcher: dict[str, Any], observer: Observer) -> None:
     remote = is_remote(launcher)
-    progress.group_begins()
+    observer.group_begins()
     if not remote:
-        progress.fall_silent()
+        observer.fall_silent()
     for job in jobs:  # an earlier failure must not pass for this attempt's
         folder.forget(job)
+        observer.working_on(job, 0)
     numbers = {job.key: number for number, job in enumerate(folder.jobs)}
     function = MeasureOne(folder.path, None if remote else os.getpid())
     launch = Launch(launcher, folder.path / "launcher", function, [numbers[job.key] for job in jobs], remote)
@@ -79,19 +78,19 @@ def _launch(folder: SweepFolder, jobs: list[Job], launcher: dict[str, Any], prog
             arrived = {job.key: folder.result(job) for job in waiting if folder.has_result(job)}
             for job in waiting:
                 if job.key in arrived:
-                    progress.finished(job, arrived[job.key])
+                    observer.finished(job, arrived[job.key])
             waiting = [job for job in waiting if job.key not in arrived]
             if waiting:
-                progress.working_on(waiting[0], 0)
+                observer.working_on(waiting[0], 0)
             if remote and arrived:  # on this machine, logging would disturb the job that is measuring
-                progress.group_finished(list(arrived.values()))
+                observer.group_finished(list(arrived.values()))
     except BaseException:
         launch.cancel()
         raise
     for job in waiting:
         reason = f"its job ended without a result: {_cause(launch)}. Its log is under launcher/."
         folder.save(result := Result.of(job, folder.name, "failed", reason=reason))
-        progress.finished(job, result)
+        observer.finished(job, result)
 
 
 def _cause(launch: Launch) -> str:

@@ -1,10 +1,10 @@
-"""Tells the user and MLflow how a sweep is going. The progress bar has no thread: it draws only between rounds."""
+"""Tells the user how a sweep is going. The progress bar has no thread: it draws only between rounds."""
 
 from __future__ import annotations
 
+import logging
 import sys
 import time
-from collections.abc import Callable
 from typing import Any
 
 from runner.analysis.labels import labels
@@ -14,21 +14,20 @@ from runner.core.result import Result
 from runner.core.task import Job
 from runner.core.units import duration
 from runner.engine.observer import Observer
-from runner.tracking.mirror import Mirror
 
 REDRAW_S = 0.2
 
 
 class Progress(Observer):
-    def __init__(self, jobs: list[Job], start_mirror: Callable[[], Mirror] | None) -> None:
-        self._start_mirror = start_mirror
-        self._mirror: Mirror | None = None
+    def __init__(self, jobs: list[Job], log: logging.Logger | None = None) -> None:
+        """With a `log`, lines go there, and there is no bar."""
+        self._log = log
         self._labels = dict(zip((job.key for job in jobs), labels([Result.of(job) for job in jobs]), strict=True))
         self._done = 0
         self._shares: dict[str, float] = {}  # of the tasks under way
         self._began = self._drawn_at = time.monotonic()
         self._live: Any = None
-        if sys.stderr.isatty():
+        if sys.stderr.isatty() and log is None:
             from rich.console import Console
             from rich.live import Live
 
@@ -40,10 +39,16 @@ class Progress(Observer):
             self._live.stop()
 
     def say(self, message: str) -> None:
-        if self._live is None:
+        if self._log is not None:
+            self._log.info(inert(message))
+        elif self._live is None:
             say(message)
         else:
             self._live.console.out(inert(message), highlight=False)
+
+    @property
+    def is_complete(self) -> bool:
+        return self._done == len(self._labels)
 
     def working_on(self, job: Job, share_done: float) -> None:
         self._shares[job.key] = share_done
@@ -59,29 +64,6 @@ class Progress(Observer):
                 rate = METRICS[result.headline].text(result.metrics[result.headline])
                 outcome = f"{duration(result.metrics['time_s'])}, {rate}"
             self.say(f"[{self._done}/{len(self._labels)}] {self._labels[job.key]}: {outcome}")
-
-    def group_begins(self) -> None:
-        if self._mirror is None and self._start_mirror is not None:
-            self._mirror = self._start_mirror()
-
-    def fall_silent(self) -> None:
-        if self._mirror is not None:
-            self._mirror.wait()
-
-    def group_finished(self, results: list[Result]) -> None:
-        if self._done == len(self._labels):
-            self.close_mirror()
-        elif self._mirror is not None:
-            self._mirror.send(results)
-
-    def close_mirror(self) -> None:
-        self.group_begins()
-        if self._mirror is not None:
-            self._mirror.close()
-
-    def abandon_mirror(self) -> None:
-        if self._mirror is not None:
-            self._mirror.abandon()
 
     def _draw(self, label: str) -> None:
         from rich.progress_bar import ProgressBar

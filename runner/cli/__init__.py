@@ -1,6 +1,6 @@
 """The `tensorbench` command: a sweep, unless the first word names a subcommand.
 
-A subcommand is a module here with `main(argv) -> int`. It is imported only when it is used.
+A subcommand is a module here with `parser()` and `main(argv) -> int`. It is imported only when it is used.
 """
 
 from __future__ import annotations
@@ -16,9 +16,8 @@ SUBCOMMANDS = ("ui", "export", "report", "compare", "ab", "resume", "sync", "doc
 
 
 def main(argv: list[str]) -> int:
-    name, arguments = (argv[0], argv[1:]) if argv and argv[0] in SUBCOMMANDS else ("sweep", argv)
     try:
-        return importlib.import_module(f"runner.cli.{name}").main(arguments)
+        return _dispatch(argv)
     except (UsageError, StorageError, OSError) as error:
         known = explained(error) if isinstance(error, OSError) else error
         say(f"error: {known}")
@@ -27,6 +26,18 @@ def main(argv: list[str]) -> int:
         return leaving.code if isinstance(leaving.code, int) else 0
     except Stopped as stop:
         return stop.exit_status
+
+
+def _dispatch(argv: list[str]) -> int:
+    try:
+        if argv and argv[0] in SUBCOMMANDS:
+            return importlib.import_module(f"runner.cli.{argv[0]}").main(argv[1:])
+        completing = "-sc" in argv or "--shell-completion" in argv
+        return importlib.import_module(f"runner.cli.{'completion' if completing else 'sweep'}").main(argv, SUBCOMMANDS)
+    except (Stopped, StorageError) as error:
+        if error.unfinished and not any(word.startswith("--format") for word in argv):
+            importlib.import_module("runner.cli.export").main([str(error.unfinished), "--format", "table"])
+        raise
 
 
 def run() -> None:

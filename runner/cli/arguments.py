@@ -9,6 +9,8 @@ from typing import NoReturn
 
 from runner.core.errors import UsageError
 
+_KEYS = {"tracking.uri": "--tracking-uri", "tracking.experiment": "--experiment", "output_dir": "--output-dir"}
+
 
 class Parser(argparse.ArgumentParser):
     """The parser of one subcommand, with the `--output-dir` that all of them take."""
@@ -26,5 +28,33 @@ class Parser(argparse.ArgumentParser):
     def add_sweep(self) -> None:
         self.add_argument("sweep", nargs="?", metavar="SWEEP", help="a sweep's name or folder (default: the latest)")
 
+    def add_format(self, choices: list[str], default: str) -> None:
+        self.add_argument("--format", type=str.lower, choices=choices, default=default, help=f"(default: {default})")
+
+    def add_tracking(self) -> None:
+        self.add_argument(
+            "--tracking-uri",
+            metavar="ADDRESS",
+            help="the MLflow store, also as tracking.uri=ADDRESS (default: MLFLOW_TRACKING_URI, else the sweep's)",
+        )
+        self.add_argument(
+            "--experiment",
+            metavar="NAME",
+            help="also as tracking.experiment=NAME (default: MLFLOW_EXPERIMENT_NAME, else the sweep's)",
+        )
+
+    def parse(self, argv: list[str]) -> argparse.Namespace:
+        """The options that choose a folder or a store may also be spelt as they are for a sweep."""
+        return self.parse_intermixed_args([_as_option(word) for word in argv])
+
     def error(self, message: str) -> NoReturn:
         raise UsageError(f"{message}{'' if message.endswith(('.', '?')) else '.'} See `{self.prog} --help`.")
+
+
+def _as_option(word: str) -> str:
+    key, equals, value = word.partition("=")
+    if not equals or key not in _KEYS:
+        return word
+    if len(value) > 1 and value[0] == value[-1] and value[0] in "'\"":  # Hydra's quoting
+        value = value[1:-1]
+    return f"{_KEYS[key]}={value}"

@@ -13,7 +13,7 @@ from runner.core.result import mixed_files
 from runner.storage.folder import SweepFolder
 
 
-def main(argv: list[str]) -> int:
+def parser() -> Parser:
     parser = Parser("compare", __doc__)
     parser.add_argument("old", metavar="OLD", help="a sweep's name or folder")
     parser.add_argument("new", metavar="NEW")
@@ -25,7 +25,11 @@ def main(argv: list[str]) -> int:
         help="match tasks that differ in these, such as framework, threads or env.BEAM",
     )
     verdicts.add_flags(parser, threshold="10%")
-    given = parser.parse_args(argv)
+    return parser
+
+
+def main(argv: list[str]) -> int:
+    given = parser().parse(argv)
     old, new = (SweepFolder.find(name, given.output_dir) for name in (given.old, given.new))
     ignore = [name.strip() for names in given.ignore for name in names.split(",")]
     comparisons = compare(old.results(), new.results(), ignore, given.metric, given.threshold)

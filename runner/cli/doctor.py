@@ -23,10 +23,14 @@ from runner.engine.roofline import PROBES
 from runner.engine.worker_handle import Ended
 
 
-def main(argv: list[str]) -> int:
+def parser() -> Parser:
     parser = Parser("doctor", __doc__)
     parser.add_argument("--python", metavar="PATH", help="examine another interpreter's frameworks")
-    given = parser.parse_args(argv)
+    return parser
+
+
+def main(argv: list[str]) -> int:
+    given = parser().parse(argv)
     facts = describe_machine()
     memory = f"{amount(machine.available_memory_bytes())} of {amount(facts['memory_bytes'])} available"
     print(

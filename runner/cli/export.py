@@ -9,11 +9,15 @@ from runner.cli.arguments import Parser
 from runner.storage.folder import SweepFolder
 
 
-def main(argv: list[str]) -> int:
+def parser() -> Parser:
     parser = Parser("export", __doc__)
     parser.add_sweep()
-    parser.add_argument("--format", choices=list(FORMATS), default="json", help="(default: json)")
-    arguments = parser.parse_args(argv)
+    parser.add_format(list(FORMATS), "json")
+    return parser
+
+
+def main(argv: list[str]) -> int:
+    arguments = parser().parse(argv)
     folder = SweepFolder.find(arguments.sweep, arguments.output_dir)
     sys.stdout.write(FORMATS[arguments.format](folder.results()))
     return 0

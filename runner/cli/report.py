@@ -13,7 +13,7 @@ from runner.core.messages import inert
 from runner.storage.folder import SweepFolder
 
 
-def main(argv: list[str]) -> int:
+def parser() -> Parser:
     parser = Parser("report", __doc__)
     parser.add_argument("sweeps", nargs="*", metavar="SWEEP", help="names or folders (default: the latest)")
     parser.add_argument(
@@ -23,7 +23,11 @@ def main(argv: list[str]) -> int:
         metavar="FILE",
         help="the page to write (default: report.html in the last sweep's folder)",
     )
-    arguments = parser.parse_intermixed_args(argv)
+    return parser
+
+
+def main(argv: list[str]) -> int:
+    arguments = parser().parse(argv)
     folders = [SweepFolder.find(sweep, arguments.output_dir) for sweep in arguments.sweeps or [None]]
     path: Path = arguments.output or folders[-1].path / "report.html"
     if path.is_dir():

@@ -2,69 +2,25 @@
 
 from __future__ import annotations
 
-import math
-from dataclasses import replace
-from typing import Any
-
-from runner.analysis.provenance import environment_changes
-from runner.api import launching, running
-from runner.backends.catalog import distributions
+from runner.analysis.export import FORMATS
+from runner.api.resuming import resume
 from runner.cli.arguments import Parser
-from runner.cli.sync import parse_with_tracking
-from runner.core.environment import describe_sweep
-from runner.core.errors import UsageError
-from runner.core.messages import say, warn
-from runner.engine.pool import Pool
+from runner.cli.results import conclude
 from runner.storage.folder import SweepFolder
-from runner.tracking.address import Tracking
-
-COMPARED = ("host", "cpu", "cores", "os", "python", "versions", "variables")
 
 
 def main(argv: list[str]) -> int:
+    given = parser().parse(argv)
+    folder = SweepFolder.find(given.sweep, given.output_dir)
+    resume(folder, given.tracking_uri, given.experiment, given.local, given.timeout)
+    return conclude(folder, given.format)
+
+
+def parser() -> Parser:
     parser = Parser("resume", __doc__)
     parser.add_sweep()
     parser.add_argument("--local", action="store_true", help="measure here, even if the sweep used a launcher")
     parser.add_argument("--timeout", type=float, metavar="SECONDS", help="for one round, in place of the sweep's")
-    given = parse_with_tracking(parser, argv)
-    folder = SweepFolder.find(given.sweep, given.output_dir)
-    manifest, tracking = folder.manifest, _tracking(folder, given.tracking_uri, given.experiment)
-    with folder.running(), Pool() as pool:
-        folder.refuse_running_jobs()
-        jobs = [job for job in folder.jobs if folder.result(job).status in ("pending", "failed")]
-        if given.timeout is not None:
-            if not 0 < given.timeout < math.inf or (manifest.launcher and not given.local):
-                raise UsageError("--timeout takes seconds above 0, and for a sweep that used a launcher needs --local.")
-            jobs = [replace(job, timeout=given.timeout) for job in jobs]
-        launcher = None if given.local or not jobs else manifest.launcher
-        launching.require_usable(launcher, "Resume it on the cluster, or add --local to measure it on this machine.")
-        folder.enter_working_dir()
-        for file in folder.code.keep((file for job in jobs for file in job.files), manifest.working_dir):
-            warn(f"{file} has changed. The tasks that are left run it as it is now, and code/ keeps both.")
-        if jobs:
-            _warn_of_changes([manifest.environment], [describe_sweep(distributions())], COMPARED)
-            if jobs[0].side is not None:
-                warn("the sides are measured one by one, which gives no verdict. For that, run `tensorbench ab` again.")
-        else:
-            say(f"sweep {folder.name} has nothing pending or failed")
-        before = [each.environment for each in folder.results()]
-        launching.measure(folder, jobs, tracking, pool, launcher)
-    # The device, and another interpreter's libraries, are known only from the workers.
-    _warn_of_changes(before, before + [folder.result(job).environment for job in jobs], ("versions", "device"))
-    return running.conclude(folder)
-
-
-def _tracking(folder: SweepFolder, uri: str | None, experiment: str | None) -> Tracking | None:
-    if uri is not None:
-        return Tracking.of(folder, uri, experiment)
-    try:
-        return Tracking.of(folder, None, experiment) if folder.manifest.tracking_enabled else None
-    except UsageError as error:  # missing credentials are no reason not to measure
-        warn(f"nothing is sent to MLflow: {error} Then run `tensorbench sync`.")
-        return None
-
-
-def _warn_of_changes(old: list[dict[str, Any]], new: list[dict[str, Any]], names: tuple[str, ...]) -> None:
-    old, new = ([{name: each.get(name) for name in names} for each in side] for side in (old, new))
-    if changes := "; ".join(environment_changes(old, new, in_both=names != COMPARED)):
-        warn(f"the machine or a library has changed since the sweep began, so results may not compare: {changes}")
+    parser.add_format(list(FORMATS), "table")
+    parser.add_tracking()
+    return parser

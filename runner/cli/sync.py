@@ -2,7 +2,6 @@
 
 from __future__ import annotations
 
-import argparse
 import contextlib
 
 from runner.cli.arguments import Parser
@@ -13,13 +12,10 @@ from runner.tracking.address import Tracking
 from runner.tracking.mirror import Mirror
 
 _REQUEST_S = 10.0  # here a slow server holds up no measurement
-_KEYS = {"tracking.uri": "--tracking-uri", "tracking.experiment": "--experiment", "output_dir": "--output-dir"}
 
 
 def main(argv: list[str]) -> int:
-    parser = Parser("sync", __doc__)
-    parser.add_sweep()
-    args = parse_with_tracking(parser, argv)
+    args = parser().parse(argv)
     folder = SweepFolder.find(args.sweep, args.output_dir)
     tracking = Tracking.of(folder, args.tracking_uri, args.experiment)
     with contextlib.ExitStack() as stack:
@@ -32,7 +28,7 @@ def main(argv: list[str]) -> int:
             mirror.abandon()
     sent, held = mirror.counts
     runs = f"{sent} run{'' if sent == 1 else 's'} of {folder.name}"
-    where = f"experiment {tracking.experiment} at {tracking.shown(folder.path.parent)}"
+    where = f"experiment {tracking.experiment} at {tracking.shown(folder.output_dir)}"
     if mirror.failure:
         raise StorageError(
             f"could not finish sending to {where} ({runs} sent): {mirror.failure}. "
@@ -42,25 +38,8 @@ def main(argv: list[str]) -> int:
     return 0
 
 
-def parse_with_tracking(parser: Parser, argv: list[str]) -> argparse.Namespace:
-    """Adds the options that choose a store, which may also be spelt as they are for a sweep."""
-    parser.add_argument(
-        "--tracking-uri",
-        metavar="ADDRESS",
-        help="the MLflow store, also as tracking.uri=ADDRESS (default: MLFLOW_TRACKING_URI, else the sweep's)",
-    )
-    parser.add_argument(
-        "--experiment",
-        metavar="NAME",
-        help="also as tracking.experiment=NAME (default: MLFLOW_EXPERIMENT_NAME, else the sweep's)",
-    )
-    return parser.parse_args([_as_option(word) for word in argv])
-
-
-def _as_option(word: str) -> str:
-    key, equals, value = word.partition("=")
-    if not equals or key not in _KEYS:
-        return word
-    if len(value) > 1 and value[0] == value[-1] and value[0] in "'\"":  # Hydra's quoting
-        value = value[1:-1]
-    return f"{_KEYS[key]}={value}"
+def parser() -> Parser:
+    parser = Parser("sync", __doc__)
+    parser.add_sweep()
+    parser.add_tracking()
+    return parser

@@ -6,7 +6,6 @@ import re
 from pathlib import Path
 
 from runner.cli.arguments import Parser
-from runner.cli.sync import parse_with_tracking
 from runner.core.errors import StorageError, UsageError
 from runner.core.messages import inert, say, warn
 from runner.core.redaction import MASK, redact
@@ -18,12 +17,17 @@ from runner.tracking.mirror import cause
 _TIMEOUT_S = 5
 
 
-def main(argv: list[str]) -> int:
+def parser() -> Parser:
     parser = Parser("ui", __doc__)
     parser.add_argument("--port", type=int, help=f"(default: {mlflow_server.DEFAULT_PORT}, or the next that is free)")
-    args = parse_with_tracking(parser, argv)
+    parser.add_tracking()
+    return parser
+
+
+def main(argv: list[str]) -> int:
+    args = parser().parse(argv)
     if args.port is not None and not 0 <= args.port <= 65535:
-        parser.error(f"--port must be between 0 and 65535, got {args.port}")
+        parser().error(f"--port must be between 0 and 65535, got {args.port}")
     if folders := SweepFolder.all(args.output_dir):
         tracking = Tracking.of(folders[-1], args.tracking_uri, args.experiment, browsing=True)
     else:

@@ -19,7 +19,7 @@ def add_flags(parser: Parser, threshold: str) -> None:
         "--threshold", type=_share, default=threshold, help=f"the least change that counts (default: {threshold}%)"
     )
     parser.add_argument("--metric", choices=("time_s", "device_time_s"), default="time_s", help="(default: time_s)")
-    parser.add_argument("--format", type=str.lower, choices=("table", "json", "markdown"), default="table")
+    parser.add_format(["table", "json", "markdown"], "table")
     parser.add_argument(
         "--fail-on",
         type=_verdicts,

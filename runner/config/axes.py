@@ -12,7 +12,7 @@ from hydra.core.override_parser.overrides_parser import OverridesParser
 from hydra.core.override_parser.types import Glob, QuotedString, RangeSweep
 from hydra.errors import HydraException
 
-from runner.config.schema import LITERAL_KEYS, OPEN_KEYS, is_under
+from runner.config.schema import LATER_KEYS, LITERAL_KEYS, OPEN_KEYS, is_under
 from runner.config.spellings import Typed, canonical_key
 from runner.core.errors import UsageError, suggest
 
@@ -68,6 +68,8 @@ def parse_values(key: str, text: str, origin: str | None = None, added: bool = F
     try:
         override = OverridesParser.create().parse_override(f"key={text}")
     except (HydraException, RecursionError) as error:
+        if is_under(key, LATER_KEYS) and not text.endswith("]"):  # prose, such as `q (fused)`
+            return Axis.of(key, [text], origin, added)
         raise Axis.of(key, [], origin).mistake(
             f"cannot read {key}={text[:200]}: {str(error).splitlines()[0][:200]}"
         ) from None
@@ -84,7 +86,7 @@ def parse_values(key: str, text: str, origin: str | None = None, added: bool = F
 
 def listed(key: str, values: list[Any], origin: str | None = None, added: bool = False) -> Axis:
     axis = Axis.of(key, values, origin, added)
-    texts = [str(each) for each in values]
+    texts = [] if is_under(key, LATER_KEYS) else [str(each) for each in values]
     if len(values) > 1 and "" in texts and not is_under(key, OPEN_KEYS):
         raise axis.mistake(
             f"{key}={','.join(texts)} has an empty value. Remove the extra comma, and any space after one."

@@ -23,10 +23,9 @@ from runner.backends.catalog import CONF_DIR
 from runner.config import yaml_file
 from runner.config.guard import guarded
 from runner.config.keys import all_keys
-from runner.config.schema import GROUPS
+from runner.config.schema import GROUPS, LATER_KEYS
+from runner.config.trees import Tree
 from runner.core.errors import UsageError
-
-Tree = dict[str, Any]
 
 
 @dataclass(frozen=True)
@@ -77,7 +76,7 @@ class Composer:
         return config
 
     def compose(self, choices: dict[str, str]) -> Tree:
-        """The job's config as plain values, with interpolations left as they are. Do not change it: it is shared."""
+        """The whole config as plain values, with interpolations left as they are. Do not change it: it is shared."""
         if (key := tuple(each for each in self._spell(choices) if each not in self._defaults)) not in self._composed:
             with guarded():
                 self._composed[key] = _tree(self._load(choices))
@@ -86,7 +85,7 @@ class Composer:
     def is_group(self, key: str) -> bool:
         if (group := key.partition("@")[0]) not in self._groups:
             has_files = "." not in group and any(any((folder / group).glob("*.yaml")) for folder in self.folders)
-            self._groups[group] = group in GROUPS or (has_files and group not in all_keys())
+            self._groups[group] = group in GROUPS or (has_files and (group in LATER_KEYS or group not in all_keys()))
         return self._groups[group]
 
     def options(self, group: str) -> list[str]:
@@ -125,10 +124,7 @@ class Composer:
 
 
 def _tree(config: DictConfig) -> Tree:
-    tree: Tree = {}
-    for key, value in config.items_ex(resolve=False):
-        if key != "hydra":
-            tree[str(key)] = OmegaConf.to_container(value) if OmegaConf.is_config(value) else value
+    tree: Any = OmegaConf.to_container(config)
     for group in GROUPS:
         if not isinstance(tree.get(group), dict) or not config.hydra.runtime.choices.get(group):
             raise UsageError(

@@ -4,26 +4,30 @@ from __future__ import annotations
 
 import argparse
 import sys
+from collections.abc import Sequence
 from importlib import metadata
 from typing import NoReturn
 
 from hydra._internal.utils import get_args_parser
 from omegaconf import OmegaConf
 
+from runner.config import hydra_job
 from runner.config.composer import Composer, Sources
 from runner.config.guard import guarded
-from runner.config.points import interpolated
 from runner.config.spellings import plain
 from runner.config.sweep import Sweep
+from runner.config.trees import interpolated, job_part, resolved
 from runner.core.errors import UsageError
 from runner.core.redaction import redact
 
 
-def parse(argv: list[str]) -> argparse.Namespace:
+def parse(argv: list[str], formats: Sequence[str] = ()) -> argparse.Namespace:
     if "--version" in argv:
         print(f"tensorbench {metadata.version('tensorbench')} (Hydra {metadata.version('hydra-core')})")
         sys.exit(0)
-    flags = _parser().parse_intermixed_args(argv)  # so that -m may stand anywhere
+    parser = _parser()
+    parser.add_argument("--format", type=str.lower, choices=formats, default="table")
+    flags = parser.parse_intermixed_args(argv)  # so that -m may stand anywhere
     if flags.experimental_rerun:
         raise UsageError("--experimental-rerun is not supported. Use `tensorbench resume`.")
     if (flags.resolve and not (flags.cfg or flags.help)) or (flags.package and not flags.cfg):
@@ -38,11 +42,7 @@ def sources(flags: argparse.Namespace) -> Sources:
 def show(flags: argparse.Namespace) -> bool:
     """Prints what a flag asks to see. False if none does."""
     if flags.cfg:
-        _show_config(Sweep(sources(flags), flags.overrides), flags)
-    elif flags.shell_completion:
-        composer = Composer(sources(flags), [])
-        with guarded():
-            composer.hydra.shell_completion(composer.config_name, flags.overrides)
+        _show_config(Sweep(sources(flags), flags.overrides, multirun=flags.multirun), flags)
     elif flags.help or flags.hydra_help or flags.info:
         sweep = Sweep(sources(flags), flags.overrides)
         hydra, name = sweep.composer.hydra, sweep.composer.config_name
@@ -57,18 +57,20 @@ def show(flags: argparse.Namespace) -> bool:
     return True
 
 
-def config_text(sweep: Sweep) -> str:
-    """The first point, resolved, for the sweep's folder."""
-    return redact(OmegaConf.to_yaml(plain(interpolated(sweep.first_point()))))
+def complete(flags: argparse.Namespace) -> None:
+    """Hydra's own shell completion. It prints."""
+    composer = Composer(sources(flags), [])
+    with guarded():
+        composer.hydra.shell_completion(composer.config_name, flags.overrides)
 
 
 def _show_config(sweep: Sweep, flags: argparse.Namespace) -> None:
+    tree = sweep.first_point()
+    if flags.resolve:
+        tree = hydra_job.located(tree, sweep.folder, hydra_job.directory(tree, sweep.is_multirun))
+        tree = {"hydra": flags.cfg != "job" and resolved(tree, "hydra")[0], **interpolated(tree)}
     with guarded():
-        tree = plain(interpolated(sweep.first_point()) if flags.resolve else sweep.first_point())
-        hydra = {"hydra": OmegaConf.to_container(sweep.first.hydra, enum_to_str=True)} if flags.cfg != "job" else {}
-        config = OmegaConf.create({**hydra, **tree})
-        if flags.resolve and hydra:
-            OmegaConf.resolve(config)
+        config = OmegaConf.create(plain(job_part(tree) if flags.cfg == "job" else tree))
         shown = OmegaConf.masked_copy(config, "hydra") if flags.cfg == "hydra" else config
         if flags.package not in (None, "_global_"):
             if (shown := OmegaConf.select(shown, flags.package)) is None:

@@ -7,7 +7,7 @@ import functools
 
 from runner.config.axes import Axis
 from runner.config.coercion import field_types
-from runner.config.schema import OPEN_KEYS, PointConfig, SweepConfig, is_under
+from runner.config.schema import LATER_KEYS, OPEN_KEYS, PointConfig, SweepConfig, is_under
 from runner.core.errors import suggest
 
 
@@ -29,7 +29,7 @@ def check_key(axis: Axis) -> None:
         and not all(isinstance(each, dict) for each in axis.values()[:1])
     ):
         raise axis.mistake(f"{key} needs an end. Write {key}.min or {key}.max.")
-    if key not in all_keys() and not is_under(key, ("workload", *OPEN_KEYS)):
+    if key not in all_keys() and not is_under(key, ("workload", *OPEN_KEYS, *LATER_KEYS)):
         nested = sorted(each for each in all_keys() if each.endswith(f".{key}"))
         hint = f"Did you mean {nested[0]}?" if nested else suggest(key, all_keys())
         if not hint.startswith("Did"):

@@ -13,48 +13,19 @@ from dataclasses import is_dataclass
 from pathlib import Path
 from typing import Any
 
-from omegaconf import OmegaConf
-
-from runner.config.axes import REMOVED
 from runner.config.coercion import build, coerce, field_types
-from runner.config.composer import Tree
-from runner.config.guard import guarded
 from runner.config.schema import SWEEP_KEYS, PointConfig
 from runner.config.sizes import parse_size
-from runner.config.spellings import plain
+from runner.config.trees import Tree, interpolated
 from runner.core.dtypes import DTYPES
 from runner.core.errors import Skip, UsageError, running_users_code, suggest
 from runner.core.loading import file_of, load
 from runner.core.metrics import METRICS
-from runner.core.task import ALL_CORES, Job, Measure, Task, device_name, field_values, from_fields
+from runner.core.task import ALL_CORES, Job, Measure, Task, device_name, field_values, flatten, from_fields
 from runner.workloads.base import BaseWorkload
 
 WORKLOAD_KEYS = ("_target_", "name", "sizes")  # in a workload's YAML, and not options
 MAX_THREADS = 4096
-
-
-def assign(tree: Tree, key: str, value: Any) -> Tree:
-    """A copy with the value set; what is not on the way to it is shared."""
-    head, _, rest = key.partition(".")
-    if rest:
-        branch = tree.get(head)
-        return {**tree, head: assign(branch if isinstance(branch, dict) else {}, rest, value)}
-    if value is REMOVED:
-        return {name: each for name, each in tree.items() if name != head}
-    if isinstance(value, dict) and isinstance(tree.get(head), dict):
-        value = {**tree[head], **value}
-    return {**tree, head: value}
-
-
-def interpolated(tree: Tree) -> Tree:
-    if "${" not in json.dumps(tree, default=str):
-        return tree
-    # A name is replaced first, so that `workload.m=${size}` is a number.
-    size = (tree["workload"].get("sizes") or {}).get(str(tree.get("size")).lower(), tree.get("size"))
-    variables = coerce(tree.get("env"), field_types(PointConfig)["env"], "env")  # they stay text
-    typed = {**plain({**tree, "size": size}), "env": variables}
-    with guarded():
-        return OmegaConf.to_container(OmegaConf.create(typed), resolve=True)  # type: ignore[return-value]
 
 
 def workload_class(tree: Tree, folders: list[Path]) -> tuple[str, type[BaseWorkload]]:
@@ -143,6 +114,8 @@ def resolve(tree: Tree, folders: list[Path], extra_keys: set[str]) -> Job:
         timeout=config.timeout,
         roofline=config.roofline,
         skip=skip,
+        label=_text(tree.get("label")),
+        tags=_tags(tree.get("tags")),
     )
 
 
@@ -196,6 +169,17 @@ def _marks(config: PointConfig) -> dict[str, dict[str, float]]:
         for metric, marks in config.expect.items()
     }
     return {metric: marks for metric, marks in found.items() if marks}
+
+
+def _text(value: Any) -> str | None:
+    return json.dumps(value, default=str) if isinstance(value, dict | list) else coerce(value, str | None, "") or None
+
+
+def _tags(given: Any) -> dict[str, str]:
+    """A list's items are tags whose value is true."""
+    if not isinstance(given, dict):
+        given = dict.fromkeys(filter(None, map(_text, given if isinstance(given, list) else [given])), True)
+    return {name: text for name, value in flatten(given).items() if (text := _text(value))}
 
 
 def _as_json(options: dict[str, Any]) -> dict[str, Any]:

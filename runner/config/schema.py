@@ -14,6 +14,9 @@ SWEEP_KEYS = ("name", "output_dir", "tracking", "strict", "dry_run", "max_tasks"
 LITERAL_KEYS = ("name", "output_dir", "tracking.uri", "tracking.experiment")
 # Below these, any key may be set.
 OPEN_KEYS = ("env", "expect", "framework.compile", "workload.args")
+# These came after the first release. A key or group of the user's with such a name keeps its meaning, so
+# conf/config.yaml does not set them, and they take any value that something refers to.
+LATER_KEYS = ("label", "tags")
 # These have Hydra groups of the same names.
 GROUPS = ("workload", "framework", "device")
 
@@ -69,6 +72,8 @@ class PointConfig:
     roofline: bool = True
     expect: dict[str, Marks] = field(default_factory=dict)
     timeout: float = 300.0
+    label: Any = None
+    tags: Any = None
 
 
 @dataclass(frozen=True)

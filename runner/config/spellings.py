@@ -6,7 +6,7 @@ import re
 from collections.abc import Iterable
 from typing import Any
 
-from runner.config.schema import OPEN_KEYS, SWEEP_KEYS, PointConfig
+from runner.config.schema import LATER_KEYS, OPEN_KEYS, SWEEP_KEYS, PointConfig
 from runner.core.dtypes import DTYPES
 
 ALIASES = {
@@ -20,7 +20,7 @@ ALIASES = {
     "mm": ("matmul",),
     "compiled": ("compile",),
 }
-_HEADS = {"suite", *SWEEP_KEYS, *PointConfig.__dataclass_fields__}
+_HEADS = {"suite", *SWEEP_KEYS, *PointConfig.__dataclass_fields__} - {*LATER_KEYS}
 _MEANINGS = {alias: name for name, aliases in ALIASES.items() for alias in aliases}
 _INTEGER = re.compile(r"[+-]?(0|[1-9](_?\d)*)")
 _DECIMAL = re.compile(r"[+-]?((0|[1-9](_?\d)*)(\.\d*)?|\.\d+)([eE][+-]?\d+)?")

@@ -9,7 +9,7 @@ from typing import Any
 import yaml
 
 from runner.config.axes import PATH_KEYS, Axis, listed, parse_values
-from runner.config.schema import GROUPS, OPEN_KEYS, SWEEP_KEYS, is_under
+from runner.config.schema import GROUPS, LATER_KEYS, OPEN_KEYS, SWEEP_KEYS, is_under
 from runner.config.spellings import Typed, canonical_key
 from runner.config.yaml_file import entries, given_twice, place, read_nodes
 from runner.core.errors import UsageError
@@ -70,7 +70,7 @@ def _axis(key: str, node: yaml.Node, origin: str, added: bool, in_braces: bool) 
     if node.value == "" and not node.style:  # type: ignore[attr-defined]
         hint = "Inside braces, write a list as [1, 2]." if in_braces else "Give it one, or remove the line."
         raise UsageError(f"{origin}: {key} has no value. {hint}")
-    if node.style and (key in PATH_KEYS or is_under(key, OPEN_KEYS)):  # type: ignore[attr-defined]
+    if node.style and (key in PATH_KEYS or is_under(key, OPEN_KEYS if added else OPEN_KEYS + LATER_KEYS)):  # type: ignore[attr-defined]
         return Axis.of(key, [node.value], origin, added)
     return parse_values(key, "null" if node.value == "~" else node.value.strip(), origin, added)
 

@@ -5,6 +5,7 @@ from __future__ import annotations
 import contextlib
 import itertools
 from collections.abc import Iterable, Iterator
+from pathlib import Path
 
 
 class UsageError(Exception):
@@ -13,6 +14,8 @@ class UsageError(Exception):
 
 class StorageError(Exception):
     """Results cannot be written or sent. Exit status 1."""
+
+    unfinished: Path | None = None  # the sweep that it cut short
 
 
 class Skip(Exception):
@@ -29,6 +32,8 @@ class Uncheckable(Exception):
 
 class Stopped(KeyboardInterrupt):
     """Ctrl-C or SIGTERM."""
+
+    unfinished: Path | None = None
 
     def __init__(self, signal_number: int) -> None:
         super().__init__()

@@ -136,6 +136,10 @@ class Job:
     roofline: bool = True
     label: str | None = None
     tags: dict[str, str] = field(default_factory=dict)
+    number: int = 0  # of its point in the sweep, which is Hydra's job.num
+    directory: str | None = None  # Hydra's folder for the job, within the sweep's, if anything uses it
+    chdir: bool = False  # its workers run there
+    logging: dict[str, Any] | None = None  # see core/job_logging.py
     trouble: str | None = None  # why it cannot even be resolved
     skip: str | None = None  # why its workload would not have it run
     side: str | None = None  # "a" or "b" under `tensorbench ab`

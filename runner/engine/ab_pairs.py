@@ -39,6 +39,7 @@ class AbPairs:
 
     def _until_clear(self) -> Estimate | None:
         began, measure, pairs = time.monotonic(), self._measure, 0
+        self._schedule.observer.working_on(self._sides[1].job, 0)
         while self._pair(self._sides[:: -1 if pairs % 2 else 1]):  # neither side is always started first
             pairs += 1
             spent = (time.monotonic() - began) / measure.max_time

@@ -25,10 +25,10 @@ class Autodetect:
         self._may_have_accelerator = machine.may_have_accelerator()
         self._devices: dict[str, Message | Ended] = {}
 
-    def complete(self, job: Job) -> list[Job]:
-        """One job, or one for each installed framework or each device where that was asked for."""
-        job = replace(job, task=replace(job.task, threads=job.task.threads or self._cores))
-        return [each for chosen in self._frameworks(job) for each in self._indices(chosen)]
+    def complete(self, jobs: list[Job]) -> list[Job]:
+        """A job becomes one for each installed framework or each device, where that was asked for."""
+        jobs = [replace(job, task=replace(job.task, threads=job.task.threads or self._cores)) for job in jobs]
+        return [each for job in jobs for chosen in self._frameworks(job) for each in self._indices(chosen)]
 
     def devices(self, job: Job) -> Message:
         """How many of each kind the job's framework sees, and which kind is best. Raises Ended."""

@@ -50,8 +50,7 @@ class AutodetectOnNode:
 
     def __call__(self, number: int) -> list[Job]:
         with Pool() as pool:
-            autodetect = Autodetect(pool)
-            return [each for job in self.jobs for each in autodetect.complete(job)]
+            return Autodetect(pool).complete(self.jobs)
 
 
 def _end_with(pid: int) -> None:

@@ -62,6 +62,7 @@ class Schedule:
         """A worker for the task's next round."""
         job, began = rounds.job, time.monotonic()
         request = {**rounds.request(), "copies": self.folder.code.latest(job.files), **request}
+        request["directory"] = str(self.folder.directory(job))
         if job.trouble or job.skip:
             raise Ended("failed" if job.trouble else "skipped", job.trouble or job.skip or "")
         with self.pool.start(job, mode, **request) as worker:

@@ -5,14 +5,13 @@ from __future__ import annotations
 import contextlib
 import errno
 import fcntl
-import itertools
 import json
 import os
 import shlex
 import shutil
 import time
 import uuid
-from collections.abc import Iterator
+from collections.abc import Callable, Iterator
 from dataclasses import dataclass, field
 from functools import cached_property
 from pathlib import Path
@@ -23,9 +22,12 @@ from runner.core.files import write_whole, writing
 from runner.core.result import Result
 from runner.core.task import Job, field_values, from_fields
 from runner.storage.code_copies import CodeCopies, noting_versions
+from runner.storage.naming import free_name, refuse_existing, take
 from runner.storage.upgrade import upgraded_job, upgraded_result
 
 FORMAT = 1
+MAX_RACES = 100  # lost to other sweeps that want the same name
+OWN_NAMES = ("sweep.json", "tasks.json", "config.yaml", "results", "logs", "code", "running", "launcher")
 MAX_LOG_BYTES, LATER_LOG_BYTES = 2**24, 2**13  # once a log is that long, it gets only so much of each round's end
 
 
@@ -41,6 +43,9 @@ class Manifest:
     tracking_uri: str | None = None  # None is the store beside the folder
     tracking_experiment: str = "tensorbench"
     launcher: dict[str, Any] | None = None  # Hydra's config for it, unless it is the basic one
+    callbacks: list[str] = field(default_factory=list)  # the names of Hydra's
+    # For a folder that Hydra's settings have placed: its link in output_dir, relative to the folder.
+    link: str | None = None
     uid: str = field(default_factory=lambda: uuid.uuid4().hex)  # tells apart sweeps of one name in a shared store
     created_at: float = field(default_factory=time.time)
 
@@ -48,7 +53,7 @@ class Manifest:
 class SweepFolder:
     def __init__(self, path: Path) -> None:
         self.path = path.resolve()
-        self.name, self.code = self.path.name, CodeCopies(self.path)
+        self.code = CodeCopies(self.path)
         data = _read(self.path / "sweep.json")
         if not isinstance(data, dict) or data.get("format") != FORMAT:
             raise UsageError(f"{self.path} is not in sweep format {FORMAT}. A newer tensorbench may read it.")
@@ -56,24 +61,46 @@ class SweepFolder:
             self.manifest = from_fields(Manifest, data)
         except TypeError as error:
             raise UsageError(f"{self.path / 'sweep.json'} is damaged: {error}") from None
+        link = Path(os.path.normpath(self.path / (self.manifest.link or ".")))
+        self.name = link.name
+        # A placed folder that has been moved away from its link takes the store beside it, like any other.
+        self.output_dir = link.parent if link.resolve() == self.path else self.path.parent
 
     @classmethod
     def create(
-        cls, output_dir: Path, name: str | None, manifest: Manifest, jobs: list[Job], config: str
+        cls,
+        output_dir: Path,
+        name: str | None,
+        manifest: Manifest,
+        jobs: list[Job],
+        files: Callable[[Path], dict[str, str]] = lambda folder: {},
+        placed: Path | None = None,
     ) -> SweepFolder:
-        """Builds the folder aside and renames it into place, so that a sweep's folder always opens."""
-        draft = output_dir / f".{manifest.uid}.tmp"
-        with writing(output_dir):
-            try:
-                for part in ("results", "logs"):
-                    (draft / part).mkdir(parents=True)
-                write_whole(draft / "tasks.json", json.dumps([job.to_json() for job in jobs]))
-                write_whole(draft / "config.yaml", config)
-                CodeCopies(draft).keep((file for job in jobs for file in job.files), manifest.working_dir)
-                write_whole(draft / "sweep.json", json.dumps({"format": FORMAT, **field_values(manifest)}, indent=1))
-                return cls(_rename(draft, name, manifest.created_at))
-            finally:
-                shutil.rmtree(draft, ignore_errors=True)
+        """Builds the folder aside and renames it into place, so that a sweep's folder always opens.
+
+        `files` gives what else to write, from the folder's path. One that is `placed` gets a link in `output_dir`.
+        """
+        draft = (placed.parent if placed else output_dir) / f".{manifest.uid}.tmp"
+        with writing(draft.parent), contextlib.ExitStack() as stack:
+            stack.callback(shutil.rmtree, draft, ignore_errors=True)
+            for part in ("results", "logs"):
+                (draft / part).mkdir(parents=True)
+            output_dir.mkdir(parents=True, exist_ok=True)
+            if placed and placed.parent == output_dir.resolve():  # it needs no link to be found
+                name = name or placed.name
+            write_whole(draft / "tasks.json", json.dumps([job.to_json() for job in jobs]))
+            CodeCopies(draft).keep((file for job in jobs for file in job.files), manifest.working_dir)
+            for _ in range(MAX_RACES):
+                entry = output_dir.resolve() / (name or free_name(output_dir, placed.name if placed else None))
+                path, link = placed or entry, os.path.relpath(entry, placed) if placed not in (None, entry) else None
+                described = {"format": FORMAT, **field_values(manifest), "link": link}
+                for relative, text in {**files(path), "sweep.json": json.dumps(described, indent=1)}.items():
+                    (draft / relative).parent.mkdir(parents=True, exist_ok=True)
+                    write_whole(draft / relative, text)
+                if take(draft, path, entry):
+                    return cls(path)
+                refuse_existing(entry if name else None, placed)
+            raise FileExistsError(errno.EEXIST, f"{entry.name} is taken")
 
     @classmethod
     def find(cls, sweep: str | None, output_dir: Path) -> SweepFolder:
@@ -99,16 +126,16 @@ class SweepFolder:
     @classmethod
     def all(cls, output_dir: Path) -> list[SweepFolder]:
         """The sweeps that open, oldest first."""
-        folders = []
+        folders = {}
         for path in output_dir.glob("[!.]*/sweep.json"):
             with contextlib.suppress(UsageError):
-                folders.append(cls(path.parent))
-        return sorted(folders, key=lambda folder: folder.manifest.created_at)
+                folders[path.parent.resolve()] = cls(path.parent)
+        return sorted(folders.values(), key=lambda folder: folder.manifest.created_at)
 
     @property
     def argument(self) -> str:
         """How a command that is typed here names it."""
-        return shlex.quote(self.name if self.path.parent == Path("outputs").resolve() else str(self.path))
+        return shlex.quote(self.name if Path("outputs", self.name).resolve() == self.path else str(self.path))
 
     @cached_property
     def jobs(self) -> list[Job]:
@@ -136,6 +163,12 @@ class SweepFolder:
         with writing(self.path):
             (self.path / "results").mkdir(exist_ok=True)  # some ways of copying a folder drop the empty ones
         write_whole(self._result_path(result.key), json.dumps(result.to_json(), allow_nan=False))
+
+    def directory(self, job: Job) -> Path:
+        """Hydra's folder for the job."""
+        with writing(path := self.path / (job.directory or ".")):
+            path.mkdir(parents=True, exist_ok=True)
+        return path
 
     def log_path(self, key: str) -> Path:
         return self.path / "logs" / f"{key}.log"
@@ -186,25 +219,6 @@ class SweepFolder:
 
     def _result_path(self, key: str) -> Path:
         return self.path / "results" / f"{key}.json"
-
-
-def refuse_existing(path: Path) -> None:
-    if path.exists():
-        raise UsageError(f"name={path.name} exists in {path.parent}. Choose another, or `tensorbench resume` it.")
-
-
-def _rename(draft: Path, name: str | None, created_at: float) -> Path:
-    stem = name or time.strftime("%Y-%m-%d_%H-%M-%S", time.localtime(created_at))
-    for attempt in itertools.count(1):
-        target = draft.with_name(stem if attempt == 1 else f"{stem}_{attempt}")
-        try:
-            return draft.rename(target)  # fails on a folder with anything in it, so only one of several racers wins
-        except OSError as error:
-            if error.errno not in (errno.ENOTEMPTY, errno.EEXIST, errno.ENOTDIR):
-                raise
-            if name is not None:
-                refuse_existing(target)
-    raise AssertionError("unreachable")
 
 
 def _read(path: Path) -> Any:

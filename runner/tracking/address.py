@@ -45,7 +45,7 @@ class Tracking:
         if chosen.uri is not None or manifest.tracking_uri is None:
             return chosen
         recorded = cls(manifest.tracking_uri, chosen.experiment)
-        if database := recorded.database(folder.path.parent):
+        if database := recorded.database(folder.output_dir):
             # A sweep that has been moved must not bring back the directories that it came from.
             return recorded if database.parent.is_dir() else chosen
         if MASK in manifest.tracking_uri and not (browsing and recorded.is_server):  # a browser logs in by itself

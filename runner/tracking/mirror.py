@@ -55,7 +55,7 @@ class Mirror:
         self._folder = folder
         self._tracking = tracking
         self._warn = warn
-        request_s = _FILE_REQUEST_S if tracking.database(folder.path.parent) else request_s
+        request_s = _FILE_REQUEST_S if tracking.database(folder.output_dir) else request_s
         self._patience = _Patience(request_s, _OVERRUN_S)
         self._stop_at = math.inf
         self._loaded = self._ended = False
@@ -128,7 +128,7 @@ class Mirror:
     def _open(self) -> SweepRuns:
         mlflow_store.load(self._tracking)
         self._loaded = True
-        store = mlflow_store.Store(self._tracking, self._folder.path.parent, self._patience.request)
+        store = mlflow_store.Store(self._tracking, self._folder.output_dir, self._patience.request)
         return SweepRuns(store, self._tracking.experiment, self._folder, lambda: time.monotonic() > self._stop_at)
 
     def _end(self) -> None:
@@ -141,7 +141,7 @@ class Mirror:
         self._end()
         self.failure = failure
         self._warn(
-            f"MLflow at {self._tracking.shown(self._folder.path.parent)} does not have all of this sweep: {failure}. "
+            f"MLflow at {self._tracking.shown(self._folder.output_dir)} does not have all of this sweep: {failure}. "
             f"The sweep's folder has every result; send the rest with `tensorbench sync {self._folder.argument}`."
         )
 

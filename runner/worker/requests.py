@@ -18,6 +18,7 @@ from runner.backends.base import Backend
 from runner.core import machine
 from runner.core.errors import Skip, UsageError, WrongOutput
 from runner.core.inputs import random_values
+from runner.core.job_logging import configure_logging
 from runner.core.loading import UserCode
 from runner.core.task import Job, field_values
 from runner.worker import sampling
@@ -110,6 +111,10 @@ class _Session:
 
     def _trial(self) -> Trial:
         request, task = self._request, self._job.task
+        if self._job.chdir:
+            os.chdir(request["directory"])
+        if self._job.logging:
+            configure_logging(self._job.logging, request["directory"])
         workload = self._code.load(self._job.workload_class)(**task.options)
         self._backend = self._backend_class(task)
         if request.get("caches"):

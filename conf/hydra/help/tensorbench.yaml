@@ -27,4 +27,5 @@ template: |
   Keys (set with key=value, or sweep with key=a,b):
 
   $CONFIG
+  Also label=TEXT, which names a row, tags=[a,b] for MLflow, and --format json|csv|markdown.
   `tensorbench workload=copy --help` shows that workload's options, and --hydra-help shows Hydra's flags.

@@ -1,0 +1,97 @@
+"""`ab`, from its command line to its verdicts."""
+
+from __future__ import annotations
+
+from dataclasses import replace
+
+from runner.analysis.comparison import Comparison
+from runner.api.destination import Destination
+from runner.api.sweeping import merged
+from runner.api.watching import watching
+from runner.config import hydra_settings
+from runner.config.axes import parse_override
+from runner.config.callbacks import Callbacks
+from runner.config.composer import Sources
+from runner.config.schema import SWEEP_KEYS, is_under
+from runner.config.sweep import Sweep
+from runner.core.errors import UsageError
+from runner.core.messages import warn
+from runner.core.task import Job
+from runner.engine.ab_pairs import AbPairs
+from runner.engine.autodetect import Autodetect
+from runner.engine.pool import Pool
+from runner.engine.schedule import Schedule
+from runner.storage.folder import SweepFolder
+
+MAX_TIME_S = 9  # for one verdict, unless measure.max_time says otherwise
+
+
+class Contest:
+    def __init__(self, sources: Sources, shared: list[str], sides: dict[str, list[str]], multirun: bool) -> None:
+        for side, own in sides.items():
+            _check_side(side, own, shared)
+        common = [f"measure.max_time={MAX_TIME_S}", *shared]
+        self._a, self._b = (Sweep(sources, [*common, *own], multirun=multirun) for own in sides.values())
+        self.comparisons: list[Comparison] = []  # so far
+
+    def run(self, metric: str, threshold: float, command: list[str]) -> SweepFolder | list[Job]:
+        """A dry run gives the jobs, and writes nothing."""
+        if hydra_settings.launcher(self._a.first):
+            raise UsageError(
+                "hydra/launcher is not supported by ab, whose sides take turns on one machine. Run it under srun."
+            )
+        first = self._a.jobs()
+        if self._a.folder_is_told:
+            self._b.folder = self._a.folder
+        sides = [first, self._b.jobs()]
+        for job in (job for jobs in sides for job in jobs if job.declared.processes):
+            raise UsageError(
+                f"ab compares times, and workload={job.task.workload} is a stress test. Run it as a sweep."
+            )
+        hydra_settings.configure_logging(self._a.first)
+        destination, callbacks = Destination(self._a), Callbacks({"a": self._a, "b": self._b}, warn)
+        with Pool() as pool:
+            pairs = _pairs(*map(Autodetect(pool).complete, sides))
+            jobs = [job for pair in pairs for job in pair]
+            if self._a.settings.dry_run:
+                return jobs
+            folder = destination.create(jobs, command)
+            with folder.running(), watching(folder, jobs, destination.tracking, callbacks) as watchers, pool:
+                schedule = Schedule(folder, pool, watchers)
+                for a, b in pairs:
+                    self.comparisons.append(Comparison.of(*AbPairs(schedule, a, b, metric, threshold).run(), threshold))
+        return folder
+
+
+def _check_side(side: str, own: list[str], shared: list[str]) -> None:
+    swept = {axis.key for axis in map(parse_override, shared) if axis.count != 1}
+    for text in own:
+        axis = parse_override(text)
+        if is_under(axis.key.replace("/", "."), (*SWEEP_KEYS, "hydra", "suite", "measure.rounds", "measure.max_time")):
+            raise UsageError(f"--{side} {text}: {axis.key} holds for both sides. Give it without --{side}.")
+        if axis.key in swept:
+            raise UsageError(f"--{side} {text}: the shared overrides sweep {axis.key}, so a side cannot set it.")
+        if axis.count != 1:
+            raise UsageError(f"--{side} {text}: a side takes one value. Only the shared overrides may sweep.")
+
+
+def _pairs(first: list[Job], second: list[Job]) -> list[tuple[Job, Job]]:
+    if len(first) != len(second):
+        raise UsageError(
+            f"side A has {len(first)} tasks and side B {len(second)}. Sweep only keys that neither side sets."
+        )
+    distinct: dict[tuple[str, str], tuple[Job, Job]] = {}
+    for a, b in zip(first, second, strict=True):
+        if trouble := a.trouble or b.trouble:
+            raise UsageError(trouble)
+        earlier = distinct.get((a.key, b.key), (a, b))
+        distinct[a.key, b.key] = merged(earlier[0], a), merged(earlier[1], b)
+    pairs = []
+    for number, (a, b) in enumerate(distinct.values()):
+        function = a.task.options.get("function")
+        only_function = a.task != b.task and a.task == replace(b.task, options={**b.task.options, "function": function})
+        if only_function:  # A is then B's reference
+            a = replace(a, declared=replace(a.declared, settings=[*a.declared.settings, "function"]))
+            b = replace(b, reference=function, files=(*b.files, *a.files), declared=a.declared)
+        pairs.append((replace(a, side="a", pair=number), replace(b, side="b", pair=number)))
+    return pairs

@@ -1,0 +1,69 @@
+"""A sweep, from its command line to its folder."""
+
+from __future__ import annotations
+
+import argparse
+from collections.abc import Sequence
+from dataclasses import replace
+
+from runner.api import launching
+from runner.api.destination import Destination
+from runner.api.watching import watching
+from runner.config import flags, hydra_settings
+from runner.config.callbacks import Callbacks
+from runner.config.sweep import Sweep
+from runner.core.errors import UsageError
+from runner.core.messages import warn
+from runner.core.task import Job
+from runner.engine.autodetect import Autodetect, is_open
+from runner.engine.pool import Pool
+from runner.storage.folder import SweepFolder
+
+
+def run(given: argparse.Namespace, argv: list[str], commands: Sequence[str] = ()) -> SweepFolder | list[Job]:
+    """`given` is `argv` parsed. A dry run gives the jobs, and writes nothing."""
+    sweep = Sweep(flags.sources(given), given.overrides, commands, given.multirun)
+    jobs = sweep.jobs()
+    if len(jobs) > 1 and (given.run or sweep.wants_single_run):
+        raise UsageError(f"--run and hydra.mode=RUN are for one task, and this sweep has {len(jobs)}. Drop it.")
+    for doubt in sweep.doubts(jobs):
+        warn(doubt)
+    hydra_settings.configure_logging(sweep.first)
+    destination, callbacks = Destination(sweep), Callbacks({None: sweep}, warn)
+    launcher = None if sweep.settings.dry_run else hydra_settings.launcher(sweep.first)
+    launching.require_usable(launcher, "Run it on a machine of the cluster, or drop the launcher.")
+    with Pool() as pool:
+        if launching.is_remote(launcher) and any(map(is_open, jobs)):
+            jobs = launching.autodetect_on_a_node(launcher, sweep.output_dir, jobs)
+        jobs = once_each(Autodetect(pool).complete(jobs))
+        sweep.refuse_above_limit(len(jobs))
+        if sweep.settings.dry_run:
+            return jobs
+        folder = destination.create(jobs, argv)
+        with folder.running(), watching(folder, jobs, destination.tracking, callbacks) as watchers:
+            launching.measure(folder, jobs, pool, launcher, watchers)
+    return folder
+
+
+def once_each(jobs: list[Job]) -> list[Job]:
+    kept: dict[str, Job] = {}
+    for job in jobs:
+        kept[job.key] = merged(kept[job.key], job) if job.key in kept else job
+    if any(kept[job.key].measure != job.measure for job in jobs):
+        warn("some points differ only in how long they are measured. Each runs once, with the first measure.* given.")
+    return list(kept.values())
+
+
+def merged(first: Job, again: Job) -> Job:
+    """A point that is given twice runs once, with the labels, tags and pass marks of both."""
+    expect = {name: dict(marks) for name, marks in first.expect.items()}
+    for name, marks in again.expect.items():
+        for end, mark in marks.items():
+            tighter = max if end == "min" else min
+            expect.setdefault(name, {})[end] = tighter(mark, expect.get(name, {}).get(end, mark))
+    tags = first.tags | {name: _both(first.tags.get(name), value) for name, value in again.tags.items()}
+    return replace(first, expect=expect, label=_both(first.label, again.label) or None, tags=tags)
+
+
+def _both(first: str | None, second: str | None) -> str:
+    return ", ".join(filter(None, [first, None if f", {second}, " in f", {first}, " else second]))

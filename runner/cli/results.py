@@ -1,0 +1,48 @@
+"""How a command that has measured ends: its table, and its exit status."""
+
+from __future__ import annotations
+
+import shlex
+import sys
+
+from runner.analysis import pass_marks
+from runner.analysis.export import FORMATS
+from runner.core.messages import inert, say
+from runner.core.result import Result
+from runner.core.task import Job, Task, flatten
+from runner.storage.folder import SweepFolder
+
+
+def conclude(folder: SweepFolder, format: str) -> int:
+    sys.stdout.write(FORMATS[format](folder.results()))
+    say_failed_gates(folder)
+    return int(not pass_marks.passed(folder))
+
+
+def say_failed_gates(folder: SweepFolder) -> None:
+    for text in pass_marks.failed_gates(folder):
+        say(f"error: {text}")
+
+
+def list_tasks(jobs: list[Job], format: str = "table") -> None:
+    """A line for each, as the overrides that would run it. In another format they are pending results."""
+    if format != "table":
+        sys.stdout.write(FORMATS[format]([Result.of(job) for job in jobs]))
+        return
+    plain = Task("", "", "", 0).flat()
+    keys = {"options": "workload", "compile": "framework.compile", "env": "env"}
+    for job in jobs:
+        task = job.task
+        fields = {name: getattr(task, name) for name in ("workload", "framework", "device", "size", "dtype", "threads")}
+        fields |= {name: value for name in ("tf32", "mode", "seed") if (value := getattr(task, name)) != plain[name]}
+        fields |= {
+            f"measure.{name}": value for name in ("cache", "sync") if (value := getattr(task, name)) != plain[name]
+        }
+        fields |= {"framework.python": task.python, **flatten({key: getattr(task, name) for name, key in keys.items()})}
+        fields["label"] = job.label and shlex.quote(job.label)
+        words = (
+            f"{name}={str(value).lower() if isinstance(value, bool) else value}"
+            for name, value in fields.items()
+            if value is not None
+        )
+        print(inert(f"{job.key}  {' '.join(words)}"))
