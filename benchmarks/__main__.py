@@ -6,12 +6,13 @@ import sys
 import tempfile
 from pathlib import Path
 
-from benchmarks import clock, rates, sweeps, verdicts
+from benchmarks import clock, python, rates, sweeps, verdicts
 from benchmarks.harness import Bench
 
 PARTS = {
     "rates": rates.against_plain_loops,
     "clock": clock.against_known_times,
+    "python": python.live,
     "light": sweeps.light,
     "heavy": sweeps.heavy,
     "single": sweeps.single,

@@ -1,4 +1,4 @@
-"""tensorbench. The names in `__all__` are its whole Python interface; docs/extending.md describes them."""
+"""The inside of tensorbench. Only the names in `__all__` are public, and `import tensorbench` has them too."""
 
 from __future__ import annotations
 

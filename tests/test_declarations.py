@@ -9,8 +9,7 @@ from runner.core.task import Task
 
 SCALE = """
 from dataclasses import dataclass
-from runner import Workload
-from runner.workloads.base import option
+from tensorbench import Workload, option
 
 @dataclass(frozen=True)
 class Scale(Workload):

@@ -54,7 +54,11 @@ def result_fields(results: Sequence[Result]) -> list[Fields]:
     for result in results:
         values = {**result.task.flat(), **flatten(result.declared.omitted, "options."), "side": result.side}
         values |= {f"options.{name}": _FOLLOWS for _, name, _ in sized(result) - chosen}
-        values = {name: value for name, value in values.items() if "." not in name or value != result.label}
+        values = {
+            name: value
+            for name, value in values.items()
+            if name.removeprefix("options.") not in result.declared.in_label
+        }
         values |= {"label": result.label, "size": size_text(result), "sweep": result.sweep if several else None}
         values["code"] = result.code if mixed & result.files.keys() else None
         described.append({name: _text(value) for name, value in values.items() if value is not None})

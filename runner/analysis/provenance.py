@@ -31,7 +31,7 @@ def provenance(name: str, manifest: Manifest, results: list[Result]) -> Provenan
     return Provenance(
         name,
         time.strftime("%Y-%m-%d %H:%M %Z", time.localtime(manifest.created_at)),
-        shlex.join(["tensorbench", *arguments]),
+        shlex.join([manifest.program, *arguments]),
         manifest.working_dir,
         {key.removesuffix("_bytes"): value for key, value in environment.items()},
     )

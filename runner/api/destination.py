@@ -5,6 +5,7 @@ from __future__ import annotations
 import os
 import re
 from functools import partial
+from typing import Any
 
 from runner.backends.catalog import distributions
 from runner.config import hydra_settings
@@ -43,13 +44,14 @@ class Destination:
         tracking = settings.tracking
         self.tracking = Tracking.choose(tracking.uri, tracking.experiment) if tracking.enabled else None
 
-    def create(self, jobs: list[Job], command: list[str]) -> SweepFolder:
+    def create(self, jobs: list[Job], command: list[str], program: str = "tensorbench") -> SweepFolder:
         sweep, given = self._sweep, self._sweep.settings.tracking
         tracking = self.tracking or Tracking(None, given.experiment or DEFAULT_EXPERIMENT)
         if self.tracking is None and given.uri:  # for a later `sync`
             tracking = Tracking.choose(given.uri, given.experiment)
         manifest = Manifest(
             command=[redact(word) for word in command],
+            program=program,
             working_dir=os.getcwd(),
             environment=describe_sweep(distributions()),
             strict=sweep.settings.strict,
@@ -60,5 +62,5 @@ class Destination:
             callbacks=list(sweep.first.hydra.callbacks or ()),
         )
         name = sweep.folder.name if sweep.folder_is_told and not sweep.placed else sweep.settings.name
-        files = partial(config_files, sweep, jobs[0])
+        files: Any = partial(config_files, sweep, jobs[0]) if program == "tensorbench" else lambda folder: {}
         return SweepFolder.create(sweep.output_dir, name, manifest, jobs, files, sweep.placed)

@@ -10,6 +10,7 @@ from typing import TYPE_CHECKING, Any, ClassVar, NoReturn
 
 import numpy as np
 
+from runner.backends.live import LiveArrays
 from runner.backends.offloading import Offloader
 from runner.backends.raw import RawMemory
 from runner.backends.streams import Stream, ThreadStream
@@ -87,6 +88,7 @@ class Backend(ABC):
 
     name: ClassVar[str]
     ops: ClassVar[Ops]
+    live: ClassVar[LiveArrays] = LiveArrays()
     accelerators: ClassVar[tuple[str, ...]] = ()  # the kinds that it can drive, best first
     single_queue = False  # all work on a device goes through one queue, so streams are not to be had
     can_pin = False
@@ -167,12 +169,12 @@ class Backend(ABC):
     def array(self, values: Values, place: Place | None = None) -> Array:
         """New memory holding the values, on the task's device unless a place is given."""
 
-    @abstractmethod
-    def is_array(self, value: Any) -> bool: ...
+    def is_array(self, value: Any) -> bool:
+        return isinstance(value, self.live.kind)
 
-    @abstractmethod
     def to_numpy(self, array: Array, rows: np.ndarray | None = None) -> np.ndarray:
         """The array or some rows of it, bfloat16 as float32. It may share the array's memory."""
+        return self.live.read(array) if rows is None else self.live.read(array)[rows]
 
     # Running.
 
@@ -274,12 +276,3 @@ def leaves(output: Any) -> Iterator[Any]:
             yield from leaves(each)
     elif output is not None:
         yield output
-
-
-def pool_threads(user_api: str, prefix: str = "") -> int | None:
-    """The size of a loaded library's thread pool: "blas" or "openmp"."""
-    import threadpoolctl
-
-    pools = [pool for pool in threadpoolctl.threadpool_info() if pool["user_api"] == user_api]
-    preferred = [pool for pool in pools if pool["prefix"].startswith(prefix)]
-    return max((pool["num_threads"] for pool in preferred or pools), default=None)

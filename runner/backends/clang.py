@@ -2,6 +2,7 @@
 
 from __future__ import annotations
 
+import functools
 import importlib.util
 import os
 import shlex
@@ -13,6 +14,7 @@ from runner.core.files import cache_dir, write_cached
 from runner.core.task import digest
 
 
+@functools.cache
 def provide_clang() -> bool:
     """Points CC at the system's clang, or else at the one in the ziglang package. False if there is neither."""
     # A CC that was exported for building software is usually gcc, which does not take tinygrad's flags.

@@ -3,11 +3,11 @@
 from __future__ import annotations
 
 import math
-from typing import Any
 
 import numpy as np
 
-from runner.backends.base import Array, Backend, Ops, Place, pool_threads
+from runner.backends.base import Array, Backend, Ops, Place
+from runner.backends.live import pool_threads
 from runner.core.errors import Skip
 from runner.core.inputs import Values
 from runner.core.task import Task
@@ -66,12 +66,6 @@ class NumpyBackend(Backend):
 
     def array(self, values: Values, place: Place | None = None) -> Array:
         return values.stored()
-
-    def is_array(self, value: Any) -> bool:
-        return isinstance(value, np.ndarray)
-
-    def to_numpy(self, array: Array, rows: np.ndarray | None = None) -> np.ndarray:
-        return np.asarray(array if rows is None else array[rows])
 
     def allocate(self, size_bytes: int, place: Place) -> Array:
         return np.empty(size_bytes, np.uint8)

@@ -15,13 +15,14 @@ import paddle
 import paddle.nn.functional as F
 
 from runner.backends import drivers
-from runner.backends.base import Array, Backend, Ops, Place, Step, pool_threads
+from runner.backends.base import Array, Backend, Ops, Place, Step
 from runner.backends.events import EventTimer
+from runner.backends.live import LiveArrays, pool_threads
 from runner.backends.offloading import Offloader
 from runner.backends.paddle_loader import AsyncLoader
 from runner.backends.streams import DeviceStream, SingleQueue, Stream
 from runner.core.inputs import Values, widen
-from runner.core.task import Task
+from runner.core.task import Task, device_name
 
 # On by default: an operation that the device lacks then runs on the CPU, without a word.
 FALLBACK = "FLAGS_enable_api_kernel_fallback"
@@ -54,9 +55,29 @@ class PaddleOps(Ops):
         return paddle.exp(x)
 
 
+class PaddleArrays(LiveArrays):
+    kind = paddle.Tensor
+
+    def device(self, array: Array) -> str:
+        found = re.search(r"(\w+):(\d+)", str(array.place))  # as in Place(gpu:0); the host's places have no index
+        return device_name(found[1].replace("gpu", "cuda"), int(found[2])) if found else "cpu"
+
+    def clone(self, array: Array) -> Array:
+        copy = array.detach().clone()
+        copy.stop_gradient = array.stop_gradient
+        return copy
+
+    def read(self, array: Array) -> np.ndarray:
+        host = array.numpy()
+        return widen(host, "bfloat16").astype(np.float32) if array.dtype == paddle.bfloat16 else host
+
+    def waiter(self, array: Array) -> Callable[[], None] | None:
+        return None if self.device(array) == "cpu" else partial(paddle.device.synchronize, array.place)
+
+
 class PaddleBackend(Backend):
     name = "paddle"
-    ops = PaddleOps()
+    ops, live = PaddleOps(), PaddleArrays()
     accelerators = ("cuda", "xpu", "npu", "mps")
 
     def __init__(self, task: Task) -> None:
@@ -136,14 +157,10 @@ class PaddleBackend(Backend):
         values.fill(_memory(array))
         return array
 
-    def is_array(self, value: Any) -> bool:
-        return isinstance(value, paddle.Tensor)
-
     def to_numpy(self, array: Array, rows: np.ndarray | None = None) -> np.ndarray:
         if array.dtype == paddle.uint8 and array.ndim == 1 and array.place.is_cpu_place() and array.is_contiguous():
             return _memory(array)
-        host = array.numpy() if rows is None else array.numpy()[rows]
-        return widen(host, "bfloat16").astype(np.float32) if array.dtype == paddle.bfloat16 else host
+        return super().to_numpy(array, rows)
 
     def wait(self, index: int | None = None) -> None:
         if not self.on_cpu:  # where it raises

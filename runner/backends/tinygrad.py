@@ -18,13 +18,13 @@ from runner.backends import tinygrad_devices as devices
 from runner.backends import tinygrad_private as private
 from runner.backends.base import Array, Backend, Count, Ops, Place, Step, leaves
 from runner.backends.clang import provide_clang
+from runner.backends.live import LiveArrays
 from runner.backends.streams import SingleQueue, Stream
 from runner.core import machine
+from runner.core.dtypes import DTYPES
 from runner.core.errors import Skip
 from runner.core.inputs import Values
-from runner.core.task import Task
-
-HAS_CLANG = provide_clang()
+from runner.core.task import Task, device_name
 
 # A transfer to the device that a tensor is on does nothing, so the host is a CPU device of its own.
 HOST = "CPU:999"
@@ -50,9 +50,53 @@ class TinygradOps(Ops):
         return q.scaled_dot_product_attention(k, v).transpose(1, 2).reshape(query.shape)
 
 
+class TinygradArrays(LiveArrays):
+    kind = Tensor
+
+    def device(self, array: Array) -> str:
+        runtime, _, index = _devices_of(array)[0].partition(":")
+        kind = next((kind for kind, runtimes in devices.RUNTIMES.items() if runtime in runtimes), runtime.lower())
+        return device_name(kind, int(index) if index.isdigit() else 0)
+
+    def dtype(self, array: Array) -> str:
+        return next((name for name in DTYPES if array.dtype == getattr(dtypes, name)), super().dtype(array))
+
+    def clone(self, array: Array) -> Array:
+        return array.realize().clone().realize()
+
+    def read(self, array: Array) -> np.ndarray:
+        return array.numpy()
+
+    def forcing(self, step: Step) -> Step:
+        def realized(*arrays: Array) -> Any:
+            output = step(*arrays)
+            if output is not None and (tensors := [each for each in leaves(output) if isinstance(each, Tensor)]):
+                Tensor.realize(*tensors)
+            return output
+
+        return realized
+
+    def waiter(self, array: Array) -> Callable[[], None]:
+        opened = [Device[name] for name in _devices_of(array)]
+
+        def wait() -> None:
+            for device in opened:
+                device.synchronize()
+
+        return wait
+
+    def threads(self) -> int:
+        return 1
+
+
+def _devices_of(array: Array) -> tuple[str, ...]:
+    """A sharded tensor has several, and a constant none."""
+    return array.device if isinstance(array.device, tuple) else (array.device or Device.DEFAULT,)
+
+
 class TinygradBackend(Backend):
     name = "tinygrad"
-    ops = TinygradOps()
+    ops, live = TinygradOps(), TinygradArrays()
     accelerators = ("cuda", "mps", "opencl")
     single_queue = True
     counts_cpu_memory = True
@@ -73,7 +117,7 @@ class TinygradBackend(Backend):
     def preload(cls, task: Task) -> None:
         if not helpers.BEAM and "PARALLEL" not in os.environ:
             helpers.PARALLEL.value = 0  # its pool of compilers takes longer to start than our kernels to compile
-        if not HAS_CLANG:
+        if not provide_clang():
             return
         # Opening a CPU device and the first kernel cost a second. Its buffers are shared mappings, which forked
         # workers would all write to, so the few that are made here are made private.
@@ -147,30 +191,21 @@ class TinygradBackend(Backend):
             Device[array.device].synchronize()
         return array
 
-    def is_array(self, value: Any) -> bool:
-        return isinstance(value, Tensor)
-
     def to_numpy(self, array: Array, rows: np.ndarray | None = None) -> np.ndarray:
         self.wait()
         if not str(array.device).startswith(("CPU", "DISK")):  # freed buffers make room for the copy on the host
-            for device in (HOST, self.device) if HAS_CLANG else ():
+            for device in (HOST, self.device) if provide_clang() else ():
                 Device[device].synchronize()
                 Device[device].allocator.free_cache()
         if array.dtype == dtypes.uint8 and array.ndim == 1 and private.is_whole_buffer(array):
             return np.frombuffer(private.allocated(array).as_memoryview(allow_zero_copy=True), np.uint8)
-        return array.numpy() if rows is None else array.numpy()[rows]
+        return super().to_numpy(array, rows)
 
     def wait(self, index: int | None = None) -> None:
         (self._opened if index is None else Device[self._device(Place(index))]).synchronize()
 
     def eager(self, step: Step) -> Step:
-        def realized(*arrays: Array) -> Any:
-            output = step(*arrays)
-            if output is not None and (tensors := [each for each in leaves(output) if isinstance(each, Tensor)]):
-                Tensor.realize(*tensors)
-            return output
-
-        return realized
+        return self.live.forcing(step)
 
     def compiled(self, step: Step) -> Step:
         return TinyJit(self.eager(step), **self.task.compile)

@@ -7,6 +7,7 @@ import importlib
 import os
 import re
 from collections.abc import Callable
+from functools import partial
 from typing import Any
 
 import numpy as np
@@ -15,12 +16,13 @@ import torch.nn.functional as F
 
 from runner.backends import torch_private
 from runner.backends.base import Array, Backend, Count, Ops, Place, Step
+from runner.backends.live import LiveArrays
 from runner.backends.raw import RawMemory
 from runner.backends.streams import Stream
 from runner.backends.torch_devices import open_device
 from runner.core.errors import Skip
 from runner.core.inputs import Values
-from runner.core.task import Task
+from runner.core.task import Task, device_name
 
 TOOLKITS = ("cuda", "hip", "xpu")
 
@@ -43,9 +45,31 @@ class TorchOps(Ops):
         return F.scaled_dot_product_attention(q, k, v).transpose(1, 2).flatten(2)
 
 
+class TorchArrays(LiveArrays):
+    kind = torch.Tensor
+
+    def device(self, array: Array) -> str:
+        return device_name(array.device.type, array.device.index or 0)
+
+    def clone(self, array: Array) -> Array:
+        return array.detach().clone().requires_grad_(array.requires_grad)
+
+    def read(self, array: Array) -> np.ndarray:
+        host = array.detach().cpu()
+        host = host if host.layout == torch.strided else host.to_dense()
+        lacking = host.is_floating_point() and host.element_size() <= 2 and host.dtype != torch.float16  # in NumPy
+        return (host.float() if lacking else host).numpy(force=True)
+
+    def waiter(self, array: Array) -> Callable[[], None] | None:
+        return None if array.is_cpu else partial(torch.accelerator.synchronize, array.device)
+
+    def threads(self) -> int:
+        return torch.get_num_threads()
+
+
 class TorchBackend(Backend):
     name = "torch"
-    ops = TorchOps()
+    ops, live = TorchOps(), TorchArrays()
     accelerators = ("cuda", "xpu", "npu", "mps")
 
     def __init__(self, task: Task) -> None:
@@ -127,13 +151,8 @@ class TorchBackend(Backend):
         self.wait(place.index)
         return array
 
-    def is_array(self, value: Any) -> bool:
-        return isinstance(value, torch.Tensor)
-
     def to_numpy(self, array: Array, rows: np.ndarray | None = None) -> np.ndarray:
-        array = array.detach()
-        host = (array if rows is None else array[torch.from_numpy(rows).to(array.device)]).cpu()
-        return (host.float() if host.dtype == torch.bfloat16 else host).numpy(force=True)
+        return self.live.read(array if rows is None else array.detach()[torch.from_numpy(rows).to(array.device)])
 
     def wait(self, index: int | None = None) -> None:
         if not self.on_cpu:

@@ -19,7 +19,7 @@ from runner.config.coercion import build
 from runner.config.composer import Composer, Sources
 from runner.config.expansion import Expansion, Point, group_choices, last_wins, options_of, own_keys, refuse_unused
 from runner.config.keys import all_keys
-from runner.config.schema import GROUPS, SWEEP_KEYS, SweepConfig
+from runner.config.schema import GROUPS, SWEEP_KEYS, SweepConfig, is_under
 from runner.config.trees import Tree, at, resolved
 from runner.core.errors import UsageError, suggest
 from runner.core.redaction import redact
@@ -127,6 +127,12 @@ class Sweep:
             if any(tree.get(key) != self._trees[0].get(key) for tree in self._trees):
                 found.append(f"{key} holds for the whole sweep, and its points disagree. The first one's is taken.")
         return found
+
+    def refuse_points(self) -> None:
+        """For a sweep that is only asked where to store results that it did not measure."""
+        for axis in self._given:
+            if not is_under(axis.key, (*SWEEP_KEYS, "tags")):
+                raise UsageError(f"{axis.key} has no say here. {suggest(axis.key, (*SWEEP_KEYS, 'tags'))}")
 
     def refuse_above_limit(self, count: int) -> None:
         (given,) = resolved(self.first_point(), "max_tasks")

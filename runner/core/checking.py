@@ -32,6 +32,21 @@ def tolerance(dtype: str, roundings: float, depth: int, tf32: bool = False) -> f
     return rounding * (1 + roundings) + min(epsilon, DTYPES["float32"].epsilon) * 4 * math.sqrt(depth - 1)
 
 
+def usual_tolerance(dtype: str, tf32: bool = False) -> float:
+    """For a user's function, of whose sums nothing is known."""
+    return tolerance(dtype, 8, 4096, tf32)
+
+
+def identical(first: list[np.ndarray], second: list[np.ndarray]) -> bool:
+    return len(first) == len(second) and all(a.tobytes() == b.tobytes() for a, b in zip(first, second, strict=True))
+
+
+def check_all(actual: list[np.ndarray], expected: list[np.ndarray], limit: float) -> float:
+    if len(actual) != len(expected):
+        raise WrongOutput(f"the output has {len(actual)} arrays, and the reference {len(expected)}")
+    return max(check_close(a, b, limit) for a, b in zip(actual, expected, strict=True))
+
+
 def sample_rows(rows: int, elements: int, flops: float, seed: int) -> np.ndarray | None:
     """The rows to check, or None for all: the first, the last, and a random one from each of equal bands."""
     share = min(FLOP_BUDGET / max(flops, 1), ELEMENT_BUDGET / max(elements, 1))
@@ -49,7 +64,8 @@ def check_close(actual: np.ndarray, expected: np.ndarray, limit: float, mean_lim
     """
     if actual.shape != expected.shape:
         raise WrongOutput(f"the output has shape {actual.shape}, and the reference {expected.shape}")
-    if actual.dtype.kind not in "fc" and expected.dtype.kind not in "fc":
+    kinds = {actual.dtype.kind, expected.dtype.kind}
+    if not kinds & set("fc") or not kinds <= set("fcbiu"):
         if differing := int(np.count_nonzero(actual != expected)):
             raise WrongOutput(f"{differing:,} of {actual.size:,} values differ from the reference")
         return 0.0

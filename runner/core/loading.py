@@ -48,7 +48,11 @@ class UserCode:
         """The hash of each module that these files have imported from their own folders or the working directory."""
         homes = tuple({f"{self._root}/", *(f"{(self._root / file).resolve().parent}/" for file in self._copies)})
         named = {str(path) for path in _loaded}
-        libraries = (f"{sys.prefix}/lib", f"{sys.base_prefix}/lib", f"{Path(__file__).parent.parent}/")
+        libraries = (
+            f"{sys.prefix}/lib",
+            f"{sys.base_prefix}/lib",
+            *(f"{Path(__file__).parents[2]}/{each}/" for each in ("runner", "tensorbench")),
+        )
         found = {}
         for name in sys.modules.keys() - self._before if self._copies else ():
             file = str(getattr(sys.modules.get(name), "__dict__", {}).get("__file__"))
@@ -88,7 +92,11 @@ def _forget_siblings(folder: Path) -> None:
     others = {path.parent for path in _loaded} - {folder}
     for name, module in list(sys.modules.items()) if others else ():
         top, file = name.partition(".")[0], getattr(module, "__dict__", {}).get("__file__")
-        if top != "runner" and file and any((folder / each).exists() for each in (f"{top}.py", top)):
+        if (
+            top not in ("runner", "tensorbench")
+            and file
+            and any((folder / each).exists() for each in (f"{top}.py", top))
+        ):
             homes = [other / each for other in others for each in (f"{top}.py", top)]
             if any(Path(file).is_relative_to(home) for home in homes):
                 del sys.modules[name]

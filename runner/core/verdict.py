@@ -2,9 +2,15 @@
 
 from __future__ import annotations
 
-from runner.core.statistics import Estimate
+from runner.core.statistics import Estimate, geometric_mean
 
 VERDICTS = ("slower", "faster", "same", "inconclusive", "broken", "missing")
+
+# Looking at the data after every pair would find a difference sooner or later. So there are few looks, and their
+# chances of a false alarm add up to 5%.
+LOOKS = (6, 9, 13, 19, 28, 42)
+LOOK_ALPHA = 0.005
+LAST_ALPHA = 0.05 - len(LOOKS) * LOOK_ALPHA
 
 
 def verdict(ratio: Estimate, threshold: float) -> str:
@@ -17,3 +23,12 @@ def verdict(ratio: Estimate, threshold: float) -> str:
     if ratio.hi < 1 and ratio.value < lower:
         return "faster"
     return "same" if lower <= ratio.lo and ratio.hi <= upper else "inconclusive"
+
+
+def settled_ratio(ratios: list[float], threshold: float, out_of_time: bool) -> Estimate | None:
+    """The ratio of the pairs so far, or None if another pair is to be taken."""
+    if out_of_time and len(ratios) >= 3:
+        return geometric_mean(ratios, LAST_ALPHA if len(ratios) > LOOKS[0] else 0.05)
+    if len(ratios) in LOOKS and verdict(early := geometric_mean(ratios, LOOK_ALPHA), threshold) != "inconclusive":
+        return early
+    return None

@@ -7,18 +7,12 @@ import time
 from runner.core.result import Result
 from runner.core.statistics import Estimate, geometric_mean
 from runner.core.task import Job, Measure
-from runner.core.verdict import verdict
+from runner.core.verdict import settled_ratio
 from runner.engine.lockstep import Rank, in_step, tell
 from runner.engine.rounds import MIN_ROUNDS, TaskRounds
 from runner.engine.schedule import Schedule
 from runner.worker import sampling
 from runner.worker.sampling import BLOCKS
-
-# Looking at the data after every pair would find a difference sooner or later. So there are few looks, and their
-# chances of a false alarm add up to 5%.
-LOOKS = (6, 9, 13, 19, 28, 42)
-LOOK_ALPHA = 0.005
-LAST_ALPHA = 0.05 - len(LOOKS) * LOOK_ALPHA
 
 
 class AbPairs:
@@ -54,13 +48,8 @@ class AbPairs:
             if measure.rounds is not None:
                 if pairs == measure.rounds:
                     return geometric_mean(ratios)
-            elif spent >= 1 and pairs >= MIN_ROUNDS:
-                return geometric_mean(ratios, LAST_ALPHA if pairs > LOOKS[0] else 0.05)
-            elif (
-                pairs in LOOKS
-                and verdict(early := geometric_mean(ratios, LOOK_ALPHA), self._threshold) != "inconclusive"
-            ):
-                return early
+            elif ratio := settled_ratio(ratios, self._threshold, out_of_time=spent >= 1):
+                return ratio
         return None
 
     def _pair(self, order: tuple[TaskRounds, ...]) -> bool:

@@ -19,7 +19,7 @@ from runner.worker.channel import Channel
 
 MAX_TEMPLATES = 8  # each holds a framework's few hundred megabytes
 MIN_LOAD_S = 120.0  # importing a framework from a cold network disk is slow, whatever a round's timeout
-BORROWED = ("threadpoolctl", "pynvml", "colorlog", "tensorbench")
+BORROWED = ("threadpoolctl", "pynvml", "colorlog")
 
 
 def worker_variables(task: Task) -> dict[str, str]:

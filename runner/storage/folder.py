@@ -35,9 +35,10 @@ MAX_LOG_BYTES, LATER_LOG_BYTES = 2**24, 2**13  # once a log is that long, it get
 class Manifest:
     """What holds for a whole sweep. Addresses in it are redacted."""
 
-    command: list[str]  # the arguments after `tensorbench`
+    command: list[str]  # the arguments after the program
     working_dir: str  # what the users' files in the tasks are relative to
     environment: dict[str, Any]  # of the process that was started; each result has that of its own worker
+    program: str = "tensorbench"
     strict: bool = False
     tracking_enabled: bool = True
     tracking_uri: str | None = None  # None is the store beside the folder

@@ -1,6 +1,6 @@
 """The script that starts a template, or a worker that cannot be forked, under any interpreter.
 
-It makes `runner` importable without putting the folder that holds it on the path: that folder may be another
+It makes our packages importable without putting the folder that holds them on the path: that folder may be another
 environment's site-packages, with another NumPy and another torch in it.
 """
 
@@ -28,7 +28,10 @@ if __name__ == "__main__":
     here = os.path.dirname(os.path.realpath(__file__))
     sys.path[:] = [entry for entry in sys.path if os.path.realpath(entry) != here]
     orders = json.loads(sys.argv[1])
-    sys.meta_path.insert(0, Borrowed({"runner": os.path.join(os.path.dirname(here), "__init__.py")}))
+    root = os.path.dirname(os.path.dirname(here))
+    sys.meta_path.insert(
+        0, Borrowed({name: os.path.join(root, name, "__init__.py") for name in ("runner", "tensorbench")})
+    )
     sys.meta_path.append(Borrowed(orders["borrowed"]))
 
     from runner.worker import template

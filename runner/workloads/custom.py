@@ -23,7 +23,6 @@ from runner.workloads.base import BaseWorkload, Context
 from runner.workloads.signatures import GIVEN, check_arguments, definition, taken_by
 
 FRAMEWORKS = ("torch", "tinygrad", "paddle")
-ASSUMED_DEPTH = 4096  # nothing is known of a user's sums
 
 
 @dataclass(frozen=True)
@@ -112,7 +111,7 @@ class Custom(BaseWorkload):
         if reference := self.reference or context.reference:
             limit = self.tolerance
             if limit is None:
-                limit = checking.tolerance(task.dtype, 8, ASSUMED_DEPTH, task.tf32 and not backend.on_cpu)
+                limit = checking.usual_tolerance(task.dtype, task.tf32 and not backend.on_cpu)
             check = _ReferenceCheck(
                 backend, lambda: backend.eager(set_up(reference)), limit, required=bool(self.reference)
             )
@@ -144,21 +143,13 @@ class _ReferenceCheck:
             raise UsageError(
                 "workload.reference returns nothing to check against. Make both functions return their result."
             )
-        error = self._compare(self._first, expected)
-        again = self._read(reference())
-        if len(again) == len(expected) and all(
-            a.tobytes() == b.tobytes() for a, b in zip(again, expected, strict=True)
-        ):
+        error = checking.check_all(self._first, expected, self._limit)
+        if checking.identical(self._read(reference()), expected):
             try:
-                error = max(error, self._compare(last, expected))
+                error = max(error, checking.check_all(last, expected, self._limit))
             except WrongOutput as wrong:
                 raise WrongOutput(f"right in its first iteration, but in its last {wrong}") from None
         return error
-
-    def _compare(self, actual: list[np.ndarray], expected: list[np.ndarray]) -> float:
-        if len(actual) != len(expected):
-            raise WrongOutput(f"the output has {len(actual)} arrays, and the reference {len(expected)}")
-        return max(checking.check_close(a, b, self._limit) for a, b in zip(actual, expected, strict=True))
 
     def _read(self, output: Any) -> list[np.ndarray]:
         self._backend.wait()

@@ -1,0 +1,47 @@
+"""Arrays that the caller made, in the caller's own process. Unlike a Backend, this changes no settings."""
+
+from __future__ import annotations
+
+from collections.abc import Callable
+from typing import Any
+
+import numpy as np
+
+
+class LiveArrays:
+    """The defaults are NumPy's."""
+
+    kind: Any = np.ndarray
+
+    def device(self, array: Any) -> str:
+        """As a task names it."""
+        return "cpu"
+
+    def dtype(self, array: Any) -> str:
+        return str(array.dtype).rpartition(".")[2].lower()
+
+    def clone(self, array: Any) -> Any:
+        return array.copy(order="K")
+
+    def read(self, array: Any) -> np.ndarray:
+        return np.asarray(array)
+
+    def forcing(self, step: Callable[..., Any]) -> Callable[..., Any]:
+        """The step, made to really compute what it returns."""
+        return step
+
+    def waiter(self, array: Any) -> Callable[[], None] | None:
+        """What waits for its device, if that works in the background."""
+        return None
+
+    def threads(self) -> int:
+        return pool_threads("blas") or 1
+
+
+def pool_threads(user_api: str, prefix: str = "") -> int | None:
+    """The size of a loaded library's thread pool: "blas" or "openmp"."""
+    import threadpoolctl
+
+    pools = [pool for pool in threadpoolctl.threadpool_info() if pool["user_api"] == user_api]
+    preferred = [pool for pool in pools if pool["prefix"].startswith(prefix)]
+    return max((pool["num_threads"] for pool in preferred or pools), default=None)
