@@ -166,7 +166,7 @@ def test_what_cannot_be_forced_is_not_timed(bench):
         ("    def flops", "    def validate(self, n): raise SystemExit('too odd')\n    def flops", "too odd"),
         ("    def flops", "    def __post_init__(self): raise SystemExit(0)\n    def flops", "sys.exit(0)"),
         ("return 16 *", "exit(3); 16 *", "sys.exit(3)"),
-        ("from runner", "raise SystemExit('needs X')\nfrom runner", "needs X"),
+        ("from tensorbench", "raise SystemExit('needs X')\nfrom tensorbench", "needs X"),
     ],
 )
 def test_a_mistake_in_a_workload_class_is_found_before_anything_runs(cli, bench, old, new, words):

@@ -3,9 +3,11 @@
 import csv
 import io
 import json
+import re
 import signal
 import subprocess
 import sys
+from pathlib import Path
 
 import numpy as np
 import pytest
@@ -235,6 +237,16 @@ def test_the_device_of_an_array_is_waited_for(monkeypatch):
     monkeypatch.setattr("runner.backends.live.LiveArrays.waiter", lambda self, array: lambda: waits.append(1))
     result = tensorbench.measure(np.ones, 3)
     assert len(waits) > len(result.rounds[0].samples_s)
+
+
+def test_the_manuals_examples_run(bench):
+    blocks = re.findall(
+        r"```python\n(.*?)```", (Path(__file__).parent.parent / "docs/python.md").read_text(), re.DOTALL
+    )
+    brief = "\n".join(blocks).replace(
+        '"workload=pw,mm"', '"workload=pw,mm", "roofline=false", "tracking.enabled=false"'
+    )
+    assert python(bench, brief + "print(len(results), result.checked, comparison.checked)") == "4 True True\n"
 
 
 def test_in_a_notebook(bench):

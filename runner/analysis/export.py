@@ -1,4 +1,4 @@
-"""Results as JSON or CSV, and all the formats by name."""
+"""Results in each format that `export` has."""
 
 from __future__ import annotations
 
@@ -6,7 +6,6 @@ import csv
 import io
 import json
 import re
-from collections.abc import Callable
 from typing import Any
 
 from runner.analysis import table
@@ -14,6 +13,8 @@ from runner.analysis.markdown import as_markdown
 from runner.core.messages import inert
 from runner.core.metrics import METRICS
 from runner.core.result import Result
+
+__all__ = ["as_csv", "as_json", "as_markdown", "as_records", "as_table"]
 
 _FORMULA = re.compile(r"\s*[=+\-@＝＋－＠]|\t")
 
@@ -51,12 +52,8 @@ def as_records(results: list[Result]) -> list[list[Any]]:
     return records
 
 
-FORMATS: dict[str, Callable[[list[Result]], str]] = {
-    "json": as_json,
-    "csv": as_csv,
-    "markdown": as_markdown,
-    "table": lambda results: table.render(results) + "\n",
-}
+def as_table(results: list[Result]) -> str:
+    return table.render(results) + "\n"
 
 
 def _spreadsheet_cell(value: Any) -> Any:

@@ -6,9 +6,7 @@ import argparse
 from collections.abc import Sequence
 from dataclasses import replace
 
-from runner.api import launching
 from runner.api.destination import Destination
-from runner.api.watching import watching
 from runner.config import flags, hydra_settings
 from runner.config.callbacks import Callbacks
 from runner.config.sweep import Sweep
@@ -30,19 +28,24 @@ def run(given: argparse.Namespace, argv: list[str], commands: Sequence[str] = ()
         warn(doubt)
     hydra_settings.configure_logging(sweep.first)
     destination, callbacks = Destination(sweep), Callbacks({None: sweep}, warn)
-    launcher = None if sweep.settings.dry_run else hydra_settings.launcher(sweep.first)
-    launching.require_usable(launcher, "Run it on a machine of the cluster, or drop the launcher.")
     with Pool() as pool:
+        if sweep.settings.dry_run:
+            return _completed(sweep, jobs, pool)
+        from runner.api import launching, watching  # late, since a dry run needs neither
+
+        launcher = hydra_settings.launcher(sweep.first)
+        launching.require_usable(launcher, "Run it on a machine of the cluster, or drop the launcher.")
         if launching.is_remote(launcher) and any(map(is_open, jobs)):
             jobs = launching.autodetect_on_a_node(launcher, sweep.output_dir, jobs)
-        jobs = once_each(Autodetect(pool).complete(jobs))
-        sweep.refuse_above_limit(len(jobs))
-        if sweep.settings.dry_run:
-            return jobs
-        folder = destination.create(jobs, argv)
-        with folder.running(), watching(folder, jobs, destination.tracking, callbacks) as watchers:
+        folder = destination.create(jobs := _completed(sweep, jobs, pool), argv)
+        with folder.running(), watching.watching(folder, jobs, destination.tracking, callbacks) as watchers:
             launching.measure(folder, jobs, pool, launcher, watchers)
     return folder
+
+
+def _completed(sweep: Sweep, jobs: list[Job], pool: Pool) -> list[Job]:
+    sweep.refuse_above_limit(len(jobs := once_each(Autodetect(pool).complete(jobs))))
+    return jobs
 
 
 def once_each(jobs: list[Job]) -> list[Job]:

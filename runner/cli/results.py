@@ -6,15 +6,22 @@ import shlex
 import sys
 
 from runner.analysis import pass_marks
-from runner.analysis.export import FORMATS
 from runner.core.messages import inert, say
 from runner.core.result import Result
 from runner.core.task import Job, Task, flatten
 from runner.storage.folder import SweepFolder
 
+FORMATS = ["table", "json", "csv", "markdown"]
+
+
+def show(results: list[Result], format: str) -> None:
+    from runner.analysis import export  # late, since a dry run needs none of it
+
+    sys.stdout.write(getattr(export, f"as_{format}")(results))
+
 
 def conclude(folder: SweepFolder, format: str) -> int:
-    sys.stdout.write(FORMATS[format](folder.results()))
+    show(folder.results(), format)
     say_failed_gates(folder)
     return int(not pass_marks.passed(folder))
 
@@ -27,7 +34,7 @@ def say_failed_gates(folder: SweepFolder) -> None:
 def list_tasks(jobs: list[Job], format: str = "table") -> None:
     """A line for each, as the overrides that would run it. In another format they are pending results."""
     if format != "table":
-        sys.stdout.write(FORMATS[format]([Result.of(job) for job in jobs]))
+        show([Result.of(job) for job in jobs], format)
         return
     plain = Task("", "", "", 0).flat()
     keys = {"options": "workload", "compile": "framework.compile", "env": "env"}

@@ -2,10 +2,9 @@
 
 from __future__ import annotations
 
-from runner.analysis.export import FORMATS
 from runner.api.resuming import resume
 from runner.cli.arguments import Parser
-from runner.cli.results import conclude
+from runner.cli.results import FORMATS, conclude
 from runner.storage.folder import SweepFolder
 
 
@@ -21,6 +20,6 @@ def parser() -> Parser:
     parser.add_sweep()
     parser.add_argument("--local", action="store_true", help="measure here, even if the sweep used a launcher")
     parser.add_argument("--timeout", type=float, metavar="SECONDS", help="for one round, in place of the sweep's")
-    parser.add_format(list(FORMATS), "table")
+    parser.add_format(FORMATS, "table")
     parser.add_tracking()
     return parser

@@ -4,14 +4,13 @@ from __future__ import annotations
 
 from collections.abc import Sequence
 
-from runner.analysis.export import FORMATS
 from runner.api import sweeping
 from runner.cli import results
 from runner.config import flags
 
 
 def main(argv: list[str], commands: Sequence[str]) -> int:
-    given = flags.parse(argv, list(FORMATS))
+    given = flags.parse(argv, results.FORMATS)
     if flags.show(given):
         return 0
     outcome = sweeping.run(given, argv, commands)

@@ -49,6 +49,8 @@ def build(cls: type[T], data: dict[str, Any], prefix: str = "") -> T:
 
 
 def coerce(value: Any, annotation: Any, key: str) -> Any:
+    if type(value) is annotation and annotation in (bool, int, str):  # most values are, and a sweep may have thousands
+        return value
     options = _alternatives(annotation)
     nulls = ("null",) if key.startswith("env.") else ("null", "")  # an empty variable means something
     if type(None) in options and (value is None or (isinstance(value, Typed) and value.lower() in nulls)):

@@ -3,7 +3,6 @@
 from __future__ import annotations
 
 import functools
-import json
 import os
 import re
 from dataclasses import replace
@@ -41,7 +40,7 @@ def located(tree: Tree, folder: Path, directory: str | None) -> Tree:
 
 
 def names_folder(tree: Tree) -> bool:
-    return bool(_NAMES_FOLDER.search(json.dumps(job_part(tree), default=str)))
+    return bool(_NAMES_FOLDER.search(str(job_part(tree))))
 
 
 def placed(tree: Tree, multirun: bool) -> Path | None:

@@ -13,7 +13,7 @@ from runner.core.dtypes import DTYPES
 T = TypeVar("T")
 
 # A field that came later is left out of the id at its default, so that stored sweeps still match new ones.
-FIRST_FIELDS = "workload framework device size dtype tf32 threads mode cache sync seed env options compile python"
+FIRST_FIELDS = 15  # up to `python`. Later ones go after them, and have plain defaults
 
 # Between the config and a look at the machine, a task may hold these in place of a choice.
 AUTO, INSTALLED, ALL, ALL_CORES = "auto", "installed", "all", 0
@@ -59,8 +59,8 @@ class Task:
 
     @cached_property
     def id(self) -> str:
-        plain, first = type(self)("", "", "", 0), FIRST_FIELDS.split()
-        return digest({k: v for k, v in field_values(self).items() if k in first or v != getattr(plain, k)})
+        later = {each.name: each.default for each in fields(self)[FIRST_FIELDS:]}
+        return digest({name: value for name, value in field_values(self).items() if (name, value) not in later.items()})
 
     def __hash__(self) -> int:
         return hash(self.id)
