@@ -3,12 +3,15 @@
 from __future__ import annotations
 
 import importlib
+import importlib.util
+import os
 from typing import TYPE_CHECKING, Any
 
 if TYPE_CHECKING:
     from runner.api.isolated import sweep
-    from runner.api.live import Bench, ab, measure
     from runner.api.values import Comparison, Result, Results, load
+
+    from runner.api.live import Bench, ab, measure
     from runner.core.errors import Skip, StorageError, UsageError
     from runner.workloads.base import option
     from runner.workloads.computation import Array, Ops, Shapes, Workload
@@ -34,13 +37,22 @@ __all__ = [
 
 # Each is imported when it is first used: a worker under another interpreter needs `Skip`, and has only NumPy.
 _HOMES = {
-    "api.isolated": ["sweep"],
+    "api.sweep_call": ["sweep"],
     "api.live": ["Bench", "ab", "measure"],
-    "api.values": ["Comparison", "Result", "Results", "load"],
+    "api.results": ["Comparison", "Result", "Results", "load"],
     "core.errors": ["Skip", "StorageError", "UsageError"],
     "workloads.base": ["option"],
     "workloads.computation": ["Array", "Ops", "Shapes", "Workload"],
 }
+
+
+def _refuse_clash() -> None:
+    found = importlib.util.find_spec("runner")
+    ours = os.path.join(os.path.dirname(os.path.dirname(os.path.realpath(__file__))), "runner", "__init__.py")
+    if found and found.origin and os.path.realpath(found.origin) != ours:
+        raise ImportError(
+            f"{found.origin} hides tensorbench's own package `runner`. Rename it, or work in another folder."
+        )
 
 
 def __dir__() -> list[str]:
@@ -52,6 +64,7 @@ if not TYPE_CHECKING:  # so that a misspelt name is an error there too
     def __getattr__(name: str) -> Any:
         for home, names in _HOMES.items():
             if name in names:
+                _refuse_clash()
                 globals()[name] = getattr(importlib.import_module(f"runner.{home}"), name)
                 return globals()[name]
         raise AttributeError(f"module 'tensorbench' has no attribute {name!r}")

@@ -93,6 +93,12 @@ def test_an_outlier_in_the_reference_excuses_nothing():
         checking.check_close(expected + 0.01, expected, 1e-6)
 
 
+def test_a_mask_over_most_of_the_output_excuses_nothing():
+    expected = np.concatenate([np.linspace(1, 2, 50), np.full(500, -1e9)])
+    with pytest.raises(WrongOutput):
+        checking.check_close(np.where(expected > 0, 123, expected), expected, 1e-5)
+
+
 def test_the_tolerance_follows_the_dtype_and_the_length_of_the_sum():
     limits = [checking.tolerance(dtype, 3, 1024) for dtype in ("float64", "float32", "float16", "bfloat16")]
     assert limits == sorted(limits) and limits[1] < 2e-5

@@ -125,6 +125,14 @@ def test_a_placed_sweep_is_found_by_the_other_commands_and_never_overwritten(ben
     assert not list(bench.path.glob("moved/runs/**/mlflow.db"))
 
 
+def test_a_folder_that_was_made_beforehand_is_filled_and_its_name_can_be_used_again(bench):
+    for _ in range(2):
+        shutil.rmtree(bench.path / "out", ignore_errors=True)
+        (bench.path / "out").mkdir(mode=0o700)
+        assert bench.sweep(*ONE, "hydra.run.dir=out", "name=ci")[0]["sweep"] == "ci"
+        assert (bench.path / "out").stat().st_mode & 0o777 == 0o700 and not list(bench.path.glob("out/*.tmp"))
+
+
 def test_asking_hydra_for_no_folder_leaves_the_working_directory_clean(bench):
     bench.sweep(*ONE, "hydra.run.dir=.", "hydra.output_subdir=null", "hydra/job_logging=disabled")
     assert {path.name for path in bench.path.iterdir()} == {".locks", "outputs"} and "[1/1]" in bench.last.stderr
@@ -189,6 +197,7 @@ def test_each_job_has_its_number_and_its_overrides(tasks):
         (None, "0", "tensorbench"),
         ("1", "1", "tensorbench"),
     ]
+    assert tasks("+n_a=4", "+which=a", "+unused=${n_a}", "size=${n_${which}}", "seed=${unused}")[0]["size"] == "4"
     left_out = "hydra.job.config.override_dirname.exclude_keys=[env.D,dry_run]"
     assert (
         tasks("size=8", "dtype=half", "env.D=${hydra:job.override_dirname}", left_out)[0]["env.D"]

@@ -146,6 +146,8 @@ def test_a_cached_roof_is_used_unless_it_is_beaten_or_can_be_measured_better(tmp
     monkeypatch.setattr(Pool, "load", lambda self, jobs: None)
     facts = {"environment": {"device": {}, "cores": 2}, "cache_bytes": 1}
 
+    launches = []
+
     def peak(time_s, others_s=0, doubt=False, threads=1):
         def probe(self, *args, **options):
             self._probed.append(Round([time_s], readings={"others_s": others_s, "wall_s": 1}))
@@ -155,11 +157,12 @@ def test_a_cached_roof_is_used_unless_it_is_beaten_or_can_be_measured_better(tmp
         monkeypatch.setattr(roofline.Rooflines, "_is_idle", not others_s)
         job = Job(Task("mm", "numpy", "cpu", 1, threads=threads), "", "a.B")
         roof = roofline.Rooflines(Pool(), print).roof(job, facts, doubt)
+        launches.append(roof.launch_s)
         return round(2 * 256**3 / roof.gflops / 1e9), roof.doubtful
 
     assert [peak(9, others_s=1), peak(8, others_s=1), peak(8, others_s=1, doubt=True)] == [(9, True)] * 3
     assert [peak(5), peak(3), peak(7, threads=2)] == [(5, False), (5, False), (7, False)]
-    assert [peak(2, doubt=True), peak(8)] == [(2, False)] * 2
+    assert [peak(2, doubt=True), peak(8)] == [(2, False)] * 2 and launches[2:4] == [9, 5]
 
 
 def test_a_cold_run_evicts_before_each_iteration(bench):

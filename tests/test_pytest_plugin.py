@@ -70,3 +70,10 @@ def test_a_mistake_is_found_before_any_test_runs(bench, given, words):
 def test_a_run_without_the_fixture_stores_nothing(bench):
     run_pytest(bench, "-k", "nothing_matches", status=5)
     assert not bench.outputs.exists()
+
+
+def test_a_project_may_have_a_runner_of_its_own(bench):
+    bench.write("runner.py", "go = True")
+    bench.write("test_own.py", "import runner\ndef test_own(): assert runner.go")
+    assert "1 passed" in run_pytest(bench, "test_own.py", status=0)
+    assert "runner.py hides tensorbench's own" in run_pytest(bench, "-k", "test_ab")

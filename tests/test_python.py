@@ -71,6 +71,7 @@ def test_keywords_are_keys(here):
     assert len(results) == 8 and first.status == "pending" and not here.outputs.exists()
     assert (first.task.env, last.task.env["B"]) == ({"A": "0,1", "B": "x y", "C": "2"}, "it's")
     assert (first.task.options["args"], last.task.options["args"]["shape"]) == ({"shape": [1, 2], "text": "1.10"}, [3])
+    assert tensorbench.sweep(tags={"a b": "x,y"}, dry_run=True)[0].tags == {"a b": "x,y"}
     assert (first.label, list(first.tags), first.task.size) == ("é, (1)", ["a b", "c"], 8)
 
 
@@ -175,6 +176,22 @@ def test_plain_values_are_compared_too():
         assert tensorbench.measure(wrong, values, reference=sum).status == "wrong"
 
 
+def test_a_whole_number_beside_a_float_is_exact_and_a_file_is_an_argument():
+    x = np.ones(3, np.float32)
+    assert tensorbench.ab(lambda x: (10**6, 0.5), lambda x: (10**6 + 1, 0.5), x).verdict == "broken"
+    assert tensorbench.measure(io.BytesIO.tell, io.BytesIO()).status == "ok"
+
+
+def test_copies_keep_their_strides_and_each_call_that_writes_gets_its_own():
+    view, seen = np.arange(60.0).reshape(6, 10)[::-2, ::3], set()
+
+    def writes(x):
+        seen.add((x.strides, x.sum()))
+        x += 1
+
+    assert tensorbench.measure(writes, view, reference=writes).checked and seen == {(view.strides, view.sum())}
+
+
 def test_outputs_are_compared_on_copies():
     def wipes(x):
         x[:] = 0
@@ -215,6 +232,8 @@ before = dict(os.environ)
 result = tensorbench.measure(lambda: x + x)
 verdicts = [tensorbench.ab(lambda x: x + x, lambda x: x * n, x, max_time=0) for n in (2, 3)]
 assert dict(os.environ) == before
+if name == "torch":
+    assert tensorbench.ab(lambda x: x.flatten(), lambda x: x.as_strided((32,), (1,)), x[:, :4]).verdict == "broken"
 if name == "tinygrad":
     assert library.GlobalCounters.kernel_count >= result.rounds[0].iters
 print(json.dumps([result.task.framework, result.task.dtype, verdicts[0].checked, verdicts[1].verdict]))

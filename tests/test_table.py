@@ -146,6 +146,11 @@ def test_users_functions_are_rivals_only_through_a_reference(tmp_path, monkeypat
     assert not ranks(*({**anything, "args": {"block": n}} for n in (1, 2)))
 
 
+def test_chosen_options_are_said_even_when_workloads_are_mixed():
+    text = render([ok(task(options={"k": 4})), ok(task("pw", options={"op": "mul_add"}))])
+    assert text.splitlines()[0].endswith("threads=1; mm: k=4; pw: op=mul_add")
+
+
 def test_a_label_names_its_row():
     results = [ok(task(size=8), label="q"), ok(task(size=9), label="up"), ok(task(size=10), label="up"), ok(task())]
     assert labels(results) == ["q", "up size=9", "up size=10", "mm"]

@@ -19,6 +19,8 @@ class Backend(NumpyBackend):
     def copy(self, destination, source):
         super().copy(destination, source)
         self.copies += 1
+        if self.copies == 48 and os.environ.get("FLIP"):
+            destination[0] ^= 1
         if self.copies == 50:
             with contextlib.suppress(FileExistsError), open("died", "x"):
                 os.kill(os.getpid(), 9)
@@ -85,10 +87,15 @@ def test_the_race_shows_only_when_both_cures_are_off(bench):
             assert result["status"] == "wrong" and "asked for" in result["reason"]
 
 
-def test_a_process_that_dies_does_not_hang_the_others(bench):
+def test_a_process_that_dies_does_not_hang_the_others_or_lose_what_it_found(bench):
     bench.write("mine/framework/mortal.py", MORTAL)
     bench.write("mine/framework/mortal.yaml", "_target_: mortal.py:Backend\n")
     (result,) = bench.sweep("--config-dir", "mine", "framework=mortal", *INTEGRITY, "workload.repeat=2500", status=1)
     assert result["status"] == "failed" and "SIGKILL" in result["reason"]
     assert max(each["copies"] for each in result["details"]["processes"]) == 2500
     assert not processes_in(bench.path)
+
+    (bench.path / "died").unlink()
+    args = ["framework=mortal", *INTEGRITY, "workload.parallel=1", "env.FLIP=1"]
+    (result,) = bench.sweep("--config-dir", "mine", *args, status=1)
+    assert result["status"] == "wrong" and "1 of 23 copies differ" in result["reason"] and "SIGKILL" in result["reason"]

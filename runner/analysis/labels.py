@@ -98,6 +98,17 @@ def shared(rows: Sequence[Fields]) -> Fields:
     return {name: first[name] for name in common if first[name] not in (_USUAL.get(name), _FOLLOWS)}
 
 
+def heading(results: Sequence[Result], rows: Sequence[Fields]) -> str:
+    """What all rows share, and then each workload's own chosen options that no column shows."""
+    common, own = shared(rows), []
+    for workload, pairs in grouped(zip(results, rows, strict=True), lambda pair: pair[1]["workload"]).items():
+        chosen = tuple(f"options.{name}." for name in pairs[0][0].declared.chosen)
+        fields = shared([row for _, row in pairs]).items()
+        if text := assignments({k: v for k, v in fields if k not in common and f"{k}.".startswith(chosen)}):
+            own.append(f"{workload}: {text}")
+    return "; ".join([assignments(common), *own])
+
+
 def title(name: str) -> str:
     return name.removeprefix("options.")
 

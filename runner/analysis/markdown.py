@@ -5,7 +5,7 @@ from __future__ import annotations
 import re
 
 from runner.analysis.columns import Column, figure_columns, filled, metric_columns
-from runner.analysis.labels import assignments, shared, title, varying
+from runner.analysis.labels import heading, title, varying
 from runner.analysis.notes import notes, numbered
 from runner.analysis.provenance import measured_on
 from runner.analysis.ranking import ranked
@@ -27,9 +27,9 @@ def as_markdown(results: list[Result]) -> str:
         *metric_columns(rows, "table"),
         Column("notes", [", ".join(map(str, row.notes)) for row in rows]),
     ]
-    key = "`tie` is shown to be within 10%; `unsure` is shown to be neither that nor slower."
+    key = "`tie` is shown to be within 10%; `unsure` means that the intervals show neither that nor a gap."
     parts = [
-        f"All rows: {escaped(assignments(shared(fields)))}",
+        f"All rows: {escaped(heading([row.result for row in rows], fields))}",
         markdown_table(filled(columns)),
         "\n".join(
             f"{number}. {note.kind}: {escaped(' '.join(note.message.split()))}" for number, note in found.items()

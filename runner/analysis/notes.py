@@ -4,11 +4,12 @@ from __future__ import annotations
 
 import re
 from collections import Counter
-from collections.abc import Iterator
+from collections.abc import Iterable, Iterator
 from dataclasses import dataclass
 
 from runner.analysis.labels import grouped
 from runner.analysis.rows import Row
+from runner.core.result import Result
 
 KINDS = ("wrong", "failed", "missed", "skipped", "warning")  # gravest first
 _FIGURE = r"(?<![\w.=:])(?:±|×÷)?\d+(?:,\d{3})*(?:\.\d+)?%?(?!\w)"
@@ -34,6 +35,12 @@ def notes(rows: list[Row]) -> list[Note]:
         for (kind, _), group in grouped(said, lambda each: (each[0], tuple(each[1][::2]))).items()
     ]
     return sorted(found, key=lambda note: KINDS.index(note.kind))
+
+
+def warnings_once(results: Iterable[Result | None]) -> list[str]:
+    return [
+        note.message for note in notes([Row(each, {}, {}, "") for each in results if each]) if note.kind == "warning"
+    ]
 
 
 def numbered(found: list[Note]) -> dict[int, Note]:

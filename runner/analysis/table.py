@@ -7,7 +7,7 @@ from dataclasses import replace
 from rich.cells import set_cell_size
 
 from runner.analysis.columns import Column, aligned_lines, figure_columns, filled, metric_columns
-from runner.analysis.labels import Fields, assignments, grouped, shared, title, varying
+from runner.analysis.labels import Fields, assignments, grouped, heading, title, varying
 from runner.analysis.notes import Note, notes, numbered, status_counts
 from runner.analysis.ranking import ranked
 from runner.analysis.rows import Row
@@ -28,7 +28,7 @@ def render(results: list[Result], width: int = 100) -> str:
     warnings = numbered([note for note in found if note.kind == "warning"])
     grid = _grid(shown, varying([row.fields for row in rows]), width) if shown else []
     parts = [
-        wrap(assignments(shared([row.fields for row in rows])), width),
+        wrap(heading([row.result for row in rows], [row.fields for row in rows]), width),
         grid,
         _problems([note for note in found if note.kind != "warning"], width) + _warnings(warnings, width, len(grid)),
         wrap(_summary(rows), width),
@@ -55,11 +55,11 @@ def _grid(rows: list[Row], names: list[str], width: int) -> list[str]:
     columns = keys + figures
     top, *body = aligned_lines(columns)
 
-    def heading(index: int) -> str:
+    def above(index: int) -> str:
         return assignments({name: value for name, value in rows[index].own.items() if name in moved})
 
     lines = [top, _GAP.join("-" * column.width for column in columns)]
-    for text, indices in grouped(range(len(rows)), heading).items():
+    for text, indices in grouped(range(len(rows)), above).items():
         if moved:
             lines += ["", *wrap(f"{text or 'others'}:", width)]
         for index in indices:

@@ -41,9 +41,9 @@ class Contest:
                 "hydra/launcher is not supported by ab, whose sides take turns on one machine. Run it under srun."
             )
         first = self._a.jobs()
-        if self._a.folder_is_told:
-            self._b.folder = self._a.folder
+        self._b.told_folder = self._a.told_folder
         sides = [first, self._b.jobs()]
+        self._a.told_folder = self._b.told_folder
         for job in (job for jobs in sides for job in jobs if job.declared.processes):
             raise UsageError(
                 f"ab compares times, and workload={job.task.workload} is a stress test. Run it as a sweep."

@@ -61,6 +61,6 @@ class Destination:
             launcher=hydra_settings.launcher(sweep.first),
             callbacks=list(sweep.first.hydra.callbacks or ()),
         )
-        name = sweep.folder.name if sweep.folder_is_told and not sweep.placed else sweep.settings.name
+        name = sweep.told_folder.name if sweep.told_folder and not sweep.placed else sweep.settings.name
         files: Any = partial(config_files, sweep, jobs[0]) if program == "tensorbench" else lambda folder: {}
         return SweepFolder.create(sweep.output_dir, name, manifest, jobs, files, sweep.placed)

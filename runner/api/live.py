@@ -10,7 +10,7 @@ from statistics import median
 from typing import Any
 
 from runner.api.live_call import Arguments, LiveCall
-from runner.api.values import Comparison, Result
+from runner.api.results import Comparison, Result
 from runner.core import machine
 from runner.core.environment import describe_machine
 from runner.core.errors import Uncheckable, UsageError, WrongOutput
@@ -106,7 +106,7 @@ class _Side:
         self._readings: dict[str, float] = {}
         self._warnings = [] if side else [ONE_PROCESS]
         if self.call.writes:
-            self._warnings.append("it writes to its arguments, so it was timed on copies, whose values drift.")
+            self._warnings.append("it writes to its arguments, so each call got fresh copies, untimed.")
         if not self.call.sees_arrays and machine.may_have_accelerator():
             self._warnings.append("it takes and returns no array, so no device was waited for. Return the result.")
 
@@ -125,7 +125,7 @@ class _Side:
     def result(self, flops: float | None) -> Result:
         if not self.blocks:
             self._warnings.append("it was called once, so its time is no measurement.")
-        environment = describe_machine()
+        environment = describe_machine() | {"versions": self.call.versions()}
         facts = {
             **dict.fromkeys(("bytes", "devices", "over_link", "asynchronous")),
             "environment": environment,

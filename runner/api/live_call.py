@@ -4,8 +4,10 @@ from __future__ import annotations
 
 import copy
 import inspect
+import io
 import itertools
 import math
+import sys
 from collections.abc import Callable, Iterator
 from functools import cache, partial
 from numbers import Number
@@ -43,7 +45,7 @@ class LiveCall:
         self._force(output)
         self.first_output = _read(output) if compared else []
         if compared and not checking.identical(after := _read(own, only_data=True), _read(arguments, only_data=True)):
-            self.writes, self._arguments = True, own  # the caller's own are spared
+            self.writes = True
             self.first_output = self.first_output or after
 
     def operation(self) -> Operation:
@@ -55,7 +57,15 @@ class LiveCall:
 
         self._force(self._arguments)  # left lazy, they would be computed again in every iteration
         wait_for_all()
-        return Operation(self._bound(self._arguments), wait_for_all)
+        if not self.writes:
+            return Operation(self._bound(self._arguments), wait_for_all)
+        fresh: list[Callable[[], Any]] = []
+
+        def prepare() -> None:  # or a sort would be timed on sorted values
+            fresh[:] = [self._bound(_copied(self._arguments))]
+            wait_for_all()
+
+        return Operation(lambda: fresh[0](), wait_for_all, prepare=prepare)
 
     def check_against(self, reference: LiveCall, arguments: Arguments, tolerance: float | None) -> float:
         """The largest error. Raises WrongOutput or Uncheckable."""
@@ -81,6 +91,9 @@ class LiveCall:
     @property
     def sees_arrays(self) -> bool:
         return bool(self._seen)
+
+    def versions(self) -> dict[str, str]:
+        return {name: str(getattr(sys.modules[name], "__version__", "unknown")) for name, _ in self._seen}
 
     def task(self) -> Task:
         """Its size is the elements of its largest array."""
@@ -117,7 +130,7 @@ class LiveCall:
                 name, live = known
                 self._seen.setdefault((name, live.device(value)), (live, live.waiter(value)))
                 found.append((live.dtype(value), int(math.prod(value.shape))))
-            elif isinstance(value, Iterator) or inspect.isawaitable(value):
+            elif (isinstance(value, Iterator) and not isinstance(value, io.IOBase)) or inspect.isawaitable(value):
                 raise UsageError(f"{self.name} takes or returns a lazy {type(value).__name__}. Use a list instead.")
             elif hasattr(type(value), "__dlpack__"):
                 raise UsageError(
@@ -160,7 +173,10 @@ def _read(values: Any, only_data: bool = False) -> list[np.ndarray]:
     """What is neither an array nor a plain value is held as an object, or with `only_data` left out."""
     found = []
     for is_number, run in itertools.groupby(leaves(values), lambda value: isinstance(value, Number | np.bool_)):
-        for value in [np.array(list(run)).squeeze()] if is_number else run:  # a long list of numbers is one array
+        values = list(run)
+        # A list of numbers is one array. In a short mixed one, a whole number is still to be exact.
+        merged = is_number and (len(values) > 16 or len(set(map(type, values))) == 1)
+        for value in [np.array(values).squeeze()] if merged else map(np.asarray, values) if is_number else values:
             if known := _framework_of(value):
                 found.append(np.array(known[1].read(value)))
             elif isinstance(value, _PLAIN) or not only_data:

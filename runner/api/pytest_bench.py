@@ -12,7 +12,7 @@ import pytest
 
 from runner.analysis import table, verdict_table
 from runner.analysis.comparison import Comparison
-from runner.api import values
+from runner.api import results as public
 from runner.api.live import Bench
 from runner.core.errors import Skip
 from runner.core.messages import say
@@ -25,14 +25,14 @@ class RecordingBench(Bench):
     def __init__(self, test: str, taken: list[dict[str, Any]], once: bool) -> None:
         self._test, self._taken, self.once = test, taken, once
 
-    def measure(self, function: Any, /, *args: Any, **kwargs: Any) -> values.Result:
+    def measure(self, function: Any, /, *args: Any, **kwargs: Any) -> public.Result:
         __tracebackhide__ = True
         with self._alone():
             result = super().measure(function, *args, **kwargs)
         self._keep([result])
         return result
 
-    def ab(self, a: Any, b: Any, /, *args: Any, **kwargs: Any) -> values.Comparison:
+    def ab(self, a: Any, b: Any, /, *args: Any, **kwargs: Any) -> public.Comparison:
         __tracebackhide__ = True
         with self._alone():
             found = super().ab(a, b, *args, **kwargs)

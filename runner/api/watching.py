@@ -25,6 +25,7 @@ class Watchers(Progress):
     ) -> None:
         super().__init__(jobs, _logger(folder, jobs))
         self._folder, self._tracking, self._hooks = folder, tracking, hooks
+        self._ended: list[tuple[Job, Result]] = []
         self.mirror: Mirror | None = None
 
     def working_on(self, job: Job, share_done: float) -> None:
@@ -34,8 +35,14 @@ class Watchers(Progress):
 
     def finished(self, job: Job, result: Result) -> None:
         super().finished(job, result)
-        if self._hooks:
-            self._hooks.job_ended(job, result)
+        self._ended.append((job, result))
+        if not self._folder.manifest.launcher:  # whose other jobs may be measuring on this machine
+            self.call_hooks()
+
+    def call_hooks(self) -> None:
+        while self._hooks and self._ended:
+            self._hooks.job_ended(*self._ended.pop(0))
+        self._ended.clear()
 
     def group_begins(self) -> None:
         if self.mirror is None and self._tracking is not None:
@@ -60,6 +67,7 @@ def watching(
             callbacks.begin(jobs[0], folder.path)
             stack.callback(callbacks.end)
         watchers = Watchers(folder, jobs, tracking, callbacks)
+        stack.callback(watchers.call_hooks)
         try:
             with contextlib.closing(watchers):
                 watchers.say(

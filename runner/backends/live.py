@@ -21,7 +21,14 @@ class LiveArrays:
         return str(array.dtype).rpartition(".")[2].lower()
 
     def clone(self, array: Any) -> Any:
-        return array.copy(order="K")
+        """With the same strides, which change both a function's speed and its mistakes."""
+        if array.flags.forc or type(array) is not np.ndarray or array.dtype.hasobject:
+            return array.copy(order="K")
+        reaches = [(side - 1) * stride for side, stride in zip(array.shape, array.strides, strict=True)]
+        memory = np.zeros(sum(map(abs, reaches)) + array.itemsize, np.uint8)
+        copy = np.ndarray(array.shape, array.dtype, memory, -sum(min(each, 0) for each in reaches), array.strides)
+        copy[...] = array
+        return copy
 
     def read(self, array: Any) -> np.ndarray:
         return np.asarray(array)

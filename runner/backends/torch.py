@@ -52,7 +52,10 @@ class TorchArrays(LiveArrays):
         return device_name(array.device.type, array.device.index or 0)
 
     def clone(self, array: Array) -> Array:
-        return array.detach().clone().requires_grad_(array.requires_grad)
+        copy = array.detach().clone()
+        if type(copy) is torch.Tensor and array.layout == torch.strided and copy.stride() != array.stride():
+            copy.set_(array.untyped_storage().clone(), array.storage_offset(), array.shape, array.stride())
+        return copy.requires_grad_(array.requires_grad)
 
     def read(self, array: Array) -> np.ndarray:
         host = array.detach().cpu()

@@ -4,6 +4,7 @@ from __future__ import annotations
 
 import argparse
 
+from runner.analysis.notes import warnings_once
 from runner.analysis.pass_marks import meets_marks
 from runner.api.ab import Contest
 from runner.cli import verdicts
@@ -32,8 +33,7 @@ def main(argv: list[str]) -> int:
     if isinstance(outcome, list):
         list_tasks(outcome)
         return 0
-    results = [result for each in comparisons for result in (each.a, each.b) if result]
-    for text in dict.fromkeys(text for result in results for text in result.warnings):
+    for text in warnings_once(result for each in comparisons for result in (each.a, each.b)):
         warn(text)
     say(f"A is {' '.join(given.a) or 'as given'}, and B is {' '.join(given.b) or 'as given'}")
     status = verdicts.show(comparisons, given, ("A", "B"))

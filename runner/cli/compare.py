@@ -36,9 +36,9 @@ def main(argv: list[str]) -> int:
     status = verdicts.show(comparisons, given, ("old", "new"))
     if changes := environment_changes(_environments(old), _environments(new)):
         say("\n  ".join(["the environments differ:", *changes]))
-    for folder in (old, new):
+    for folder in {each.path: each for each in (old, new)}.values():
         for file in mixed_files(folder.results()):
-            warn(f"{file} was edited during sweep {folder.name}, so its results differ in `code`.")
+            warn(f"{file} was edited during sweep {folder.name}, so its results differ in their code.")
     drift = machine_drift([(each.a, each.b) for each in comparisons if each.a and each.b])
     if drift and not 1 / (1 + DRIFT_FLOOR) < drift < 1 + DRIFT_FLOOR:
         say(

@@ -11,7 +11,7 @@ from hydra.core.utils import JobReturn, JobStatus
 from hydra.utils import instantiate
 from omegaconf import DictConfig, OmegaConf
 
-from runner.config.guard import guarded
+from runner.config.hydra_calls import guarded
 from runner.config.points import locate
 from runner.config.sweep import Sweep
 from runner.config.trees import as_config

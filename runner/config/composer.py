@@ -21,7 +21,7 @@ from omegaconf import DictConfig, OmegaConf
 
 from runner.backends.catalog import CONF_DIR
 from runner.config import yaml_file
-from runner.config.guard import guarded
+from runner.config.hydra_calls import guarded
 from runner.config.keys import all_keys
 from runner.config.schema import GROUPS, LATER_KEYS
 from runner.config.trees import Tree

@@ -13,7 +13,7 @@ from omegaconf import OmegaConf
 
 from runner.config import hydra_job
 from runner.config.composer import Composer, Sources
-from runner.config.guard import guarded
+from runner.config.hydra_calls import guarded
 from runner.config.spellings import plain
 from runner.config.sweep import Sweep
 from runner.config.trees import interpolated, job_part, resolved
@@ -67,7 +67,7 @@ def complete(flags: argparse.Namespace) -> None:
 def _show_config(sweep: Sweep, flags: argparse.Namespace) -> None:
     tree = sweep.first_point()
     if flags.resolve:
-        tree = hydra_job.located(tree, sweep.folder, hydra_job.directory(tree, sweep.is_multirun))
+        tree = hydra_job.located(tree, sweep.tell_folder(), hydra_job.directory(tree, sweep.is_multirun))
         tree = {"hydra": flags.cfg != "job" and resolved(tree, "hydra")[0], **interpolated(tree)}
     with guarded():
         config = OmegaConf.create(plain(job_part(tree) if flags.cfg == "job" else tree))

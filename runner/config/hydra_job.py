@@ -2,6 +2,7 @@
 
 from __future__ import annotations
 
+import copy
 import functools
 import os
 import re
@@ -91,6 +92,7 @@ def _logging(tree: Tree) -> dict[str, Any] | None:
     if at(tree, key := "hydra.job_logging.handlers.file.filename") == "${hydra.job.name}.log":  # as colorlog has it
         tree = assign(tree, key, at(_usual_logging(), "handlers.file.filename"))
     config, verbose = resolved(located(tree, Path(DIRECTORY), None), "hydra.job_logging", "hydra.verbose")
+    config = copy.deepcopy(config)  # with no interpolation it is the composition's own
     for handler in (each for each in (config.get("handlers") or {}).values() if "mode" in each):
         handler["mode"] = "a"  # each round opens it anew
     if verbose is True:

@@ -12,7 +12,7 @@ from hydra.core.utils import configure_log
 from omegaconf import DictConfig, OmegaConf
 
 from runner.config.axes import Axis, parse_values
-from runner.config.guard import guarded
+from runner.config.hydra_calls import guarded
 from runner.config.spellings import canonical_key
 from runner.config.trees import Tree, at
 from runner.core.errors import UsageError

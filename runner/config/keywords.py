@@ -17,7 +17,7 @@ _FLAGS = ("config_dir", "config_path", "config_name")
 
 def as_arguments(keys: dict[str, Any]) -> list[str]:
     arguments = []
-    for key, value in flatten(keys).items():
+    for key, value in (flatten({**keys, "tags": {}}) | {key: keys[key] for key in keys.keys() & {"tags"}}).items():
         key = key.removesuffix(".name") if key.removesuffix(".name") in GROUPS else key
         if key in _FLAGS:
             arguments += [] if value is None else [f"--{key.replace('_', '-')}={value}"]

@@ -21,7 +21,7 @@ from hydra.types import HydraContext, RunMode
 from omegaconf import DictConfig, OmegaConf, flag_override
 
 from runner.config.composer import Composer, Sources
-from runner.config.guard import guarded
+from runner.config.hydra_calls import guarded
 
 QUEUE_POLL_S = 3.0
 

@@ -35,6 +35,8 @@ class Sweep:
         self.overrides = [text for text in overrides if text not in hydras]
         self.composer, self._multirun = Composer(sources, hydras), multirun
         self._given = last_wins([parse_override(text, commands) for text in self.overrides])
+        self.told_folder: Path | None = None  # once a job has been told where the sweep will be
+        self._checked: set[tuple[int, int]] = set()
         self._trees: list[Tree] = []  # of each job, by its number
         while True:  # the first composition may bring hydra.searchpath, and with it more groups
             own = self._own_groups()
@@ -72,14 +74,11 @@ class Sweep:
         """The folder that Hydra's settings ask for. `hydra.run.dir=.` is how one asks it for none."""
         return None if self._placed in (Path.cwd(), self.output_dir.resolve()) else self._placed
 
-    @cached_property
-    def folder(self) -> Path:
-        """Where the sweep will be. Once a job has been told, it can be nowhere else."""
-        return self.placed or self.output_dir / (self.settings.name or free_name(self.output_dir))
-
-    @property
-    def folder_is_told(self) -> bool:
-        return "folder" in vars(self)
+    def tell_folder(self) -> Path:
+        """Where the sweep will be. From here on it can be nowhere else."""
+        if self.told_folder is None:
+            self.told_folder = self.placed or self.output_dir / (self.settings.name or free_name(self.output_dir))
+        return self.told_folder
 
     def first_point(self) -> Tree:
         point = self._head.first_point()
@@ -166,14 +165,16 @@ class Sweep:
         tree = hydra_job.numbered(expansion.tree(point), len(self._trees), _overrides(expansion, point))
         self._trees.append(tree)
         try:
-            hydra_settings.check(tree, self._head.base, expansion.base)
+            if (pair := (id(tree["hydra"]["sweeper"]), id(expansion))) not in self._checked:  # once a composition
+                hydra_settings.check(tree, self._head.base, expansion.base)
+                self._checked.add(pair)
             for key in (own := own_keys(tree)):
                 if not re.search(rf"\$\{{[^}}]*\b{re.escape(key)}\b", json.dumps(tree, default=str)):
                     raise UsageError(
                         f"unknown key {key}: nothing refers to it as ${{{key}}}. {suggest(key, all_keys())}"
                     )
             if (directory := hydra_job.directory(tree, self.is_multirun)) and hydra_job.names_folder(tree):
-                tree = hydra_job.located(tree, self.folder, directory)
+                tree = hydra_job.located(tree, self.tell_folder(), directory)
             return hydra_job.completed(points.resolve(tree, self.composer.folders, own), tree, directory)
         except UsageError as error:
             # The line to point at is that of a key which the message names.
@@ -185,7 +186,11 @@ class Sweep:
 def _overrides(expansion: Expansion, point: Point) -> list[str]:
     pairs = [*point, *((axis, axis.values()[0]) for axis in expansion.whole)]
     return [
-        f"~{axis.key}" if value is REMOVED else redact(f"{'+' * axis.added}{axis.key}={value}").replace("${", "\\${")
+        f"~{axis.key}" if value is REMOVED else _inert(f"{'+' * axis.added}{axis.key}={value}")
         for axis, value in pairs
         if axis.origin != "hydra.job.env_set"
     ]
+
+
+def _inert(text: str) -> str:
+    return (redact(text) if "://" in text else text).replace("${", "\\${")

@@ -2,7 +2,7 @@
 
 from __future__ import annotations
 
-import json
+import re
 from typing import Any
 
 from hydra.core.hydra_config import HydraConfig
@@ -10,8 +10,8 @@ from omegaconf import DictConfig, OmegaConf
 
 from runner.config.axes import REMOVED
 from runner.config.coercion import coerce, field_types
-from runner.config.guard import guarded
-from runner.config.schema import LATER_KEYS, PointConfig
+from runner.config.hydra_calls import guarded
+from runner.config.schema import PointConfig
 from runner.config.spellings import plain
 
 Tree = dict[str, Any]
@@ -38,23 +38,48 @@ def at(tree: Any, key: str) -> Any:
 
 def as_config(tree: Tree) -> DictConfig:
     """For OmegaConf to resolve. It becomes the config that `${hydra:…}` reads."""
-    # A name is replaced first, so that `workload.m=${size}` is a number.
-    size = (tree["workload"].get("sizes") or {}).get(str(tree.get("size")).lower(), tree.get("size"))
-    variables = coerce(tree.get("env"), field_types(PointConfig)["env"], "env")  # they stay text
-    HydraConfig.instance().cfg = config = OmegaConf.create({**plain({**tree, "size": size}), "env": variables})  # type: ignore[assignment]
-    return config
+    return _current(_typed(tree))
 
 
 def resolved(tree: Tree, *keys: str) -> list[Any]:
     """The values of these dotted keys. What they do not refer to may be unfinished."""
     found = [at(tree, key) for key in keys]
-    if "${" not in (text := json.dumps(found, default=str)):
+    open_keys = [key for key, value in zip(keys, found, strict=True) if "${" in str(value)]
+    if not open_keys:
         return found
     with guarded():
-        text += json.dumps([keys, job_part(tree)], default=str)
-        config = as_config(tree if "hydra" in text else job_part(tree))  # that node takes longer than all the rest
-        values = [OmegaConf.select(config, key, default=raw) for key, raw in zip(keys, found, strict=True)]
-        return [OmegaConf.to_container(each, resolve=True) if OmegaConf.is_config(each) else each for each in values]
+        config = _current(_referred_to(_typed(tree), open_keys))
+        values = {key: OmegaConf.select(config, key) for key in open_keys}
+        values = {
+            key: OmegaConf.to_container(v, resolve=True) if OmegaConf.is_config(v) else v for key, v in values.items()
+        }
+    return [values.get(key, value) for key, value in zip(keys, found, strict=True)]
+
+
+def _current(tree: Tree) -> DictConfig:
+    HydraConfig.instance().cfg = config = OmegaConf.create(tree)  # type: ignore[assignment]
+    return config
+
+
+def _typed(tree: Tree) -> Tree:
+    # A name is replaced first, so that `workload.m=${size}` is a number.
+    size = (tree["workload"].get("sizes") or {}).get(str(tree.get("size")).lower(), tree.get("size"))
+    variables = coerce(tree.get("env"), field_types(PointConfig)["env"], "env")  # they stay text
+    return {**plain({**job_part(tree), "size": size}), "env": variables, "hydra": tree["hydra"]}
+
+
+def _referred_to(tree: Tree, keys: list[str]) -> Tree:
+    """Without the branches that nothing on the way names: building them takes OmegaConf far longer than resolving."""
+    branches = {(name,): value for name, value in job_part(tree).items()}
+    branches |= {("hydra", name): value for name, value in tree["hydra"].items()}  # type: ignore[misc]
+    kept: Tree = {"hydra": {}}
+    text = " ".join(keys)
+    while named := [path for path in branches if re.search(rf"(?<!\w){re.escape(str(path[-1]))}(?!\w)", text)]:
+        for path in named:
+            (kept if len(path) == 1 else kept["hydra"])[path[-1]] = value = branches.pop(path)
+            text += " ".join(["", *re.findall(r"\$\{.*?\}", str(value))])
+    # A key that is itself interpolated or decoded could be any.
+    return tree if "hydra" in keys or re.search(r"\$\{[^}]*\$\{|oc\.(decode|create)|\$\{hydra\}", text) else kept
 
 
 def job_part(tree: Tree) -> Tree:
@@ -62,6 +87,7 @@ def job_part(tree: Tree) -> Tree:
 
 
 def interpolated(tree: Tree) -> Tree:
-    """Without Hydra's own node. A label or a tag that has no interpolation stays as it was typed."""
-    keys = [key for key in job_part(tree) if key not in LATER_KEYS or "${" in str(tree[key])]
-    return job_part(tree) | dict(zip(keys, resolved(tree, *keys), strict=True))
+    """Without Hydra's own node."""
+    if "${" not in str(part := job_part(tree)):
+        return part
+    return dict(zip(part, resolved(tree, *part), strict=True))

@@ -93,12 +93,15 @@ def check_close(actual: np.ndarray, expected: np.ndarray, limit: float, mean_lim
 
 
 def _typical_size(values: np.ndarray) -> float:
-    """The root mean square of the finite values, but no more than a few medians: outliers must excuse nothing."""
+    """The root mean square of the finite values, but no more than a few medians: outliers must excuse nothing.
+
+    A value counts once however often it occurs, or a mask of -1e9 would be typical.
+    """
     sizes = np.abs(values[:: values.size // 4096 | 1])
-    sizes = sizes[np.isfinite(sizes) & (sizes > 0)]
+    sizes = np.unique(sizes[np.isfinite(sizes) & (sizes > 0)])
     if not sizes.size:
         return float(np.finfo(np.float64).tiny)
-    return float(min(np.sqrt(np.mean(sizes**2)), 4 * np.sort(sizes)[sizes.size // 2]))
+    return float(min(np.sqrt(np.mean(sizes**2)), 4 * sizes[(sizes.size - 1) // 2]))
 
 
 @dataclass(frozen=True)

@@ -16,7 +16,7 @@ class Operation:
     inspect_first: Callable[[Any], None] | None = None  # is shown the first output, in a round that will be checked
     spoil: Callable[[], None] | None = None  # undoes the warm-up's work, so that the check is of the timed part
     prepare: Callable[[], None] | None = None  # before each iteration, untimed
-    finish: Callable[[], None] | None = None  # after each, untimed
+    finish: Callable[[], bool] | None = None  # after each, untimed; true if it has found something that cannot wait
     findings: dict[str, Any] = field(default_factory=dict)  # what `finish` has found so far, for the parent
     phases: dict[str, Callable[[], Any]] = field(default_factory=dict)  # the parts of `run`, each waited for
     flops: float | None = None

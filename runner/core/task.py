@@ -119,6 +119,7 @@ class Declaration:
     settings: list[str] = field(default_factory=list)  # the options that change how the work is done, not what it is
     sized: list[str] = field(default_factory=list)  # those that are the size unless they are given
     omitted: dict[str, Any] = field(default_factory=dict)  # those that the task leaves out, being at their defaults
+    chosen: list[str] = field(default_factory=list)  # those that are not at their defaults
     in_label: list[str] = field(default_factory=list)  # those that need no column, since the label says them
 
 

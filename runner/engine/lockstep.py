@@ -21,6 +21,7 @@ class Rank:
         self.worker: Worker
         self.ended: Ended | None = None
         self.reply: Message = {}
+        self.findings: Message = {}  # its operation's, as last heard
         self.steps = 0
         self.blocks: list[Block] = []  # of those steps
         self.guide: Block | None = None  # a recent block, to size the next by
@@ -37,12 +38,14 @@ class Rank:
 
     def has_answered(self, wait: bool) -> bool:
         try:
-            self.reply = self.worker.receive(None if wait else time.monotonic())
+            while (reply := self.worker.receive(None if wait else time.monotonic()))["kind"] == "found":
+                self.findings = reply["findings"]
         except TimeoutError:
             return False
         except Ended as ended:
             self.ended = ended
             return True
+        self.reply, self.findings = reply, reply.get("findings", self.findings)
         if self._take_turns:
             self.worker.signal(signal.SIGSTOP)  # an idle thread pool spins, and would take a core from the rival
         self._idle_since = time.monotonic()

@@ -90,7 +90,8 @@ class Rooflines:
                 self._say(f"measuring the roofline of {jobs[0].task.device}: {what} (roofline=false skips it)")
             self._pool.load(jobs)
             self._probed = []
-            value = max(filter(None, [value, measure(jobs)]), default=None)
+            best = max if what else min  # a peak is a rate, and the launch a time
+            value = best(filter(None, [value, measure(jobs)]), default=None)
             doubtful = busy_cores(self._probed, self._cores) is not None
             self._fresh.add(name)
             write_cached(path, json.dumps({"value": value, "doubtful": doubtful, "key": key}))

@@ -35,7 +35,7 @@ class TaskRounds:
         self.roof: Roof | None = None
         self.spent_s = 0.0
         self._started_at: float | None = None
-        self._adapted = False  # the times had a say in how many rounds there are
+        self.printed_bytes = 0  # in a round, at the most
         self._learnt: Message = {}
         self._warning: str | None = None
 
@@ -67,7 +67,6 @@ class TaskRounds:
             return count >= measure.rounds
         if count < MIN_ROUNDS:
             return False
-        self._adapted = True
         return self.spent_s >= measure.max_time or is_precise(self.times_s(), measure.precision)
 
     @property
@@ -83,7 +82,8 @@ class TaskRounds:
 
     def estimate(self) -> Estimate:
         times = self.times_s()
-        return sequential_mean(times, self.job.measure.precision) if self._adapted else geometric_mean(times)
+        adapted = self.job.measure.rounds is None and self.job.side is None and len(times) >= MIN_ROUNDS
+        return sequential_mean(times, self.job.measure.precision) if adapted else geometric_mean(times)
 
     def result(self, sweep: str) -> Result:
         job, facts = self.job, self.facts
@@ -104,7 +104,7 @@ class TaskRounds:
         bound = self._place_under_roof(metrics)
         warnings = [
             *facts["warnings"],
-            *warnings_about(job, self.taken, facts, metrics),
+            *warnings_about(job, self.taken, facts, metrics, self.printed_bytes),
             *filter(None, [self._warning]),
         ]
         if self.roof and self.roof.doubtful:

@@ -70,7 +70,8 @@ class Schedule:
                 yield worker
             finally:
                 rounds.spent_s += time.monotonic() - began
-                self.folder.append_log(job.key, worker.log())
+                self.folder.append_log(job.key, log := worker.log())
+                rounds.printed_bytes = max(rounds.printed_bytes, len(log))
 
     def end(self, rounds: TaskRounds, ended: Ended) -> None:
         rounds.end(ended)

@@ -30,13 +30,12 @@ def run_stress(ranks: list[Rank], rounds: TaskRounds, observer: Observer) -> Non
         tell(alive, kind="step", counts=blocks)
         made, step = made + sum(blocks), max(1, min(10 * step, int(step * STEP_S / (time.monotonic() - began))))
         for rank, process in zip(ranks, processes, strict=True):
+            excuse = rank.findings.pop("excuse", excuse)
+            for mismatch in rank.findings.get("first", [])[len(process["first"]) :]:
+                observer.say(f"{name}: mismatch {_describe(process, mismatch)}")
+            process.update(rank.findings)
             if rank in alive and rank.ended:
                 observer.say(f"{name}: process {process['process']}: {rank.ended.reason}")
-            elif rank in alive:
-                excuse = (found := rank.reply["findings"]).pop("excuse")
-                for mismatch in found["first"][len(process["first"]) :]:
-                    observer.say(f"{name}: mismatch {_describe(process, mismatch)}")
-                process.update(found, copies=made)
         counts = {key: sum(process[key] for process in processes) for key in counts}
         if made < trips and time.monotonic() - said_at > PROGRESS_INTERVAL_S:
             said_at = time.monotonic()

@@ -19,13 +19,17 @@ def busy_cores(rounds: list[Round], cores: int) -> float | None:
     return others_s / wall_s if others_s > max(0.1, wall_s * max(0.4, cores / 4)) else None
 
 
-def warnings_about(job: Job, rounds: list[Round], facts: Facts, metrics: dict[str, float]) -> Iterator[str]:
+def warnings_about(
+    job: Job, rounds: list[Round], facts: Facts, metrics: dict[str, float], printed_bytes: int = 0
+) -> Iterator[str]:
     task, cores = job.task, facts["environment"]["cores"]
 
     def total(name: str) -> float:
         return sum(each.readings.get(name, 0) for each in rounds)
 
-    if others := busy_cores(rounds, cores):
+    if printed_bytes > 2**20:  # reading that is what keeps the machine busy
+        yield "it prints over 1 MiB in a round, and printing is part of its time. Print less."
+    elif others := busy_cores(rounds, cores):
         yield f"the machine was busy: other processes used {others:.1f} of its {cores} cores. Stop them, and run again."
 
     if metrics.get("roofline_pct", 0) > BEATEN_PCT:

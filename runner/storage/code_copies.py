@@ -46,7 +46,7 @@ class CodeCopies:
 def noting_versions(results: list[Result]) -> list[Result]:
     """Adds a warning to those that ran a file of which the sweep has several versions."""
     said = {
-        file: f"{file} was edited during the sweep, so its results differ in `code`. For one version, sweep again."
+        file: f"{file} was edited during the sweep, so its results differ in their code. For one version, sweep again."
         for file in mixed_files(results)
     }
     return [

@@ -81,7 +81,7 @@ class SweepFolder:
 
         `files` gives what else to write, from the folder's path. One that is `placed` gets a link in `output_dir`.
         """
-        draft = (placed.parent if placed else output_dir) / f".{manifest.uid}.tmp"
+        draft = (output_dir if not placed else placed if placed.is_dir() else placed.parent) / f".{manifest.uid}.tmp"
         with writing(draft.parent), contextlib.ExitStack() as stack:
             stack.callback(shutil.rmtree, draft, ignore_errors=True)
             for part in ("results", "logs"):

@@ -35,6 +35,7 @@ class SweepRuns:
         self._experiment_id = store.experiment(experiment)
         self._runs = {run.tags[_KEY]: run for run in store.runs(self._experiment_id, _SWEEP, folder.manifest.uid)}
         self._names = mlflow_content.run_names(folder.jobs)
+        self._holder: Run | None = None
         self.sent = 0
         self.upload_error: Exception | None = None  # an artifact store that is out of reach does not stop the values
 
@@ -123,8 +124,10 @@ class SweepRuns:
 
     def _report_run(self) -> Run:
         """The run that links to itself, or the first if none does yet."""
-        runs = self._runs.values()
-        return next((run for run in runs if run.tags.get(_REPORT_RUN) == run.id), next(iter(runs)))
+        if self._holder is None or self._holder is not self._runs.get(self._holder.tags[_KEY]):
+            runs = self._runs.values()
+            self._holder = next((run for run in runs if run.tags.get(_REPORT_RUN) == run.id), next(iter(runs)))
+        return self._holder
 
     def _link(self, result: Result) -> dict[str, str]:
         holder = self._report_run()

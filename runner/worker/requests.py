@@ -99,6 +99,7 @@ class _Session:
         """In step with others: it times the blocks that the parent orders, and no more."""
         trial = self._trial()
         trial.warm_up(self._request.get("warm_calls"))
+        trial.timer.on_finding = lambda: self._channel.send(kind="found", findings=trial.operation.findings)
         blocks: list[Block] = []
         self._channel.send(kind="ready", blocks=[vars(block) for block in trial.warm_blocks[-1:]])
         while (order := self._channel.receive()) is not None and order["kind"] == "step":

@@ -38,6 +38,7 @@ class Timer:
         self.untimed = [step for step in (operation.prepare, evict) if step is not None]
         self.wait_each = wait_each or bool(self.untimed or operation.phases)
         self.output: Any = None  # of the last iteration
+        self.on_finding: Callable[[], None] = lambda: None
         self._untimed_usage = (0.0, 0.0, 0.0)
 
     def block(self, iters: int) -> Block:
@@ -84,8 +85,8 @@ class Timer:
                 wait()
                 phases_s[name] += clock() - start
                 queue_s += queued - start
-            if self.operation.finish:
-                self.operation.finish()
+            if self.operation.finish and self.operation.finish():
+                self.on_finding()
         return Block(iters, sum(phases_s.values()), queue_s, clock() - began, phases_s if self.operation.phases else {})
 
 

@@ -38,9 +38,9 @@ class BaseWorkload(ABC):
             return {each.name: each.default for each in fields(self) if each.metadata.get(mark)}
 
         omitted = {name: default for name, default in marked("added").items() if getattr(self, name) == default}
-        return Declaration(
-            self.size_unit, self.headline, self.transfer, 0, 0, [*marked("setting")], [*marked("sized")], omitted
-        )
+        chosen = [each.name for each in fields(self) if getattr(self, each.name) not in (each.default, None)]
+        kinds = {"settings": [*marked("setting")], "sized": [*marked("sized")], "chosen": chosen}
+        return Declaration(self.size_unit, self.headline, self.transfer, omitted=omitted, **kinds)  # type: ignore[arg-type]
 
     def validate(self, n: int) -> None:  # noqa: B027
         """Raises ValueError, with what to type instead, if the options and the size do not go together."""

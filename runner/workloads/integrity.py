@@ -75,7 +75,7 @@ class Trips(Operation):
         mechanism = f"{self._raw.mechanism if self._raw else backend.copy_call(new=False)}, on {self._copying.kind}"
         super().__init__(self._copy, wait, prepare=self._create, flops=0, bytes=2 * task.size, mechanism=mechanism)
         self.finish, self.has_device_time = self._compare, False
-        self.findings = {"mismatches": 0, "first": [], "excuse": self._excuse()}
+        self.findings = {"copies": 0, "mismatches": 0, "first": [], "excuse": self._excuse()}
         if backend.single_queue:
             self.warnings.append(f"{backend.name} has a single queue on {backend.kind}, so copies cannot race there.")
 
@@ -87,7 +87,7 @@ class Trips(Operation):
             return "the race was asked for, with workload.sync_create=false and workload.same_stream=false"
         return None
 
-    def _compare(self) -> None:
+    def _compare(self) -> bool:
         """Compares on the host, so that the verdict does not rest on the device under test, and frees."""
         self._creating.wait()
         if self._trip in self._injected:
@@ -103,6 +103,8 @@ class Trips(Operation):
             self.findings["mismatches"] += 1
             self.findings["first"] = [*self.findings["first"], {"trip": self._trip, **field_values(found)}][:DESCRIBED]
         self._trip += 1
+        self.findings["copies"] = self._trip
+        return bool(found) and self._trip > 0 and self.findings["mismatches"] <= DESCRIBED  # a crash may follow
 
     def _create(self) -> None:
         allocate = partial(self._backend.allocate, self._size_bytes, self._backend.place)

@@ -54,6 +54,8 @@ def check_arguments(functions: list[ast.FunctionDef], args: dict[str, Any]) -> N
             raise UsageError(f"has no value for {missing[0]} of {function.name}(). Set workload.args.{missing[0]}=.")
         taken |= taken_by(function, args)
     if unused := [name for name in args if name not in taken]:
+        names = " or ".join(f"{each.name}()" for each in functions)
         raise UsageError(
-            f"has no function that takes workload.args.{unused[0]}. {suggest(unused[0], taken - set(GIVEN))}"
+            f"has workload.args.{unused[0]}, which {names} does not take. "
+            f"{suggest(unused[0], taken - set(GIVEN))} A suite can give each function a block of its own."
         )

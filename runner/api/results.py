@@ -28,9 +28,9 @@ class Result(_Shown, result.Result):
 
 class Comparison(_Shown, comparison.Comparison):
     def __repr__(self) -> str:
-        from runner.analysis import verdict_table
+        from runner.analysis import notes, verdict_table
 
-        warnings = dict.fromkeys(text for side in (self.a, self.b) if side for text in side.warnings)
+        warnings = notes.warnings_once([self.a, self.b])
         return "\n".join([verdict_table.render([self]), *(f"warning: {text}" for text in warnings)])
 
 

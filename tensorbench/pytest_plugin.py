@@ -1,16 +1,16 @@
-"""The `bench` fixture. Every pytest of the environment loads this file, so it imports the rest only when it is used."""
+"""The `bench` fixture. Every pytest of the environment loads this file, and a project may have a `runner` of its
+own, so it lies outside that package and imports it only when it is used."""
 
 from __future__ import annotations
 
 import contextlib
 import io
 from collections.abc import Generator
-from typing import TYPE_CHECKING, Any
+from typing import Any
 
 import pytest
 
-if TYPE_CHECKING:
-    from runner.api.live import Bench
+import tensorbench
 
 _TAKEN = pytest.StashKey[list[dict[str, Any]]]()
 
@@ -33,8 +33,9 @@ def pytest_configure(config: pytest.Config) -> None:
 
 
 @pytest.fixture
-def bench(request: pytest.FixtureRequest) -> Bench:
+def bench(request: pytest.FixtureRequest) -> tensorbench.Bench:
     """`tensorbench.measure` and `tensorbench.ab`, whose results are stored. A wrong output fails the test."""
+    tensorbench.Bench  # noqa: B018 (says so if our package is hidden)
     from runner.api.pytest_bench import RecordingBench
 
     taken = request.node.stash.setdefault(_TAKEN, [])
@@ -79,7 +80,7 @@ class _Collector:
             terminalreporter.write_line("\n".join(self._lines))
 
     def _store(self, results: list[dict[str, Any]]) -> dict[str, Any]:
-        from runner.api.isolated import in_child
+        from runner.api.sweep_call import in_child
         from runner.core.errors import StorageError, UsageError
 
         invocation = self._config.invocation_params

@@ -31,8 +31,9 @@ def guarded() -> Iterator[None]:
 
     def counted(self: Container, parse_tree: Any, *arguments: Any, **options: Any) -> Any:
         nonlocal count, length
-        if (count := count + 1) > MAX_INTERPOLATIONS or length > MAX_LENGTH:
-            raise _TooFar(parse_tree.getText().removesuffix("<EOF>")[:60])
+        count += (text := parse_tree.getText()).count("${")
+        if count > MAX_INTERPOLATIONS or length > MAX_LENGTH:
+            raise _TooFar(text.removesuffix("<EOF>")[:60])
         value = resolve(self, parse_tree, *arguments, **options)
         length += 50 * len(value) if isinstance(value, Container) else len(str(value))  # type: ignore[arg-type]
         return value

@@ -14,7 +14,7 @@ import tempfile
 from pathlib import Path
 from typing import Any
 
-from runner.api.values import Results
+from runner.api.results import Results
 from runner.core.errors import StorageError, UsageError
 from runner.core.result import Result
 from runner.core.task import Job
@@ -34,11 +34,11 @@ def sweep(*overrides: str, **keys: Any) -> Results:
 
 
 def in_child(**order: Any) -> dict[str, Any]:
-    """Has api/child.py carry out the order, and raises here what it met there."""
+    """Has api/sweep_process.py carry out the order, and raises here what it met there."""
     text = json.dumps(order, default=_plain)
     with tempfile.TemporaryFile() as replies:
         child = subprocess.Popen(
-            [sys.executable, "-P", "-m", "runner.api.child", str(replies.fileno())],
+            [sys.executable, "-P", "-m", "runner.api.sweep_process", str(replies.fileno())],
             stdin=subprocess.PIPE,
             stdout=sys.stderr if _has_terminal() else subprocess.PIPE,
             stderr=subprocess.STDOUT,
