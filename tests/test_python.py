@@ -126,7 +126,8 @@ def test_a_sweep_leaves_its_caller_as_it_was(bench):
 @pytest.mark.parametrize("number", [signal.SIGINT, signal.SIGKILL])
 def test_a_sweep_ends_with_its_caller(bench, number):
     bench.write("ops.py", "import time\ndef f():\n    open('began', 'w')\n    time.sleep(600)\n")
-    script = f"import tensorbench; tensorbench.sweep(*{[*CUSTOM, *QUIET]}, 'workload.function=ops.py:f')"
+    script = "import signal; signal.signal(signal.SIGINT, signal.default_int_handler)\n"  # a background job ignores it
+    script += f"import tensorbench; tensorbench.sweep(*{[*CUSTOM, *QUIET]}, 'workload.function=ops.py:f')"
     with subprocess.Popen(
         [sys.executable, "-c", script], cwd=bench.path, env=bench.env, stderr=subprocess.PIPE
     ) as caller:
