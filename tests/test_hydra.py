@@ -197,7 +197,7 @@ def test_each_job_has_its_number_and_its_overrides(tasks):
         (None, "0", "tensorbench"),
         ("1", "1", "tensorbench"),
     ]
-    assert tasks("+n_a=4", "+which=a", "+unused=${n_a}", "size='${n_${which}}'", "seed=${unused}")[0]["size"] == "4"
+    assert tasks("+n_a=4", "+which=n_a", "+unused=${n_a}", "size='${${which}}'", "seed=${unused}")[0]["size"] == "4"
     left_out = "hydra.job.config.override_dirname.exclude_keys=[env.D,dry_run]"
     assert (
         tasks("size=8", "dtype=half", "env.D=${hydra:job.override_dirname}", left_out)[0]["env.D"]
