@@ -66,7 +66,7 @@ def test_a_function_is_checked_against_its_reference(bench):
     )
     assert [each["status"] for each in results] == ["ok", "wrong", "wrong", "failed"]
     assert results[0]["checked"] and (results[0]["metrics"]["flops"], results[0]["metrics"]["bytes"]) == (1024, 4000)
-    assert "in its last" in results[2]["reason"] and "must return what is to be timed" in results[3]["reason"]
+    assert "in iteration" in results[2]["reason"] and "must return what is to be timed" in results[3]["reason"]
 
 
 @pytest.mark.parametrize(

@@ -52,7 +52,8 @@ def test_a_runs_measurements_are_one_sweep_labelled_by_test(bench):
     assert "<pre>pytest " in bench.run("report", "-o", "/dev/stdout").stdout
 
     run_pytest(bench, "-n", "2", "--tensorbench=name=second", "--tensorbench=tracking.enabled=false")
-    rows = json.loads(bench.run("compare", "first", "second", "--format", "json").stdout)
+    rows = json.loads(bench.run("compare", "first", "second", "--format", "json", status=1).stdout)
+    assert rows[-1]["verdict"] == "broken"
     assert [row["ratio"] is not None for row in rows] == [True] * 6 + [False]
 
 

@@ -130,7 +130,7 @@ def test_dtypes_and_devices_are_ranked_only_where_nothing_else_differs(field):
 
 def test_users_functions_are_rivals_only_through_a_reference(tmp_path, monkeypatch):
     monkeypatch.chdir(tmp_path)
-    (tmp_path / "rivals.py").write_text("def plain(size, rows): pass\ndef any_(**all): pass")
+    (tmp_path / "rivals.py").write_text("def plain(size, rows): pass\ndef any_(**all): pass\nf = g = any_")
 
     def ranks(*options):
         tasks = [task("custom", options={"function": "rivals.py:f", **each}) for each in options]

@@ -4,7 +4,7 @@ from __future__ import annotations
 
 import math
 from collections import defaultdict
-from collections.abc import Iterator
+from collections.abc import Iterator, Sequence
 from dataclasses import dataclass
 from statistics import fmean
 from typing import Any, Self
@@ -12,8 +12,8 @@ from typing import Any, Self
 from runner.core.errors import UsageError, suggest
 from runner.core.result import Result
 from runner.core.statistics import Estimate, around, ratio_half_width
-from runner.core.task import Task, digest
-from runner.core.verdict import verdict
+from runner.core.task import Task, digest, from_fields
+from runner.core.verdict import unmeasured, verdict
 
 # Between two sweeps a machine drifts in ways that the reference operation does not feel: its neighbours' use of the
 # memory and of the other cores. An interval allows for this much, or for a multiple of what rounds differ by.
@@ -39,8 +39,17 @@ class Comparison:
     def of(cls, a: Result | None, b: Result | None, ratio: Estimate | None, threshold: float) -> Self:
         if ratio is not None:
             return cls(a, b, verdict(ratio, threshold), ratio.value, ratio.lo, ratio.hi)
-        broken = a is not None and b is not None and a.status == "ok" and b.status in ("wrong", "failed")
-        return cls(a, b, "broken" if broken else "missing")
+        return cls(a, b, unmeasured(a.status if a else None, b.status if b else None, live=False))
+
+    @classmethod
+    def stored(cls, results: Sequence[Result]) -> list[Self]:
+        """Those that `ab` made, whose side B has kept each."""
+        firsts = {(each.sweep, each.pair): each for each in results if each.side == "a"}
+        return [
+            from_fields(cls, {**b.comparison, "a": firsts.get((b.sweep, b.pair)), "b": b})
+            for b in results
+            if b.comparison
+        ]
 
     @property
     def checked(self) -> bool:
@@ -48,12 +57,17 @@ class Comparison:
         return self.b is not None and self.b.checked
 
     @property
+    def doubts(self) -> list[str]:
+        """That B does the work each time, where that cannot be proved."""
+        return self.b.details.get("doubts", []) if self.b else []
+
+    @property
     def label(self) -> str | None:
         return " → ".join(dict.fromkeys(side.label for side in (self.a, self.b) if side and side.label)) or None
 
     def to_json(self) -> dict[str, Any]:
         tasks = {"a": self.a and self.a.task.to_json(), "b": self.b and self.b.task.to_json()}
-        names = ("ratio", "ratio_lo", "ratio_hi", "verdict", "checked", "label")
+        names = ("ratio", "ratio_lo", "ratio_hi", "verdict", "checked", "doubts", "label")
         return tasks | {name: getattr(self, name) for name in names}
 
 
@@ -123,7 +137,8 @@ def _matches(old: list[Result], new: list[Result], ignored: set[str]) -> Iterato
     matched = set()
     for a in old:
         found = candidates[_identity(a, ignored)]
-        for b in [each for each in found if each.key == a.key] or found:
+        twins = [each for each in found if (each.task, each.side) == (a.task, a.side)]  # pairs may be numbered anew
+        for b in [each for each in found if each.key == a.key] or twins or found:
             matched.add(b.key)
             yield a, b
         if not found:

@@ -8,13 +8,14 @@ import json
 import re
 from typing import Any
 
-from runner.analysis import table
+from runner.analysis import table, verdict_table
+from runner.analysis.junit import as_junit
 from runner.analysis.markdown import as_markdown
 from runner.core.messages import inert
 from runner.core.metrics import METRICS
 from runner.core.result import Result
 
-__all__ = ["as_csv", "as_json", "as_markdown", "as_records", "as_table"]
+__all__ = ["as_csv", "as_json", "as_junit", "as_markdown", "as_records", "as_table"]
 
 _FORMULA = re.compile(r"\s*[=+\-@＝＋－＠]|\t")
 
@@ -38,7 +39,8 @@ def as_records(results: list[Result]) -> list[list[Any]]:
     before = ["sweep", "host", *(["side", "pair"] if any(result.side for result in results) else [])]
     outcome = ["status", "reason", "checked"]
     after = ["bound", "mechanism", "missed", "warnings", "label", "commit", "code"]
-    records: list[list[Any]] = [[*before, "id", *fields, *outcome, *metrics, *after]]
+    judged = ["verdict", "ratio", "ratio_lo", "ratio_hi"] if any(result.comparison for result in results) else []
+    records: list[list[Any]] = [[*before, "id", *fields, *outcome, *metrics, *after, *judged]]
     for result, task in zip(results, tasks, strict=True):
         values = [
             *(getattr(result, name) for name in before),
@@ -48,12 +50,12 @@ def as_records(results: list[Result]) -> list[list[Any]]:
             *(result.metrics.get(name) for name in metrics),
             *(" | ".join(value) if isinstance(value := getattr(result, name), list) else value for name in after),
         ]
-        records.append(values)
+        records.append([*values, *map((result.comparison or {}).get, judged)])
     return records
 
 
 def as_table(results: list[Result]) -> str:
-    return table.render(results) + "\n"
+    return "\n\n".join(filter(None, [table.render(results), verdict_table.of_stored(results)])) + "\n"
 
 
 def _spreadsheet_cell(value: Any) -> Any:

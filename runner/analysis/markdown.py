@@ -2,19 +2,14 @@
 
 from __future__ import annotations
 
-import re
-
+from runner.analysis import verdict_table
 from runner.analysis.columns import Column, figure_columns, filled, metric_columns
 from runner.analysis.labels import heading, title, varying
+from runner.analysis.markup import escaped, markdown_table
 from runner.analysis.notes import notes, numbered
 from runner.analysis.provenance import measured_on
 from runner.analysis.ranking import ranked
-from runner.analysis.text import one_line
 from runner.core.result import Result
-
-# An underscore inside a word, as in mm_pw, is no markup. ":" before "//", "www." and "@" would become links.
-_MARKUP = re.compile(r"[\\`*\[\]|~$@]|(?<![^\W_])_|_(?![^\W_])|:(?=//)|(?<=www)\.")
-_ENTITIES = str.maketrans({"&": "&amp;", "<": "&lt;", ">": "&gt;"})
 
 
 def as_markdown(results: list[Result]) -> str:
@@ -35,15 +30,7 @@ def as_markdown(results: list[Result]) -> str:
             f"{number}. {note.kind}: {escaped(' '.join(note.message.split()))}" for number, note in found.items()
         ),
         key if any(row.standing for row in rows) else "",
+        verdict_table.of_stored(results, as_markdown=True),
         escaped(measured_on(results)),
     ]
     return "\n\n".join(filter(None, parts)) + "\n"
-
-
-def markdown_table(columns: list[Column]) -> str:
-    cells = [[escaped(each.heading), "--:" if each.right else "---", *map(escaped, each.cells)] for each in columns]
-    return "\n".join(f"| {' | '.join(line)} |" for line in zip(*cells, strict=True))
-
-
-def escaped(text: str) -> str:
-    return _MARKUP.sub(r"\\\g<0>", one_line(text)).translate(_ENTITIES)

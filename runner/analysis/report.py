@@ -11,6 +11,7 @@ from markupsafe import Markup
 
 from runner.analysis.chart import Chart
 from runner.analysis.columns import Column, figure_columns, filled, metric_columns
+from runner.analysis.comparison import Comparison
 from runner.analysis.labels import assignments, grouped, shared, title, varying
 from runner.analysis.notes import notes, status_counts
 from runner.analysis.provenance import provenance, side_by_side
@@ -18,6 +19,7 @@ from runner.analysis.ranking import ranked
 from runner.analysis.roofline_charts import roofline_charts, under_roof
 from runner.analysis.rows import Row
 from runner.analysis.size_charts import queue_charts, rate_charts
+from runner.analysis.verdict_table import stored_metric, verdict_columns
 from runner.analysis.winners import leads
 from runner.core.messages import inert
 from runner.storage.folder import SweepFolder
@@ -55,7 +57,8 @@ def render(folders: list[SweepFolder], plot_lone_result: bool = False) -> str:
     """
     sweeps = _named(folders)
     results = {name: [replace(result, sweep=name) for result in folder.results()] for name, folder in sweeps.items()}
-    groups = ranked([result for each in results.values() for result in each])
+    every = [result for each in results.values() for result in each]
+    groups, judged = ranked(every), Comparison.stored(every)
     rows = [row for group in groups for row in group]
     frameworks = list(grouped(rows, lambda row: row.result.task.framework))
     by_workload = grouped(groups, lambda group: group[0].result.task.workload)
@@ -69,6 +72,7 @@ def render(folders: list[SweepFolder], plot_lone_result: bool = False) -> str:
         environment=side_by_side(origins),
         status_counts=status_counts(rows),
         notes=notes(rows),
+        verdicts=verdict_columns(judged, stored_metric(every)) if judged else [],
         leads=leads(groups),
         sections=sections,
         rooflines=rooflines,

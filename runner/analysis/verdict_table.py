@@ -9,7 +9,7 @@ from dataclasses import replace
 from runner.analysis.columns import Column, aligned_lines
 from runner.analysis.comparison import Comparison
 from runner.analysis.labels import labels
-from runner.analysis.markdown import escaped, markdown_table
+from runner.analysis.markup import escaped, markdown_table
 from runner.core.messages import inert
 from runner.core.result import Result
 from runner.core.units import duration
@@ -22,23 +22,8 @@ def render(
     names: tuple[str, str] = ("A", "B"),
     as_markdown: bool = False,
 ) -> str:
-    def time(result: Result | None) -> str:
-        if result is None:
-            return "absent"
-        if metric in result.metrics:
-            return duration(result.metrics[metric])
-        return "-" if result.status == "ok" else result.status
-
-    shown = [(result, each.label) for each in comparisons if (result := each.a or each.b)]
-    tasks = labels([replace(result, side=None, sweep="", files={}, label=label) for result, label in shown])
-    columns = [
-        Column("task", tasks),
-        Column(names[0], [time(each.a) for each in comparisons], right=True),
-        Column(names[1], [time(each.b) for each in comparisons], right=True),
-        Column("ratio", [f"{each.ratio:.3f}" if each.ratio else "" for each in comparisons], right=True),
-        Column("interval", [f"{c.ratio_lo:.3g}–{c.ratio_hi:.3g}" if c.ratio_lo else "" for c in comparisons], True),
-        Column("verdict", [each.verdict for each in comparisons]),
-    ]
+    columns = verdict_columns(comparisons, metric, names)
+    tasks = columns[0].cells
     notes = [
         f"{task}, {name}: {text}"
         for each, task in zip(comparisons, tasks, strict=True)
@@ -50,3 +35,44 @@ def render(
     if as_markdown:
         return "\n\n".join([markdown_table(columns), *(f"Note on {escaped(note)}" for note in notes), summary])
     return inert("\n".join([*aligned_lines(columns), "", *notes, summary]))
+
+
+def of_stored(results: Sequence[Result], as_markdown: bool = False) -> str:
+    """Of the verdicts that these results have kept; empty if they have none."""
+    comparisons = Comparison.stored(results)
+    if not comparisons:
+        return ""
+    columns = verdict_columns(comparisons, stored_metric(results))
+    return markdown_table(columns) if as_markdown else inert("\n".join(aligned_lines(columns)))
+
+
+def stored_metric(results: Sequence[Result]) -> str:
+    return next((each.comparison.get("metric", "time_s") for each in results if each.comparison), "time_s")
+
+
+def verdict_columns(
+    comparisons: Sequence[Comparison], metric: str, names: tuple[str, str] = ("A", "B")
+) -> list[Column]:
+    def time(result: Result | None) -> str:
+        if result is None:
+            return "absent"
+        if metric in result.metrics:
+            return duration(result.metrics[metric])
+        return "-" if result.status == "ok" else result.status
+
+    shown = [(result, each.label) for each in comparisons if (result := each.a or each.b)]
+    tasks = labels([replace(result, side=None, sweep="", files={}, label=label) for result, label in shown])
+    return [
+        Column("task", tasks),
+        Column(names[0], [time(each.a) for each in comparisons], right=True),
+        Column(names[1], [time(each.b) for each in comparisons], right=True),
+        Column("ratio", [f"{each.ratio:.3f}" if each.ratio else "" for each in comparisons], right=True),
+        Column("interval", [f"{c.ratio_lo:.3g}–{c.ratio_hi:.3g}" if c.ratio_lo else "" for c in comparisons], True),
+        Column(
+            "verdict",
+            [
+                c.verdict + ", unchecked" * bool(c.ratio and not c.checked) + ", doubted" * bool(c.doubts)
+                for c in comparisons
+            ],
+        ),
+    ]

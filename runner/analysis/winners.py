@@ -46,6 +46,7 @@ def _contest(rank: list[Row]) -> _Contest:
     differing = varying([row.fields for row in rank])
     naming = ["label"] if len({row.result.label for row in rank} - {None}) == len(rank) else differing
     names = [phrase({field: row.fields.get(field, "unset") for field in naming}) for row in rank]
+    names = [name + " (unchecked)" * (not row.result.checked) for name, row in zip(names, rank, strict=True)]
     tied = 1 + len(list(itertools.takewhile(lambda row: row.standing == "tie", rank[1:])))
     common = {name: value for name, value in rank[0].own.items() if name not in (*differing, "workload", "size")}
     runner_up = (names[tied], rank[tied].ratio or 1.0) if rank[tied:] else None

@@ -5,6 +5,7 @@ from __future__ import annotations
 from dataclasses import replace
 
 from runner.analysis.comparison import Comparison
+from runner.api.base_revision import BaseRevision
 from runner.api.destination import Destination
 from runner.api.sweeping import merged
 from runner.api.watching import watching
@@ -22,6 +23,7 @@ from runner.engine.autodetect import Autodetect
 from runner.engine.pool import Pool
 from runner.engine.schedule import Schedule
 from runner.storage.folder import SweepFolder
+from runner.workloads.user_code import OWN_RUN
 
 MAX_TIME_S = 9  # for one verdict, unless measure.max_time says otherwise
 
@@ -34,13 +36,15 @@ class Contest:
         self._a, self._b = (Sweep(sources, [*common, *own], multirun=multirun) for own in sides.values())
         self.comparisons: list[Comparison] = []  # so far
 
-    def run(self, metric: str, threshold: float, command: list[str]) -> SweepFolder | list[Job]:
+    def run(
+        self, metric: str, threshold: float, command: list[str], base: str | None = None
+    ) -> SweepFolder | list[Job]:
         """A dry run gives the jobs, and writes nothing."""
         if hydra_settings.launcher(self._a.first):
             raise UsageError(
                 "hydra/launcher is not supported by ab, whose sides take turns on one machine. Run it under srun."
             )
-        first = self._a.jobs()
+        first, revision = self._a.jobs(), None if base is None else BaseRevision(base)
         self._b.told_folder = self._a.told_folder
         sides = [first, self._b.jobs()]
         self._a.told_folder = self._b.told_folder
@@ -52,14 +56,17 @@ class Contest:
         destination, callbacks = Destination(self._a), Callbacks({"a": self._a, "b": self._b}, warn)
         with Pool() as pool:
             pairs = _pairs(*map(Autodetect(pool).complete, sides))
+            pairs = [_checked_against(*pair) for pair in (revision.sides(pairs) if revision else pairs)]
             jobs = [job for pair in pairs for job in pair]
             if self._a.settings.dry_run:
                 return jobs
+            if revision:
+                revision.check_out()
             folder = destination.create(jobs, command)
             with folder.running(), watching(folder, jobs, destination.tracking, callbacks) as watchers, pool:
                 schedule = Schedule(folder, pool, watchers)
                 for a, b in pairs:
-                    self.comparisons.append(Comparison.of(*AbPairs(schedule, a, b, metric, threshold).run(), threshold))
+                    self.comparisons += Comparison.stored(AbPairs(schedule, a, b, metric, threshold).run())
         return folder
 
 
@@ -86,12 +93,19 @@ def _pairs(first: list[Job], second: list[Job]) -> list[tuple[Job, Job]]:
             raise UsageError(trouble)
         earlier = distinct.get((a.key, b.key), (a, b))
         distinct[a.key, b.key] = merged(earlier[0], a), merged(earlier[1], b)
-    pairs = []
-    for number, (a, b) in enumerate(distinct.values()):
-        function = a.task.options.get("function")
-        only_function = a.task != b.task and a.task == replace(b.task, options={**b.task.options, "function": function})
-        if only_function:  # A is then B's reference
-            a = replace(a, declared=replace(a.declared, settings=[*a.declared.settings, "function"]))
-            b = replace(b, reference=function, files=(*b.files, *a.files), declared=a.declared)
-        pairs.append((replace(a, side="a", pair=number), replace(b, side="b", pair=number)))
-    return pairs
+    return [
+        (replace(a, side="a", pair=number), replace(b, side="b", pair=number))
+        for number, (a, b) in enumerate(distinct.values())
+    ]
+
+
+def _checked_against(a: Job, b: Job) -> tuple[Job, Job]:
+    """Sides that differ only in whose code runs, or how, are to agree. A reference that the user gave is enough."""
+    if not b.declared.subjects or b.declared.check not in (None, OWN_RUN):
+        return a, b
+    own = {name: b.task.options[name] for name in b.declared.subjects}
+    ways = {name: getattr(b.task, name) for name in ("mode", "compile", "python", "env", "threads", "cache", "sync")}
+    if replace(a.task, options=a.task.options | own, **ways) != b.task:
+        return a, b
+    a, b = (replace(job, declared=replace(job.declared, settings=[*job.declared.settings, *own])) for job in (a, b))
+    return a, replace(b, against=a.to_json())

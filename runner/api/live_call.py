@@ -15,7 +15,7 @@ from typing import Any
 
 import numpy as np
 
-from runner.backends.base import leaves
+from runner.backends.base import leaves, mapped
 from runner.backends.catalog import frameworks
 from runner.backends.live import LiveArrays
 from runner.core import checking
@@ -156,17 +156,13 @@ def _framework_of_type(kind: type) -> tuple[str, LiveArrays] | None:
 
 def _copied(value: Any) -> Any:
     """Arrays, and the plain containers around them. Anything else, such as a model, is passed as it is."""
-    if known := _framework_of(value):
-        return known[1].clone(value)
-    if isinstance(value, dict):
-        mapping = copy.copy(value)
-        mapping.update({key: _copied(each) for key, each in value.items()})
-        return mapping
-    if type(value) in (list, tuple):
-        return type(value)(map(_copied, value))
-    if isinstance(value, tuple) and hasattr(value, "_make"):
-        return value._make(map(_copied, value))
-    return copy.copy(value) if isinstance(value, set | bytearray) else value
+
+    def clone(each: Any) -> Any:
+        if known := _framework_of(each):
+            return known[1].clone(each)
+        return copy.copy(each) if isinstance(each, set | bytearray) else each
+
+    return mapped(value, clone)
 
 
 def _read(values: Any, only_data: bool = False) -> list[np.ndarray]:

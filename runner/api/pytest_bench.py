@@ -36,9 +36,9 @@ class RecordingBench(Bench):
         __tracebackhide__ = True
         with self._alone():
             found = super().ab(a, b, *args, **kwargs)
-        self._keep(
-            [each for each in (found.a, found.b) if each], found.verdict, found.ratio, found.ratio_lo, found.ratio_hi
-        )
+        assert found.a and found.b
+        kept = {name: getattr(found, name) for name in ("verdict", "ratio", "ratio_lo", "ratio_hi")}
+        self._keep([found.a, replace(found.b, comparison=kept)])
         return found
 
     @contextlib.contextmanager
@@ -51,7 +51,7 @@ class RecordingBench(Bench):
         except Skip as why:
             pytest.skip(str(why))
 
-    def _keep(self, results: list[Result], *verdict: Any) -> None:
+    def _keep(self, results: list[Result]) -> None:
         """The test and the call's place in it make the id, so that `compare` matches two runs of the tests."""
         __tracebackhide__ = True
         place = {"test": self._test} | ({"call": len(self._taken) + 1} if self._taken else {})
@@ -64,21 +64,19 @@ class RecordingBench(Bench):
             )
             for each in results
         ]
-        self._taken.append(json.loads(json.dumps({"results": [each.to_json() for each in named], "verdict": verdict})))
+        self._taken.append(json.loads(json.dumps({"results": [each.to_json() for each in named]})))
         for each in (each for each in results if each.status == "wrong"):
             pytest.fail(f"{each.task.options['function']} is wrong: {each.reason}")
 
 
 def summary(taken: list[dict[str, Any]]) -> tuple[list[dict[str, Any]], str]:
     """The results to store, and the tables."""
-    results: list[Result] = []
-    comparisons: list[Comparison] = []
-    for each in taken:
-        sides = [Result.from_json(data) for data in each["results"]]
-        if each["verdict"]:
-            sides = [replace(side, pair=len(comparisons)) for side in sides]
-            comparisons.append(Comparison(sides[0], sides[1], *each["verdict"]))
-        results += sides
+    results = [
+        replace(result, pair=number if result.side else None)
+        for number, each in enumerate(taken)
+        for result in map(Result.from_json, each["results"])
+    ]
+    comparisons = Comparison.stored(results)
     alone = [each for each in results if each.side is None]
     tables = [table.render(alone, width=120)] * bool(alone) + (
         [verdict_table.render(comparisons)] if comparisons else []

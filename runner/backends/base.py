@@ -2,6 +2,7 @@
 
 from __future__ import annotations
 
+import copy
 from abc import ABC, abstractmethod
 from collections.abc import Callable, Iterator
 from dataclasses import dataclass
@@ -204,6 +205,10 @@ class Backend(ABC):
         run()
         return None
 
+    def count_flops(self, run: Callable[[], Any]) -> int | None:
+        """Of `run`, which is eager. None unless the framework's counter knows all its heavy operations."""
+        return None
+
     def device_time_s(self, run: Callable[[], Any], queue_s: float) -> float | None:
         """Calls `run`, which takes about `queue_s` to return, and times it on the device.
 
@@ -221,6 +226,16 @@ class Backend(ABC):
 
     def load_caches(self, saved: bytes) -> None:  # noqa: B027
         pass
+
+    # Modules.
+
+    def place_module(self, module: Any, training: bool, wide: bool) -> int:
+        """Moves it to the task's device and dtype, or on to float64, and turns gradients off. Gives its bytes."""
+        raise Skip(f"{self.name} has no modules. Use framework=torch or paddle, or workload=kernel.")
+
+    def place_array(self, array: Array) -> Array:
+        """On the task's device, and in its dtype if it holds floats."""
+        return array
 
     # Moving bytes. A buffer is a flat array of uint8.
 
@@ -267,12 +282,26 @@ class Backend(ABC):
 
 def leaves(output: Any) -> Iterator[Any]:
     """What an output holds, through tuples, lists, dicts and dataclasses."""
+    # Not through a subclass's own methods, which could do the work only now.
     if isinstance(output, dict):
-        output = [output[key] for key in sorted(output, key=str)]
+        output = [value for _, value in sorted(dict.items(output), key=lambda item: str(item[0]))]
     elif hasattr(type(output), "__dataclass_fields__"):
         output = [getattr(output, name) for name in output.__dataclass_fields__]
     if isinstance(output, tuple | list):
-        for each in output:
+        for each in (tuple if isinstance(output, tuple) else list).__iter__(output):  # type: ignore[arg-type]
             yield from leaves(each)
     elif output is not None:
         yield output
+
+
+def mapped(value: Any, change: Callable[[Any], Any]) -> Any:
+    """The same tuples, lists and dicts, new, around the changed contents."""
+    if isinstance(value, dict):
+        mapping = copy.copy(value)
+        mapping.update({key: mapped(each, change) for key, each in value.items()})
+        return mapping
+    if type(value) in (list, tuple):
+        return type(value)(mapped(each, change) for each in value)
+    if isinstance(value, tuple) and hasattr(value, "_make"):
+        return value._make(mapped(each, change) for each in value)
+    return change(value)

@@ -1,7 +1,8 @@
-"""Arrays that the caller made, in the caller's own process. Unlike a Backend, this changes no settings."""
+"""Arrays that the user made. Unlike a Backend, this changes no settings, so it serves in the user's own process too."""
 
 from __future__ import annotations
 
+import math
 from collections.abc import Callable
 from typing import Any
 
@@ -32,6 +33,21 @@ class LiveArrays:
 
     def read(self, array: Any) -> np.ndarray:
         return np.asarray(array)
+
+    def size_bytes(self, array: Any) -> int:
+        return math.prod(array.shape) * (array.element_size() if hasattr(array, "element_size") else array.itemsize)
+
+    def is_plain(self, array: Any) -> bool:
+        """A subclass could compute only when it is read."""
+        return type(array) is self.kind
+
+    def write(self, array: Any, source: Any) -> None:
+        """Into its own memory, from another array of its kind or of NumPy's, leaving as little trace as may be."""
+        array[...] = source
+
+    def widened(self, array: Any) -> Any:
+        """Of one that holds floats: a copy in float64."""
+        return array.astype(np.float64)
 
     def forcing(self, step: Callable[..., Any]) -> Callable[..., Any]:
         """The step, made to really compute what it returns."""

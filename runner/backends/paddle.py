@@ -21,6 +21,7 @@ from runner.backends.live import LiveArrays, pool_threads
 from runner.backends.offloading import Offloader
 from runner.backends.paddle_loader import AsyncLoader
 from runner.backends.streams import DeviceStream, SingleQueue, Stream
+from runner.core.errors import UsageError
 from runner.core.inputs import Values, widen
 from runner.core.task import Task, device_name
 
@@ -70,6 +71,14 @@ class PaddleArrays(LiveArrays):
     def read(self, array: Array) -> np.ndarray:
         host = array.numpy()
         return widen(host, "bfloat16").astype(np.float32) if array.dtype == paddle.bfloat16 else host
+
+    def write(self, array: Array, source: Any) -> None:
+        source = source if isinstance(source, paddle.Tensor) else paddle.to_tensor(source)
+        with paddle.no_grad():
+            array.copy_(source.astype(array.dtype), True)
+
+    def widened(self, array: Array) -> Array:
+        return array.detach().astype("float64").clone()
 
     def waiter(self, array: Array) -> Callable[[], None] | None:
         return None if self.device(array) == "cpu" else partial(paddle.device.synchronize, array.place)
@@ -177,6 +186,18 @@ class PaddleBackend(Backend):
         self.wait()
         if self.kind == "cuda":
             paddle.device.reset_max_memory_allocated(self.index)
+
+    def place_module(self, module: Any, training: bool, wide: bool) -> int:
+        if not isinstance(module, paddle.nn.Layer):
+            raise UsageError(f"framework=paddle needs a paddle.nn.Layer, and got a {type(module).__name__}.")
+        paddle.set_grad_enabled(False)
+        module.train() if training else module.eval()
+        for dtype in (self.task.dtype, *["float64"] * wide):
+            module.to(device=self.device, dtype=dtype)
+        return sum(int(each.size) * each.element_size() for each in (*module.parameters(), *module.buffers()))
+
+    def place_array(self, array: Array) -> Array:
+        return array.to(self.device, self.dtype if array.is_floating_point() else array.dtype)
 
     def device_time_s(self, run: Callable[[], Any], queue_s: float) -> float | None:
         if self.kind != "cuda" or not self._alone:  # only its CUDA events are known to keep time

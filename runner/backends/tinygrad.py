@@ -67,6 +67,13 @@ class TinygradArrays(LiveArrays):
     def read(self, array: Array) -> np.ndarray:
         return array.numpy()
 
+    def write(self, array: Array, source: Any) -> None:
+        source = source if isinstance(source, Tensor) else Tensor(np.array(source))
+        array.assign(source.to(array.device).cast(array.dtype)).realize()
+
+    def widened(self, array: Array) -> Array:
+        return array.cast(dtypes.float64).clone().realize()
+
     def forcing(self, step: Step) -> Step:
         def realized(*arrays: Array) -> Any:
             output = step(*arrays)

@@ -20,7 +20,7 @@ from runner.backends.live import LiveArrays
 from runner.backends.raw import RawMemory
 from runner.backends.streams import Stream
 from runner.backends.torch_devices import open_device
-from runner.core.errors import Skip
+from runner.core.errors import Skip, UsageError
 from runner.core.inputs import Values
 from runner.core.task import Task, device_name
 
@@ -58,10 +58,19 @@ class TorchArrays(LiveArrays):
         return copy.requires_grad_(array.requires_grad)
 
     def read(self, array: Array) -> np.ndarray:
-        host = array.detach().cpu()
+        host = torch.Tensor.detach(array).cpu()  # not its own attribute, which anyone may set
         host = host if host.layout == torch.strided else host.to_dense()
         lacking = host.is_floating_point() and host.element_size() <= 2 and host.dtype != torch.float16  # in NumPy
         return (host.float() if lacking else host).numpy(force=True)
+
+    def is_plain(self, array: Array) -> bool:
+        return type(array) in (torch.Tensor, torch.nn.Parameter)
+
+    def write(self, array: Array, source: Any) -> None:
+        array.data.copy_(torch.as_tensor(source).detach())  # `data` has a version counter of its own
+
+    def widened(self, array: Array) -> Array:
+        return array.detach().to(torch.float64, copy=True).requires_grad_(array.requires_grad)
 
     def waiter(self, array: Array) -> Callable[[], None] | None:
         return None if array.is_cpu else partial(torch.accelerator.synchronize, array.device)
@@ -180,6 +189,27 @@ class TorchBackend(Backend):
             run()
         # It has formulas for matmuls, convolutions and attention only: a count of none says nothing.
         return Count(counter.flops, None, counter.flops + counter.other_elements) if counter and counter.flops else None
+
+    def count_flops(self, run: Callable[[], Any]) -> int | None:
+        if (counter := torch_private.flop_counter(despite_compiler=True)) is None:
+            return None
+        with counter:
+            run()
+        return counter.flops if counter.flops > counter.other_elements and not counter.unknown else None
+
+    def place_module(self, module: Any, training: bool, wide: bool) -> int:
+        if not isinstance(module, torch.nn.Module):
+            raise UsageError(f"framework=torch needs a torch.nn.Module, and got a {type(module).__name__}.")
+        torch.set_grad_enabled(False)
+        module.to(self.device, self.dtype).train(training)
+        if wide:
+            module.double()
+        return sum(
+            each.nbytes for each in (*module.parameters(), *module.buffers()) if not torch.nn.parameter.is_lazy(each)
+        )
+
+    def place_array(self, array: Array) -> Array:
+        return array.to(self.device, self.dtype if array.is_floating_point() else None)
 
     def device_time_s(self, run: Callable[[], Any], queue_s: float) -> float | None:
         return self._hardware.time_s(run, queue_s) if self._alone else None

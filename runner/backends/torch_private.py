@@ -3,6 +3,7 @@
 from __future__ import annotations
 
 import contextlib
+import re
 import sys
 from collections.abc import Callable
 from functools import partial
@@ -16,6 +17,13 @@ try:
 except ImportError:
     _Mode, flop_registry = object, {}
 
+# Operations that do little for each element, beyond those that torch tags as pointwise.
+_LIGHT = re.compile(
+    r"norm$|norm_|softmax|pool|embedding|dropout|bernoulli|copy|clone|cat$|stack|pad|view|split|index|gather|scatter|"
+    r"upsample|sum|mean|var|std|max|min|all$|any$|fill|full|empty|zero|ones|arange|tri[lu]|repeat|where|lift|scalar|"
+    r"hard|mish|glu|elu|loss|diff|flip|roll|detach|_to_"
+)
+
 
 class _FlopCounter(_Mode):
     """The formulas of FlopCounterMode without the mode itself, which takes two seconds to import the compiler."""
@@ -23,6 +31,7 @@ class _FlopCounter(_Mode):
     def __init__(self) -> None:
         super().__init__()
         self.flops = self.other_elements = 0
+        self.unknown: set[str] = set()  # operations that have no formula and may be heavy
         # torch has no formula for its fused attention on the CPU, though it is the same sum as on a GPU.
         aten = torch.ops.aten
         fused = {
@@ -40,14 +49,16 @@ class _FlopCounter(_Mode):
             named = {name: value for name, value in (kwargs or {}).items() if name != "out"}
             self.flops += formula(*args, **named, out_val=out)
         elif not func.is_view:
+            if torch.Tag.pointwise not in func.tags and not _LIGHT.search(name := func.overloadpacket.__name__):
+                self.unknown.add(name)
             self.other_elements += max((x.numel() for x in (*args, out) if isinstance(x, torch.Tensor)), default=0)
         return out
 
 
-def flop_counter() -> _FlopCounter | None:
+def flop_counter(despite_compiler: bool = False) -> _FlopCounter | None:
     """None too once the compiler is loaded: a user's function may compile on its own, or not bear being watched."""
     with contextlib.suppress(AttributeError, KeyError):
-        return None if "torch._dynamo" in sys.modules else _FlopCounter()
+        return None if "torch._dynamo" in sys.modules and not despite_compiler else _FlopCounter()
     return None
 
 

@@ -2,8 +2,6 @@
 
 from __future__ import annotations
 
-import argparse
-
 from runner.analysis.notes import warnings_once
 from runner.analysis.pass_marks import meets_marks
 from runner.api.ab import Contest
@@ -25,7 +23,7 @@ def main(argv: list[str]) -> int:
     contest = Contest(sources, [*output_dir, *given.overrides], {"a": given.a, "b": given.b}, given.multirun)
     comparisons = contest.comparisons
     try:
-        outcome = contest.run(given.metric, given.threshold, ["ab", *argv])
+        outcome = contest.run(given.metric, given.threshold, ["ab", *argv], given.base)
     except Stopped:
         if comparisons:
             verdicts.show(comparisons, given, ("A", "B"))
@@ -35,7 +33,9 @@ def main(argv: list[str]) -> int:
         return 0
     for text in warnings_once(result for each in comparisons for result in (each.a, each.b)):
         warn(text)
-    say(f"A is {' '.join(given.a) or 'as given'}, and B is {' '.join(given.b) or 'as given'}")
+    bases = ([f"commit {given.base}"], ["the working tree"]) if given.base else ([], [])
+    a, b = (" ".join(base + own) or "as given" for base, own in zip(bases, (given.a, given.b), strict=True))
+    say(f"A is {a}, and B is {b}")
     status = verdicts.show(comparisons, given, ("A", "B"))
     if any(each.verdict == "inconclusive" for each in comparisons):
         say(f"for a narrower interval, raise measure.{'rounds' if outcome.jobs[0].measure.rounds else 'max_time'}")
@@ -45,14 +45,11 @@ def main(argv: list[str]) -> int:
 
 def parser() -> Parser:
     parser = Parser("ab", __doc__)
-    parser.set_defaults(output_dir=None)
-    parser.add_argument("overrides", nargs="*", metavar="KEY=VALUE", help="for both sides; they may sweep")
+    parser.add_overrides("for both sides; they may sweep")
     for side in "ab":
         parser.add_argument(
             f"--{side}", action="append", default=[], metavar="KEY=VALUE", help=f"for side {side.upper()} only; repeats"
         )
-    parser.add_argument("--config-dir", "-cd", metavar="DIR", help="a folder of your own suites and workloads")
-    parser.add_argument("--config-name", "-cn", metavar="NAME", help="a primary config of your own")
-    parser.add_argument("--multirun", "-m", action="store_true", help=argparse.SUPPRESS)
+    parser.add_argument("--base", metavar="REV", help="A is this revision of your repository, and B the working tree")
     verdicts.add_flags(parser, threshold="2%")
     return parser

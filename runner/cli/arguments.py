@@ -28,6 +28,13 @@ class Parser(argparse.ArgumentParser):
     def add_sweep(self) -> None:
         self.add_argument("sweep", nargs="?", metavar="SWEEP", help="a sweep's name or folder (default: the latest)")
 
+    def add_overrides(self, help: str) -> None:
+        self.set_defaults(output_dir=None)
+        self.add_argument("overrides", nargs="*", metavar="KEY=VALUE", help=help)
+        self.add_argument("--config-dir", "-cd", metavar="DIR", help="a folder of your own suites and workloads")
+        self.add_argument("--config-name", "-cn", metavar="NAME", help="a primary config of your own")
+        self.add_argument("--multirun", "-m", action="store_true", help=argparse.SUPPRESS)
+
     def add_format(self, choices: list[str], default: str) -> None:
         self.add_argument("--format", type=str.lower, choices=choices, default=default, help=f"(default: {default})")
 

@@ -8,7 +8,7 @@ from pathlib import Path
 from runner.analysis.report import render
 from runner.cli.arguments import Parser
 from runner.core.errors import UsageError
-from runner.core.files import write_whole, writing
+from runner.core.files import write_out
 from runner.core.messages import inert
 from runner.storage.folder import SweepFolder
 
@@ -36,11 +36,7 @@ def main(argv: list[str]) -> int:
         raise UsageError(f"-o {path} would overwrite a file that is no report. Give a name that ends in .html.")
 
     page = render(folders, plot_lone_result=True)
-    with writing(path):
-        if path.exists() and not path.is_file():  # such as /dev/stdout, which a rename would replace
-            path.write_text(page, encoding="utf-8")
-            return 0
-        path.parent.mkdir(parents=True, exist_ok=True)
-    write_whole(path.resolve(), page)
+    if not write_out(path, page):
+        return 0
     print(inert(str(path)))
     return 0

@@ -11,7 +11,7 @@ from runner.core.result import Result
 from runner.core.task import Job, Task, flatten
 from runner.storage.folder import SweepFolder
 
-FORMATS = ["table", "json", "csv", "markdown"]
+FORMATS = ["table", "json", "csv", "markdown", "junit"]
 
 
 def show(results: list[Result], format: str) -> None:

@@ -18,7 +18,8 @@ from runner.core.errors import UsageError, suggest
 
 REMOVED = object()  # the value of `~key`
 
-PATH_KEYS = ("framework.python", "workload.function", "workload.reference", "workload.flops", "workload.bytes")
+_PATH_OPTIONS = ("function", "reference", "flops", "bytes", "inputs", "module", "problem", "solution")
+PATH_KEYS = ("framework.python", *(f"workload.{name}" for name in _PATH_OPTIONS))
 _FUNCTION = re.compile(r"\s*(range|choice|glob|interval|sort|shuffle|tag|int|float|str|bool)\s*\(")
 _STRUCTURE = re.compile(r"""[\[\]{}()'"\\]""")
 _KEY = re.compile(r"[\w$/@.-]+")

@@ -27,6 +27,16 @@ from runner.config.schema import GROUPS, LATER_KEYS
 from runner.config.trees import Tree
 from runner.core.errors import UsageError
 
+# Those of the first release, whose names a user's file may not take. One with the name of a later file wins over it.
+_FIRST_FILES = [
+    "config",
+    "hydra/help/tensorbench",
+    *(f"device/{name}" for name in ("auto", "cpu", "cuda", "mps", "npu", "opencl", "xpu")),
+    *(f"framework/{name}" for name in ("auto", "installed", "numpy", "paddle", "tinygrad", "torch")),
+    *(f"suite/{name}" for name in ("classic", "memory", "quick", "sizes")),
+    *map("workload/{}".format, ("copy", "custom", "integrity", "mha", "mm", "mm_pw", "offload", "pw")),
+]
+
 
 @dataclass(frozen=True)
 class Sources:
@@ -42,20 +52,25 @@ class Composer:
         self.config_name = sources.config_name or "config"
         self.hydra_overrides = hydra_overrides
         primary, extra = _folder("--config-path", sources.config_path), _folder("--config-dir", sources.config_dir)
-        search_path = create_config_search_path(str(primary or CONF_DIR))
-        for provider, folder in (("tensorbench", primary and CONF_DIR), ("command-line", extra)):
-            if folder:
-                search_path.prepend(provider, f"file://{folder}", anchor=SearchPathQuery(provider="schema"))
-        version.setbase("1.3")
-        GlobalHydra.instance().clear()
-        self.hydra = Hydra.create_main_hydra2(task_name="tensorbench", config_search_path=search_path)
+        self._primary, self._own = primary, [extra] if extra else []
+        self._open()
         self._composed: dict[tuple[str, ...], Tree] = {}
         self._groups: dict[str, bool] = {}
         self._defaults: set[str] = set()
-        self.folders = [folder for folder in (primary, CONF_DIR, extra) if folder]
         if extra:
             _refuse_shadowed(extra)
         self._vet(self.config_name)
+
+    def _open(self) -> None:
+        """The user's folders come before ours, so that a built-in file that came later does not hide one of theirs."""
+        self.folders = [folder for folder in (self._primary, *self._own, CONF_DIR) if folder]
+        search_path = create_config_search_path(str(self._primary or CONF_DIR))
+        for folder in [*self._own, CONF_DIR] if self._primary else self._own:
+            before = SearchPathQuery(provider="schema" if self._primary else "main")
+            search_path.prepend("tensorbench" if folder == CONF_DIR else "command-line", f"file://{folder}", before)
+        version.setbase("1.3")
+        GlobalHydra.instance().clear()
+        self.hydra = Hydra.create_main_hydra2(task_name="tensorbench", config_search_path=search_path)
 
     def begin(self, choices: dict[str, str]) -> DictConfig:
         """The first composition, whole. Its `hydra` node is the sweep's."""
@@ -63,11 +78,15 @@ class Composer:
             config = self._load(choices)
             HydraConfig.instance().set_config(config)
         sources = [Path(each.path) for each in config.hydra.runtime.config_sources if each.schema == "file"]
-        for folder in sources:
-            if folder.resolve() not in self.folders:  # hydra.searchpath
-                _refuse_shadowed(folder.resolve())
-                self.folders.append(folder.resolve())
-                self._groups.clear()
+        if added := [
+            folder.resolve() for folder in sources if folder.resolve() not in self.folders
+        ]:  # hydra.searchpath
+            for folder in added:
+                _refuse_shadowed(folder)
+            self._own += added
+            self._groups.clear()
+            self._open()
+            return self.begin(choices)
         if not choices:  # naming a group's default then changes nothing, and need not be composed again
             self._defaults = set(
                 self._spell({group: config.hydra.runtime.choices.get(group) or "" for group in GROUPS})
@@ -144,10 +163,7 @@ def _folder(flag: str, given: str | None) -> Path | None:
 
 
 def _refuse_shadowed(folder: Path) -> None:
-    for built_in in CONF_DIR.rglob("*.yaml") if folder != CONF_DIR else ():
+    for built_in in _FIRST_FILES if folder != CONF_DIR else ():
         for suffix in (".yaml", ".yml"):
-            if (path := folder / built_in.relative_to(CONF_DIR).with_suffix(suffix)).exists():
-                raise UsageError(
-                    f"{path} has the name of a built-in file, so Hydra would ignore it. "
-                    f"Rename it, say to my_{path.name}."
-                )
+            if (path := folder / f"{built_in}{suffix}").exists():
+                raise UsageError(f"{path} has the name of a built-in file. Rename it, say to my_{path.name}.")

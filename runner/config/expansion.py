@@ -134,7 +134,7 @@ class Expansion:
 
     def _is_complete(self, name: str) -> bool:
         tree = self.composer.compose({**self.choices, "workload": name})
-        return all(map(tree["workload"].get, points.workload_class(tree, self.composer.folders)[1].required_options))
+        return points.workload_class(tree, self.composer.folders)[1].is_complete(tree["workload"])
 
     def _workload_options(self, name: str) -> set[str]:
         if name not in self._options:

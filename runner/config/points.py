@@ -1,4 +1,4 @@
-"""From one point of a sweep, as plain values, to its job."""
+"""From one point of a sweep, as plain values, to its jobs."""
 
 from __future__ import annotations
 
@@ -69,7 +69,7 @@ def _load_workload(target: str, name: str) -> type[BaseWorkload]:
     return found
 
 
-def resolve(tree: Tree, folders: list[Path], extra_keys: set[str]) -> Job:
+def resolve(tree: Tree, folders: list[Path], extra_keys: set[str]) -> list[Job]:
     """`extra_keys` are the user's own, there for interpolations to refer to."""
     tree = interpolated(tree)
     point = {key: value for key, value in tree.items() if key not in (*SWEEP_KEYS, "suite", *extra_keys)}
@@ -78,14 +78,26 @@ def resolve(tree: Tree, folders: list[Path], extra_keys: set[str]) -> Job:
     name, (target, cls) = tree["workload"]["name"], workload_class(tree, folders)
     with running_users_code(f"workload={name}"):
         options = {key: value for key, value in tree["workload"].items() if key not in WORKLOAD_KEYS}
-        workload, size, skip = _validated(name, build(cls, options, "workload."), config)
-        declared, files, waits_each = workload.declaration(), workload.files(), workload.must_wait_each()
+        found = _validated(name, build(cls, options, "workload."), config)
+        return [_job(tree, config, folders, target, *each) for each in found]
+
+
+def _job(
+    tree: Tree,
+    config: PointConfig,
+    folders: list[Path],
+    target: str,
+    workload: BaseWorkload,
+    size: int,
+    skip: str | None,
+) -> Job:
+    name, declared = tree["workload"]["name"], workload.declaration()
     measure, framework = config.measure, config.framework
     if measure.cache == "cold" and measure.sync == "batch":
         raise UsageError(
             "measure.cache=cold evicts before each iteration, so it cannot have measure.sync=batch. Drop one."
         )
-    usual_sync = "each" if cls.transfer or measure.cache == "cold" else "batch"
+    usual_sync = "each" if declared.transfer or measure.cache == "cold" else "batch"
     task = Task(
         workload=name,
         framework=framework.name,
@@ -96,7 +108,7 @@ def resolve(tree: Tree, folders: list[Path], extra_keys: set[str]) -> Job:
         threads=config.threads if isinstance(config.threads, int) else ALL_CORES,
         mode=config.mode,
         cache=measure.cache,
-        sync="each" if waits_each else measure.sync or usual_sync,
+        sync="each" if workload.must_wait_each() else measure.sync or usual_sync,
         seed=config.seed,
         env={name: value for name, value in config.env.items() if value is not None},
         options=_as_json({key: each for key, each in field_values(workload).items() if key not in declared.omitted}),
@@ -108,7 +120,7 @@ def resolve(tree: Tree, folders: list[Path], extra_keys: set[str]) -> Job:
         workload_class=target,
         backend_class=locate(framework._target_, "framework", tuple(folders)) if framework._target_ else "",
         declared=declared,
-        files=(*filter(None, [file_of(target)]), *files),
+        files=(*filter(None, [file_of(target)]), *workload.files()),
         measure=from_fields(Measure, field_values(measure)),
         expect=_marks(config),
         timeout=config.timeout,
@@ -119,16 +131,20 @@ def resolve(tree: Tree, folders: list[Path], extra_keys: set[str]) -> Job:
     )
 
 
-def _validated(name: str, workload: BaseWorkload, config: PointConfig) -> tuple[BaseWorkload, int, str | None]:
-    """The workload in its one spelling, its size, and why it skips that size if it does."""
+def _validated(name: str, given: BaseWorkload, config: PointConfig) -> list[tuple[BaseWorkload, int, str | None]]:
+    """Each of its tasks in its one spelling, with its size, and why it skips that size if it does."""
+    found: list[tuple[BaseWorkload, int, str | None]] = []
     try:
         named = config.workload.get("sizes") or {}
-        size = parse_size(config.size, workload.size_unit, DTYPES[config.dtype].item_bytes, named)
-        workload.validate(size)
-        workload.check_definition(size)
-        return workload.resolved(size), size, None
-    except Skip as why:
-        return workload, size, str(why) or "its workload raised Skip"
+        asked = parse_size(config.size, given.size_unit, DTYPES[config.dtype].item_bytes, named)
+        for workload, size in given.expanded_points(asked):
+            try:
+                workload.validate(size)
+                workload.check_definition(size)
+                found.append((workload.resolved(size), size, None))
+            except Skip as why:
+                found.append((workload, size, str(why) or "its workload raised Skip"))
+        return found
     except (UsageError, ValueError) as error:
         raise UsageError(f"workload={name}{':' if str(error).startswith('size=') else ''} {error}") from None
 

@@ -92,6 +92,9 @@ class Sweep:
     def tree_of(self, job: Job, folder: Path) -> Tree:
         return hydra_job.located(self._trees[job.number], folder, job.directory)
 
+    def overrides_of(self, job: Job) -> list[str]:
+        return self._trees[job.number]["hydra"]["overrides"]["task"]
+
     def jobs(self) -> list[Job]:
         """In Hydra's order, the first axis outermost. A point that is given twice is here twice."""
         self.refuse_above_limit(self._count)
@@ -106,7 +109,8 @@ class Sweep:
             for place, point in expansion.points()
         ]
         self._trees = []
-        jobs = [self._job(expansion, point) for _, expansion, point in sorted(placed, key=lambda each: each[0])]
+        placed.sort(key=lambda each: each[0])
+        jobs = [job for _, expansion, point in placed for job in self._jobs(expansion, point)]
         has_compile_arguments = any(tree["framework"].get("compile") for tree in self._trees)
         if has_compile_arguments and not any(job.task.mode == "compiled" for job in jobs):
             raise UsageError("framework.compile.* is for the compiler, and no task uses one. Add mode=compiled.")
@@ -161,7 +165,7 @@ class Sweep:
     def _placed(self) -> Path | None:
         return hydra_job.placed(self.first_point(), self.is_multirun)
 
-    def _job(self, expansion: Expansion, point: Point) -> Job:
+    def _jobs(self, expansion: Expansion, point: Point) -> list[Job]:
         tree = hydra_job.numbered(expansion.tree(point), len(self._trees), _overrides(expansion, point))
         self._trees.append(tree)
         try:
@@ -175,7 +179,9 @@ class Sweep:
                     )
             if (directory := hydra_job.directory(tree, self.is_multirun)) and hydra_job.names_folder(tree):
                 tree = hydra_job.located(tree, self.tell_folder(), directory)
-            return hydra_job.completed(points.resolve(tree, self.composer.folders, own), tree, directory)
+            return [
+                hydra_job.completed(job, tree, directory) for job in points.resolve(tree, self.composer.folders, own)
+            ]
         except UsageError as error:
             # The line to point at is that of a key which the message names.
             named = [axis for axis, _ in point if re.search(rf"(?<![\w.]){re.escape(axis.key)}\b(?!\.\w)", str(error))]

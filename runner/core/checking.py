@@ -38,7 +38,12 @@ def usual_tolerance(dtype: str, tf32: bool = False) -> float:
 
 
 def identical(first: list[np.ndarray], second: list[np.ndarray]) -> bool:
-    return len(first) == len(second) and all(a.tobytes() == b.tobytes() for a, b in zip(first, second, strict=True))
+    """Bit for bit, and a piece at a time, so that nothing as large as they are is allocated."""
+    if [(each.shape, each.dtype) for each in first] != [(each.shape, each.dtype) for each in second]:
+        return False
+    flat = [(a.reshape(-1), b.reshape(-1)) for a, b in zip(first, second, strict=True)]
+    pieces = ((a[at : at + CHUNK], b[at : at + CHUNK]) for a, b in flat for at in range(0, a.size, CHUNK))
+    return all(a.tobytes() == b.tobytes() for a, b in pieces)
 
 
 def check_all(actual: list[np.ndarray], expected: list[np.ndarray], limit: float) -> float:
@@ -57,10 +62,18 @@ def sample_rows(rows: int, elements: int, flops: float, seed: int) -> np.ndarray
     return np.concatenate([[0], np.minimum(picks.astype(np.int64), rows - 1), [rows - 1]])
 
 
-def check_close(actual: np.ndarray, expected: np.ndarray, limit: float, mean_limit: float = math.inf) -> float:
+def check_close(
+    actual: np.ndarray,
+    expected: np.ndarray,
+    limit: float,
+    mean_limit: float = math.inf,
+    slack: float | np.ndarray = 0.0,
+    scale: float = 0.0,
+) -> float:
     """The largest error of an element, relative to its expected size plus the typical one.
 
     Roundings scatter, so their mean is far below their worst. `mean_limit` catches what is a little off everywhere.
+    `slack` is a difference that counts for nothing, and `scale` the least that the typical size is taken to be.
     """
     if actual.shape != expected.shape:
         raise WrongOutput(f"the output has shape {actual.shape}, and the reference {expected.shape}")
@@ -72,10 +85,11 @@ def check_close(actual: np.ndarray, expected: np.ndarray, limit: float, mean_lim
     actual, expected = actual.reshape(-1), expected.reshape(-1).astype(np.result_type(expected, np.float64), copy=False)
     worst, where, total = 0.0, 0, 0.0
     with np.errstate(all="ignore"):
-        typical = _typical_size(expected)
+        typical = max(typical_size(expected), scale)
+        slack = np.broadcast_to(np.ravel(slack), expected.shape)
         for start in range(0, actual.size, CHUNK):
             got, wanted = actual[start : start + CHUNK], expected[start : start + CHUNK]
-            errors = np.abs(got - wanted) / (np.abs(wanted) + typical)
+            errors = np.maximum(np.abs(got - wanted) - slack[start : start + CHUNK], 0) / (np.abs(wanted) + typical)
             if not np.isfinite(errors.max()):  # an infinity or NaN is right only where the reference has the same
                 agree = (got == wanted) | (np.isnan(got) & np.isnan(wanted))
                 errors = np.where(np.isfinite(errors), errors, np.where(agree, 0.0, np.inf))
@@ -83,16 +97,14 @@ def check_close(actual: np.ndarray, expected: np.ndarray, limit: float, mean_lim
             if errors[place := int(errors.argmax())] > worst:
                 worst, where = float(errors[place]), start + place
     if worst > limit:
-        raise WrongOutput(
-            f"the output is off by {worst:.2g} where {limit:.2g} is allowed: "
-            f"{actual[where]:.8g} for {expected[where]:.8g}"
-        )
+        by = f"is off by {worst:.2g} where {limit:.2g} is allowed" if worst < 1e6 else "is beyond what is allowed"
+        raise WrongOutput(f"the output {by}: {actual[where]:.8g} for {expected[where]:.8g}")
     if actual.size >= MANY and (mean := total / actual.size) > mean_limit:
         raise WrongOutput(f"the output is off by {mean:.2g} on average where {mean_limit:.2g} is allowed")
     return worst
 
 
-def _typical_size(values: np.ndarray) -> float:
+def typical_size(values: np.ndarray) -> float:
     """The root mean square of the finite values, but no more than a few medians: outliers must excuse nothing.
 
     A value counts once however often it occurs, or a mask of -1e9 would be typical.

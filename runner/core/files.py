@@ -37,6 +37,17 @@ def write_whole(path: Path, content: str | bytes, mode: int = 0o666) -> None:
                 temporary.unlink()
 
 
+def write_out(path: Path, text: str) -> bool:
+    """To a path that the user named. False if that is no file, such as /dev/stdout, which a rename would replace."""
+    with writing(path):
+        if path.exists() and not path.is_file():
+            path.write_text(text, encoding="utf-8")
+            return False
+        path.parent.mkdir(parents=True, exist_ok=True)
+    write_whole(path.resolve(), text)
+    return True
+
+
 def cache_dir() -> Path:
     if chosen := os.environ.get("TENSORBENCH_CACHE_DIR"):
         return Path(chosen).absolute()

@@ -2,11 +2,14 @@
 
 from __future__ import annotations
 
+import ast
 import contextlib
+import functools
 import hashlib
 import importlib
 import importlib.util
 import sys
+from collections.abc import Callable
 from pathlib import Path
 from types import ModuleType
 from typing import Any
@@ -18,8 +21,9 @@ _loaded: dict[Path, ModuleType] = {}
 
 
 def file_of(target: str) -> str | None:
+    """None for `package.module:name` and `package.module.Name`."""
     file, _, _ = target.rpartition(":")
-    return file or None
+    return file if file.endswith(".py") or "/" in file else None
 
 
 def file_hash(path: str | Path) -> str:
@@ -30,35 +34,41 @@ def file_hash(path: str | Path) -> str:
 class UserCode:
     """The user's files as one process runs them: from a sweep's copies, so that an edit does not change the sweep."""
 
-    def __init__(self, copies: dict[str, str] | None = None) -> None:
-        self._copies, self._root, self._before = copies or {}, Path.cwd(), set(sys.modules)
+    def __init__(self, copies: dict[str, str] | None = None, moved: Callable[[Path], Path] = lambda path: path) -> None:
+        """`moved` gives a path's place in the revision that is to be run, if that is not the working tree."""
+        self._copies, self._root, self._moved, self._before = copies or {}, Path.cwd(), moved, set(sys.modules)
 
-    def text_of(self, file: str) -> Path:
-        return Path(self._copies.get(file) or self._root / file)
-
-    def load(self, target: str) -> Any:
+    def load(self, target: str, constants: dict[str, Any] | None = None) -> Any:
+        """`constants` replace what a file assigns to these names at its top level."""
         if file := file_of(target):
-            return _named(
-                _load_file((self._root / file).resolve(), self.text_of(file)), target.rpartition(":")[2], file
-            )
-        module, _, name = target.rpartition(".")
-        return _named(importlib.import_module(module), name, module)
+            return _named(_load_file(*self._source(file), constants or {}), target.rpartition(":")[2], file)
+        module, _, name = target.rpartition(":" if ":" in target else ".")
+        if ":" in target and str(self._root) not in sys.path:  # as under `python -m`
+            sys.path.insert(0, str(self._root))
+        head, *rest = name.split(".")
+        return functools.reduce(getattr, rest, _named(importlib.import_module(module), head, module))
+
+    def _source(self, file: str) -> tuple[Path, Path]:
+        """Where it counts as being, and where its text is."""
+        live = (self._root / file).resolve()
+        path = self._moved(live)
+        return path, path if path != live and path.is_file() else Path(self._copies.get(file) or live)
 
     def imported(self) -> dict[str, str]:
-        """The hash of each module that these files have imported from their own folders or the working directory."""
-        homes = tuple({f"{self._root}/", *(f"{(self._root / file).resolve().parent}/" for file in self._copies)})
-        named = {str(path) for path in _loaded}
+        """The hash of each file, and of each module that they imported from their folders or the working directory."""
+        root, sources = f"{self._moved(self._root)}/", {file: self._source(file) for file in self._copies}
+        homes, named = (root, *(f"{path.parent}/" for path, _ in sources.values())), {str(path) for path in _loaded}
         libraries = (
             f"{sys.prefix}/lib",
             f"{sys.base_prefix}/lib",
             *(f"{Path(__file__).parents[2]}/{each}/" for each in ("runner", "tensorbench")),
         )
-        found = {}
-        for name in sys.modules.keys() - self._before if self._copies else ():
+        found = {file: file_hash(text) for file, (_, text) in sources.items()}
+        for name in sys.modules.keys() - self._before:
             file = str(getattr(sys.modules.get(name), "__dict__", {}).get("__file__"))
             if file.startswith(homes) and not (file in named or file.startswith(libraries) or "-packages/" in file):
                 with contextlib.suppress(OSError):
-                    found[file.removeprefix(f"{self._root}/")] = file_hash(file)
+                    found[file.removeprefix(root)] = file_hash(file)
         return found
 
 
@@ -73,7 +83,7 @@ def _named(module: ModuleType, name: str, where: str) -> Any:
     return getattr(module, name)
 
 
-def _load_file(path: Path, text: Path) -> ModuleType:
+def _load_file(path: Path, text: Path, constants: dict[str, Any]) -> ModuleType:
     if path not in _loaded:
         _forget_siblings(path.parent)
         sys.path.insert(0, str(path.parent))
@@ -82,9 +92,25 @@ def _load_file(path: Path, text: Path) -> ModuleType:
         if spec is None or spec.loader is None:
             raise UsageError(f"{path} is not a Python file")
         module = sys.modules[name] = importlib.util.module_from_spec(spec)
-        exec(compile(text.read_bytes(), str(path), "exec", dont_inherit=True), vars(module))
+        tree = _with_constants(ast.parse(text.read_bytes(), str(path)), constants)
+        exec(compile(tree, str(path), "exec", dont_inherit=True), vars(module))
         _loaded[path] = module
     return _loaded[path]
+
+
+def assigned_names(statement: ast.stmt) -> list[str]:
+    if not isinstance(statement, ast.Assign | ast.AnnAssign | ast.AugAssign):
+        return []
+    return [node.id for node in ast.walk(statement) if isinstance(node, ast.Name) and isinstance(node.ctx, ast.Store)]
+
+
+def _with_constants(tree: ast.Module, constants: dict[str, Any]) -> ast.Module:
+    """Each is set again after its assignment, so that what the file works out from it follows."""
+    body: list[ast.stmt] = []
+    for statement in tree.body:
+        names = [name for name in assigned_names(statement) if name in constants] if constants else []
+        body += [statement, *(ast.parse(f"{name} = {constants[name]!r}").body[0] for name in names)]
+    return ast.Module(body, [])
 
 
 def _forget_siblings(folder: Path) -> None:

@@ -57,6 +57,7 @@ class Result:
     ended_at: float | None = None
     label: str | None = None
     tags: dict[str, str] = field(default_factory=dict)
+    comparison: dict[str, Any] | None = None  # on side B: the verdict and the ratio, with its interval
     commit: str | None = None  # of the working directory, when this was measured
     files: dict[str, str] = field(default_factory=dict)  # the hash of each of the user's files that ran
     declared: Declaration = field(default_factory=Declaration)
@@ -93,6 +94,6 @@ class Result:
 
 
 def mixed_files(results: Sequence[Result]) -> list[str]:
-    """The user's files that were run in more than one version within a sweep."""
-    versions = {(result.sweep, *each) for result in results for each in result.files.items()}
+    """The user's files that were run in more than one version within a sweep, or one side of it."""
+    versions = {((result.sweep, result.side), *each) for result in results for each in result.files.items()}
     return sorted({file for (_, file), count in Counter(each[:2] for each in versions).items() if count > 1})

@@ -116,7 +116,9 @@ class Declaration:
     transfer: bool = False
     processes: int = 0  # of a stress test, which runs once; 0 for a task that is measured in rounds
     iterations: int = 0  # of each of those processes
+    check: str | None = None  # what a process of its own checks the outputs against, if anything
     settings: list[str] = field(default_factory=list)  # the options that change how the work is done, not what it is
+    subjects: list[str] = field(default_factory=list)  # those that name the user's code that is timed, or describe it
     sized: list[str] = field(default_factory=list)  # those that are the size unless they are given
     omitted: dict[str, Any] = field(default_factory=dict)  # those that the task leaves out, being at their defaults
     chosen: list[str] = field(default_factory=list)  # those that are not at their defaults
@@ -146,7 +148,8 @@ class Job:
     skip: str | None = None  # why its workload would not have it run
     side: str | None = None  # "a" or "b" under `tensorbench ab`
     pair: int | None = None  # which comparison of that command it belongs to
-    reference: str | None = None  # a function to check against that is no part of the task: A's, for side B
+    against: dict[str, Any] | None = None  # the job of a side A whose output this one's is to agree with
+    revision: dict[str, Any] | None = None  # under `ab --base`: see worker/revision.py
 
     @property
     def key(self) -> str:

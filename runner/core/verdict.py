@@ -25,6 +25,11 @@ def verdict(ratio: Estimate, threshold: float) -> str:
     return "same" if lower <= ratio.lo and ratio.hi <= upper else "inconclusive"
 
 
+def unmeasured(a: str | None, b: str | None, live: bool) -> str:
+    """The verdict where there is no ratio, from the statuses. A stored sweep may have failed for its own reasons."""
+    return "broken" if b == "wrong" or (b == "failed" and (live or a == "ok")) else "missing"
+
+
 def settled_ratio(ratios: list[float], threshold: float, out_of_time: bool) -> Estimate | None:
     """The ratio of the pairs so far, or None if another pair is to be taken."""
     if out_of_time and len(ratios) >= 3:

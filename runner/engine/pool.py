@@ -37,7 +37,7 @@ def worker_variables(task: Task) -> dict[str, str]:
 
 def template_key(job: Job) -> str:
     task = job.task
-    return digest([task.python, job.backend_class, task.device_kind, task.mode, worker_variables(task)])
+    return digest([task.python, job.backend_class, task.device_kind, task.mode, worker_variables(task), job.revision])
 
 
 class Template:
@@ -48,7 +48,12 @@ class Template:
         ours, theirs = socket.socketpair()
         self._channel = Channel(ours)
         borrowed = {name: spec.origin for name in BORROWED if (spec := importlib.util.find_spec(name))}
-        orders = {"descriptor": theirs.fileno(), "backend": job.backend_class, "borrowed": borrowed}
+        orders = {
+            "descriptor": theirs.fileno(),
+            "backend": job.backend_class,
+            "borrowed": borrowed,
+            "revision": job.revision,
+        }
         inherited = {name: value for name, value in os.environ.items() if not name.startswith("MLFLOW_")}
         python = job.task.python or sys.executable
         self._process: subprocess.Popen[bytes] | None = None

@@ -5,6 +5,7 @@ from __future__ import annotations
 import math
 import socket
 import time
+from dataclasses import replace
 from statistics import median
 from typing import Any
 
@@ -14,6 +15,7 @@ from runner.core.result import Result, Round
 from runner.core.statistics import Estimate, geometric_mean, is_precise, sequential_mean
 from runner.core.task import Job, field_values
 from runner.engine.bound import Roof, standing
+from runner.engine.judging import Judging
 from runner.engine.warnings import warnings_about
 from runner.engine.worker_handle import Ended
 from runner.worker.channel import Message
@@ -31,6 +33,8 @@ class TaskRounds:
         self.details: dict[str, Any] = {}
         self.counts: dict[str, float] = {}  # metrics that hold even for a wrong result
         self.imported: dict[str, str] = {}  # by the user's files
+        self.judging = Judging(job)
+        self.comparison: dict[str, Any] | None = None
         self.ended: Ended | None = None
         self.roof: Roof | None = None
         self.spent_s = 0.0
@@ -48,7 +52,11 @@ class TaskRounds:
         if not self.taken:
             self.facts = reply["facts"]
             self._learnt = {name: reply.get(name) for name in ("caches", "warm_calls")}
-        self.taken.append(Round(**reply["round"]))
+        taken = Round(**reply["round"])
+        if unseen_s := self.facts.get("unseen_s"):  # the device's time was taken on the same values too
+            readings = {name: value for name, value in taken.readings.items() if name != "device_time_s"}
+            taken = replace(taken, samples_s=[each + unseen_s for each in taken.samples_s], readings=readings)
+        self.taken.append(taken)
         self._warning = self._warning or next(iter(reply.get("warnings", [])), None)
         for file, version in reply["facts"].get("imported", {}).items():
             if self.imported.setdefault(file, version) != version:
@@ -92,9 +100,12 @@ class TaskRounds:
             "environment": facts.get("environment", {}),
             "mechanism": facts.get("mechanism"),
             "details": self.details,
+            "comparison": self.comparison,
             "started_at": self._started_at,
             "ended_at": time.time(),
         }
+        if self.judging.check and (facts.get("checked") or (self.ended and self.ended.status == "wrong")):
+            self.details["check"] = self.judging.check
         if self.ended is not None:
             status: Any = self.ended.status
             reason, warnings = redact(self.ended.reason), facts.get("warnings", [])
@@ -102,7 +113,10 @@ class TaskRounds:
             return Result.of(job, sweep, status, **known)
         metrics = self._metrics()
         bound = self._place_under_roof(metrics)
+        if doubts := facts.get("doubts", []):
+            self.details["doubts"] = doubts
         warnings = [
+            *(f"{doubt}; workload=kernel can tell." for doubt in doubts),
             *facts["warnings"],
             *warnings_about(job, self.taken, facts, metrics, self.printed_bytes),
             *filter(None, [self._warning]),
@@ -157,7 +171,7 @@ class TaskRounds:
             "intensity": flops / size_bytes if flops and size_bytes else None,
             "counted_flops": count.get("flops"),
             "counted_bytes": count.get("bytes"),
-            "rel_error": rounds[0].readings.get("rel_error"),
+            "rel_error": rounds[0].readings.get("rel_error", self.judging.error if facts.get("checked") else None),
             "peak_memory_bytes": facts.get("peak_memory_bytes"),
             "threads_used": facts.get("threads_used"),
             "reference_s": across_rounds([each.readings["reference_s"] for each in rounds]),

@@ -21,6 +21,7 @@ from runner.engine.rounds import TaskRounds
 from runner.engine.stress import run_stress
 from runner.engine.worker_handle import Ended, Worker
 from runner.storage.folder import SweepFolder
+from runner.worker.channel import Message
 
 GROUP_TASKS = 8  # few enough that results keep arriving, and that another sweep soon gets its turn
 GROUP_TEMPLATES = 4
@@ -58,11 +59,11 @@ class Schedule:
             self.pool.settle()
 
     @contextlib.contextmanager
-    def worker(self, rounds: TaskRounds, mode: str, **request: object) -> Iterator[Worker]:
-        """A worker for the task's next round."""
-        job, began = rounds.job, time.monotonic()
-        request = {**rounds.request(), "copies": self.folder.code.latest(job.files), **request}
-        request["directory"] = str(self.folder.directory(job))
+    def worker(self, rounds: TaskRounds, mode: str, job: Job | None = None, **request: object) -> Iterator[Worker]:
+        """A worker for the task's next round, or with `job` to judge one."""
+        request = request if job else {**rounds.request(), **rounds.judging.request(), **request}
+        job, began = job or rounds.job, time.monotonic()
+        request |= {"copies": self.folder.code.latest(job.files), "directory": str(self.folder.directory(job))}
         if job.trouble or job.skip:
             raise Ended("failed" if job.trouble else "skipped", job.trouble or job.skip or "")
         with self.pool.start(job, mode, **request) as worker:
@@ -70,8 +71,18 @@ class Schedule:
                 yield worker
             finally:
                 rounds.spent_s += time.monotonic() - began
-                self.folder.append_log(job.key, log := worker.log())
+                self.folder.append_log(rounds.job.key, log := worker.log())
                 rounds.printed_bytes = max(rounds.printed_bytes, len(log))
+
+    def add(self, rounds: TaskRounds, reply: Message) -> None:
+        """For a round whose worker has gone. Raises Ended if its outputs are wrong."""
+
+        def ask(job: Job, **request: object) -> Message:
+            with self.worker(rounds, "judge", job, **request) as judge:
+                return judge.receive()
+
+        rounds.add(reply)
+        rounds.judging.hear(reply, rounds.facts, ask)
 
     def end(self, rounds: TaskRounds, ended: Ended) -> None:
         rounds.end(ended)
@@ -95,7 +106,8 @@ class Schedule:
 
     def _result(self, rounds: TaskRounds) -> Result:
         files = {file: file_hash(copy) for file, copy in self.folder.code.latest(rounds.job.files).items()}
-        return replace(rounds.result(self.folder.name), commit=self._commit, files=files | rounds.imported)
+        commit = (rounds.job.revision or {}).get("commit", self._commit)
+        return replace(rounds.result(self.folder.name), commit=commit, files=files | rounds.imported)
 
     def round(self, rounds: TaskRounds) -> None:
         self.observer.working_on(rounds.job, rounds.progress)
@@ -105,7 +117,8 @@ class Schedule:
                     run_stress(ranks, rounds, self.observer)
             else:
                 with self.worker(rounds, "round") as worker:
-                    rounds.add(worker.receive())
+                    reply = worker.receive()
+                self.add(rounds, reply)
         except Ended as ended:
             self.end(rounds, ended)
 

@@ -48,6 +48,8 @@ def warnings_about(
             f"{task.framework} uses {used} of threads={task.threads} here. "
             f"Use threads={used} to compare like with like."
         )
+    if used and used > task.threads:
+        yield f"{task.framework} uses {used} threads, where threads={task.threads}. Your code or an `env` has set them."
 
     faults = median(each.readings.get("page_faults", 0) / max(each.iters, 1) for each in rounds)
     in_kernel = total("system_s") / max(total("system_s") + total("user_s"), 1e-9)

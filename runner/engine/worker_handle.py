@@ -74,6 +74,9 @@ class Worker:
             raise self._failed("the process that starts the workers was killed")
         if message["kind"] == "started":
             self.pid = message["pid"]
+            if (file := self._request.pop("file", None)) is not None:
+                with contextlib.suppress(OSError):
+                    self.channel.share(file.fileno())
             self.send(**self._request)
             return self.receive(until)
         if message["kind"] == "exited":

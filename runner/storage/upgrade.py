@@ -23,7 +23,13 @@ def upgraded_job(data: dict[str, Any], code: CodeCopies) -> dict[str, Any]:
             options |= {k: copy + v[len(file) :] for k, v in options.items() if str(v).startswith(f"{file}:")}
         with contextlib.suppress(UsageError):
             declared = load(data["workload_class"])(**options).declaration()
-    return {**data, "declared": vars(declared)}
+    data = {**data, "declared": vars(declared)}
+    if function := data.get("reference"):  # side A's, which is all that the sides differed in
+        data["against"] = {
+            **data,
+            "task": {**data["task"], "options": {**data["task"]["options"], "function": function}},
+        }
+    return data
 
 
 def upgraded_result(data: dict[str, Any], job: Job, code: CodeCopies, environment: dict[str, Any]) -> dict[str, Any]:

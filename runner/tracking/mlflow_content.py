@@ -18,7 +18,7 @@ from runner.core.task import Job, digest
 from runner.storage.folder import SweepFolder
 
 SAMPLES = "sample_s"
-OPTIONAL_TAGS = ("reason", "missed", "warnings", "not_finite", "bound", "mechanism")
+OPTIONAL_TAGS = ("check", "verdict", "reason", "missed", "warnings", "not_finite", "bound", "mechanism")
 
 _MAX_NAME = 250
 _MAX_VALUE = 5000  # the least of the limits that MLflow 3 servers put on params and tags
@@ -37,7 +37,9 @@ class Values:
 def values(result: Result) -> Values:
     fields = {**result.task.flat(), "side": result.side, "pair": result.pair}
     params = {_name(name): text(value) for name, value in fields.items() if value is not None}
-    figures = {**result.metrics, "size": result.task.size}  # params are text, which the UI sorts as text
+    comparison = result.comparison or {}
+    ratios = {name: value for name, value in comparison.items() if name.startswith("ratio") and value}
+    figures = {**result.metrics, **ratios, "size": result.task.size}  # params are text, which the UI sorts as text
     metrics = [(_name(name), float(value), 0) for name, value in figures.items() if math.isfinite(value)]
     if result.status == "ok":
         samples = [sample for each in result.rounds for sample in each.samples_s]
@@ -56,6 +58,8 @@ def values(result: Result) -> Values:
         "not_finite": ", ".join(f"{name}={value}" for name, value in figures.items() if not math.isfinite(value)),
         "bound": result.bound,
         "mechanism": result.mechanism,
+        "check": result.details.get("check") or ("unchecked" if result.status == "ok" and not result.checked else None),
+        "verdict": comparison.get("verdict"),
         "label": result.label,
         "commit": result.commit,
         "code": result.code,

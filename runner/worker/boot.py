@@ -34,6 +34,11 @@ if __name__ == "__main__":
     )
     sys.meta_path.append(Borrowed(orders["borrowed"]))
 
+    if orders["revision"]:
+        from runner.worker.revision import Revision
+
+        Revision(orders["revision"]).install()
+
     from runner.worker import template
 
     template.main(orders)

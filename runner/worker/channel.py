@@ -13,7 +13,11 @@ Message = dict[str, Any]
 class Channel:
     def __init__(self, connection: socket.socket) -> None:
         self.socket = connection
+        self.descriptors: list[int] = []  # of the files that the other end has shared
         self._buffer = bytearray()
+
+    def share(self, descriptor: int) -> None:
+        socket.send_fds(self.socket, [b"\n"], [descriptor])
 
     def send(self, **message: Any) -> None:
         # The leading newline ends whatever a killed writer left half written.
@@ -33,12 +37,13 @@ class Channel:
                         continue
             self.socket.settimeout(None if deadline is None else min(max(deadline - time.monotonic(), 1e-4), 1e8))
             try:
-                data = self.socket.recv(2**18)
+                data, descriptors, _, _ = socket.recv_fds(self.socket, 2**18, 1)
             except ConnectionError:
                 return None
             if not data:
                 return None
             self._buffer += data
+            self.descriptors += descriptors
 
     def close(self) -> None:
         self.socket.close()

@@ -26,3 +26,5 @@ class Facts(TypedDict, total=False):
     peak_memory_bytes: int | None
     threads_used: int | None
     imported: dict[str, str]  # see UserCode.imported; every round reports it
+    unseen_s: float  # see replay.unseen_cost_s
+    doubts: list[str]  # that code which keeps its inputs to itself does the work each time

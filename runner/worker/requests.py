@@ -6,27 +6,33 @@ import base64
 import contextlib
 import faulthandler
 import importlib
+import math
 import os
 import pkgutil
 import sys
 import traceback
+from functools import partial
 from pathlib import Path
-from typing import NoReturn
+from typing import Any, NoReturn
 
 import runner.workloads
 from runner.backends.base import Backend
 from runner.core import machine
-from runner.core.errors import Skip, UsageError, WrongOutput
+from runner.core.errors import Skip, Uncheckable, UsageError, WrongOutput
 from runner.core.inputs import random_values
 from runner.core.job_logging import configure_logging
 from runner.core.loading import UserCode
 from runner.core.task import Job, field_values
 from runner.worker import sampling
 from runner.worker.channel import Channel, Message
+from runner.worker.evidence import Output
 from runner.worker.facts import Facts
+from runner.worker.judge import Judge
+from runner.worker.revision import Revision
 from runner.worker.timer import Block
 from runner.worker.trial import Trial
 from runner.workloads.base import Context
+from runner.workloads.user_code import OWN_RUN, SetUp
 
 
 def preload() -> None:
@@ -61,7 +67,8 @@ class _Session:
         self._job = Job.from_json(request["job"])
         self._backend: Backend | None = None
         self._facts: Facts = {}
-        self._code = UserCode(request.get("copies"))
+        self._revision = Revision(self._job.revision) if self._job.revision else None
+        self._code = UserCode(request.get("copies"), self._revision.moved if self._revision else lambda path: path)
 
     def answer(self) -> Message:
         try:
@@ -98,6 +105,8 @@ class _Session:
     def _steps(self) -> Message:
         """In step with others: it times the blocks that the parent orders, and no more."""
         trial = self._trial()
+        if trial.witness:  # only between steps, or the side that is checked would be the slower for it
+            trial.witness.every_s = math.inf
         trial.warm_up(self._request.get("warm_calls"))
         trial.timer.on_finding = lambda: self._channel.send(kind="found", findings=trial.operation.findings)
         blocks: list[Block] = []
@@ -107,29 +116,77 @@ class _Session:
                 if order.get("wake"):  # its threads and caches, after another process has had the machine
                     trial.block(1)
                 blocks += (taken := [trial.block(iters) for iters in order["counts"]])
+            if trial.witness:
+                trial.witness.look()
             self._channel.send(kind="taken", blocks=[vars(block) for block in taken], findings=trial.operation.findings)
         return self._conclude(trial, blocks)
 
-    def _trial(self) -> Trial:
-        request, task = self._request, self._job.task
+    def _judge(self) -> Message:
+        """Of outputs that another worker kept: holds them against this job's reference, or its own function."""
+        workload, backend = self._open()
+        set_up, is_side = SetUp(self._job.task, backend, Context(self._code), workload.args), self._request["is_side"]
+        make = partial(workload.subject if is_side else workload.standard, set_up)
+        is_own = not is_side and self._job.declared.check == OWN_RUN
+        with open(self._channel.descriptors[0], "r+b") as file:
+            outputs = [Output.load(file, each) for each in self._request["outputs"]]
+            judge, own = Judge(make, backend, self._request["tolerance"], is_own), None
+            reply: Message = {}
+            try:
+                own = judge.begin(outputs[0])
+                reply["error"] = max(filter(None, (_checked(judge, each) for each in outputs)), default=0.0)
+            except Uncheckable as why:
+                reply["unchecked"] = str(why)
+            except WrongOutput as wrong:
+                reply |= {"wrong": str(wrong), "own": own and own.save(file)}
+                if self._request["modes_differ"] and judge.is_random():
+                    reply = {"unchecked": "it draws random numbers, which a compiler draws differently"}
+        if self._request["first"] and workload.counts_flops and not (is_side and self._job.task.mode == "compiled"):
+            with contextlib.suppress(Exception):
+                reply["flops"] = backend.count_flops(judge.operation.run)
+        return {**reply, "reference_kind": judge.kind, "reference_time_s": judge.time_s}
+
+    def _open(self) -> tuple[Any, Backend]:
         if self._job.chdir:
-            os.chdir(request["directory"])
+            os.chdir(self._request["directory"])
         if self._job.logging:
-            configure_logging(self._job.logging, request["directory"])
-        workload = self._code.load(self._job.workload_class)(**task.options)
-        self._backend = self._backend_class(task)
+            configure_logging(self._job.logging, self._request["directory"])
+        workload = self._code.load(self._job.workload_class)(**self._job.task.options)
+        self._backend = self._backend_class(self._job.task)
+        return workload, self._backend
+
+    def _trial(self) -> Trial:
+        request, (workload, backend) = self._request, self._open()
         if request.get("caches"):
-            self._backend.load_caches(base64.b64decode(request["caches"]))
-        context = Context(self._code, self._job.reference, request.get("rank", 0))
-        return Trial(self._job, workload, self._backend, context, request["first"], self._facts)
+            backend.load_caches(base64.b64decode(request["caches"]))
+        context, judged = Context(self._code, request.get("rank", 0)), bool(self._channel.descriptors)
+        return Trial(self._job, workload, backend, context, request["first"], self._facts, judged)
 
     def _conclude(self, trial: Trial, blocks: list[Block]) -> Message:
         reply: Message = {"round": field_values(trial.conclude(blocks)), "warnings": trial.warnings}
+        if self._revision:
+            self._revision.verify()
+        if trial.witness and trial.witness.judged:
+            kept = sorted({id(each): each for each in trial.witness.kept.values()}.values(), key=lambda each: each.call)
+            kept = kept if self._request.get("later_calls", True) else kept[:1]
+            reply["digests"] = [each.digest() for each in kept]
+            if not set(reply["digests"]) <= set(self._request.get("judged", ())):
+                with open(self._channel.descriptors[0], "r+b") as file:
+                    reply["outputs"] = [each.save(file) for each in kept]
         if trial.first:
             caches = trial.backend.save_caches()
             reply["caches"] = caches and base64.b64encode(caches).decode()
             reply["warm_calls"] = sampling.useful_warm_up(trial.warm_blocks, blocks, trial.measure.time)
         return reply
+
+
+def _checked(judge: Judge, output: Output) -> float | None:
+    try:
+        return judge.check(output)
+    except WrongOutput as wrong:
+        if output.call == 1:
+            raise
+        when = "on new values in the same buffers" if output.draw else f"in iteration {output.call:,}"
+        raise WrongOutput(f"right in its first iteration, but {when} {wrong}") from None
 
 
 def _summary(error: BaseException) -> str:

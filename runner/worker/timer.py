@@ -38,11 +38,13 @@ class Timer:
         self.untimed = [step for step in (operation.prepare, evict) if step is not None]
         self.wait_each = wait_each or bool(self.untimed or operation.phases)
         self.output: Any = None  # of the last iteration
+        self.after_block: Callable[[Block], None] = lambda block: None
         self.on_finding: Callable[[], None] = lambda: None
         self._untimed_usage = (0.0, 0.0, 0.0)
 
     def block(self, iters: int) -> Block:
-        return self._one_by_one(iters) if self.wait_each else self._batch(iters)
+        self.after_block(block := self._one_by_one(iters) if self.wait_each else self._batch(iters))
+        return block
 
     def prepare(self) -> None:
         if self.untimed:

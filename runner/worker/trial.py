@@ -8,7 +8,7 @@ from typing import Any, cast
 
 import numpy
 
-from runner.backends.base import Backend
+from runner.backends.base import Backend, leaves
 from runner.core import machine
 from runner.core.environment import describe_machine
 from runner.core.errors import Skip, Uncheckable
@@ -19,17 +19,30 @@ from runner.worker import nvml, sampling, speed_reference
 from runner.worker.device_time import device_time_s
 from runner.worker.facts import Facts
 from runner.worker.memory import HostPeak, Peak, require_room
+from runner.worker.replay import unseen_cost_s
 from runner.worker.timer import Block, Timer
+from runner.worker.witness import Witness
 from runner.workloads.base import BaseWorkload, Context
+from runner.workloads.user_code import UserOperation
 
 CAPTURE_CALLS = 2  # TinyJit and CUDA graphs record in their second call and replay from the third
 
 
 class Trial:
-    """`first` marks a task's first round, which also checks a computation and fills in `facts`."""
+    """`first` marks a task's first round, which also checks a computation and fills in `facts`.
+
+    If it is `judged`, the outputs of the user's code are kept for another process to check.
+    """
 
     def __init__(
-        self, job: Job, workload: BaseWorkload, backend: Backend, context: Context, first: bool, facts: Facts
+        self,
+        job: Job,
+        workload: BaseWorkload,
+        backend: Backend,
+        context: Context,
+        first: bool,
+        facts: Facts,
+        judged: bool = False,
     ) -> None:
         self.task, self.measure = job.task, job.measure
         self.workload, self.backend, self.first, self.facts = workload, backend, first, facts
@@ -52,6 +65,11 @@ class Trial:
         self.operation = workload.operation(self.task, backend, context)
         backend.settle()
         self.timer = Timer(self.operation, self.task.sync == "each", evict)
+        self.witness: Witness | None = None
+        if isinstance(self.operation, UserOperation):
+            with self._peak.excluding() if self._peak else contextlib.nullcontext():
+                self.witness = Witness(self.operation, backend, self.timer, judged, self.measure.time / 8)
+            self._unseen = first or judged or self.operation.inputs is not None
         self._note_operation()
         if self.task.mode == "compiled":
             self._compile()
@@ -90,6 +108,8 @@ class Trial:
             self.warnings.append(throttled)
         if self._peak:
             self.facts["peak_memory_bytes"] = self._peak.peak_bytes()
+        if self.witness:
+            self.witness.look()
         if on_device_s := device_time_s(self.backend, self.timer, blocks[-1], self.measure.time):
             self.readings["device_time_s"] = on_device_s
         if self.operation.check and (self.first or self.workload.transfer):
@@ -100,10 +120,29 @@ class Trial:
                 self.facts["checked"] = True
             except Uncheckable as why:
                 self.operation.warnings.append(str(why))
+        if self.witness:
+            self._cross_examine(self.witness)
         self._note_operation()
         if self.first and self.backend.on_cpu:
             self.facts["threads_used"] = self.backend.threads_used(self.workload.has_matmul(self.task.size))
         return sampling.as_round(blocks, self._warmup, self.readings)
+
+    def _cross_examine(self, witness: Witness) -> None:
+        if self.first:
+            witness.look_closely()
+        witness.check_inputs()
+        if self.first and (inputs := witness.inputs):
+            live, output = self.backend.live, witness.kept["first"]
+            sizes = [
+                live.size_bytes(each)
+                for each in (*inputs.arrays, *filter(self.backend.is_array, leaves(self.timer.output)))
+            ]
+            self.operation.bytes = (
+                sum(sizes) + sum(each.nbytes for each in output.written) + witness.operation.held_bytes
+            )
+            self.facts["unseen_s"] = unseen_cost_s(witness, self.operation.warnings)
+        if self.first:
+            self.facts["doubts"] = witness.doubts()
 
     def _start_peak(self) -> Peak:
         # A framework's own count leaves its compiler out, but covers one device, and a transfer has two ends.

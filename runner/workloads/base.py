@@ -31,7 +31,11 @@ class BaseWorkload(ABC):
     size_unit: ClassVar[Literal["count", "elements", "bytes"]] = "count"
     transfer: ClassVar[bool] = False
     headline: ClassVar[str] = "gflops"
-    required_options: ClassVar[tuple[str, ...]] = ()  # glob() leaves out a workload whose YAML does not set these
+
+    @classmethod
+    def is_complete(cls, options: dict[str, Any]) -> bool:
+        """Whether it can run with no more than these. glob() leaves out one that cannot."""
+        return True
 
     def declaration(self) -> Declaration:
         def marked(mark: str) -> dict[str, Any]:
@@ -51,6 +55,10 @@ class BaseWorkload(ABC):
     def resolved(self, n: int) -> BaseWorkload:
         """The same work in its one spelling, so that it has one task id."""
         return self
+
+    def expanded_points(self, n: int) -> list[tuple[BaseWorkload, int]]:
+        """The tasks that it stands for, each with its size."""
+        return [(self, n)]
 
     def must_wait_each(self) -> bool:
         """Something happens between its iterations, so they cannot be queued in a batch."""
@@ -81,5 +89,4 @@ class Context:
     """What a worker knows beyond its task."""
 
     code: UserCode = field(default_factory=UserCode)
-    reference: str | None = None  # see Job.reference
     rank: int = 0  # which of the processes that run in step this is

@@ -9,6 +9,7 @@ from pathlib import Path
 from typing import Any
 
 from runner.core.errors import UsageError, suggest
+from runner.core.loading import assigned_names, file_of
 
 GIVEN = ("size", "device", "dtype")  # to any function that names them
 
@@ -19,17 +20,12 @@ def definition(option: str, target: str) -> ast.FunctionDef | None:
 
     The file is read, not run: it imports a framework, and a mistake must not wait for that.
     """
-    file, _, name = target.rpartition(":")
-    if not file or not name.isidentifier():
-        raise UsageError(f"needs workload.{option} in the form FILE.py:NAME, got {target}.")
-    try:
-        tree = ast.parse(Path(os.path.expanduser(file)).read_bytes(), file)
-    except OSError as error:
-        raise UsageError(
-            f"cannot read {file} for workload.{option}: {error.strerror} (it is relative to where you are)."
-        ) from None
-    except (SyntaxError, ValueError) as error:
-        raise UsageError(f"cannot parse {file} for workload.{option}: {error}.") from None
+    where, _, name = target.rpartition(":")
+    if not where or not all(part.isidentifier() for part in name.split(".")):
+        raise UsageError(f"needs workload.{option} in the form FILE.py:NAME or package.module:name, got {target}.")
+    if (file := file_of(target)) is None:
+        return None
+    tree = _parsed(option, file)
     functions = {node.name: node for node in tree.body if isinstance(node, ast.FunctionDef)}
     if name in functions:
         return None if functions[name].decorator_list else functions[name]
@@ -39,20 +35,35 @@ def definition(option: str, target: str) -> ast.FunctionDef | None:
     return None
 
 
+def constants_of(option: str, file: str) -> set[str]:
+    return {name for statement in _parsed(option, file).body for name in assigned_names(statement)}
+
+
+def _parsed(option: str, file: str) -> ast.Module:
+    try:
+        return ast.parse(Path(os.path.expanduser(file)).read_bytes(), file)
+    except OSError as error:
+        raise UsageError(
+            f"cannot read {file} for workload.{option}: {error.strerror} (it is relative to where you are)."
+        ) from None
+    except (SyntaxError, ValueError) as error:
+        raise UsageError(f"cannot parse {file} for workload.{option}: {error}.") from None
+
+
 def taken_by(function: ast.FunctionDef, args: dict[str, Any]) -> set[str]:
     spec = function.args
     return set(args) if spec.kwarg else {each.arg for each in (*spec.args, *spec.kwonlyargs)}
 
 
-def check_arguments(functions: list[ast.FunctionDef], args: dict[str, Any]) -> None:
-    taken: set[str] = set()
-    for function in functions:
+def check_arguments(set_ups: list[ast.FunctionDef], args: dict[str, Any], functions: list[ast.FunctionDef]) -> None:
+    """The `set_ups` are those of the functions that are given nothing but values by name."""
+    taken = {name for function in functions for name in taken_by(function, args)}
+    for function in set_ups:
         spec = function.args
         required = spec.args[: len(spec.args) - len(spec.defaults)]
         required += [each for each, default in zip(spec.kwonlyargs, spec.kw_defaults, strict=True) if default is None]
         if missing := [each.arg for each in required if each.arg not in (*GIVEN, *args)]:
             raise UsageError(f"has no value for {missing[0]} of {function.name}(). Set workload.args.{missing[0]}=.")
-        taken |= taken_by(function, args)
     if unused := [name for name in args if name not in taken]:
         names = " or ".join(f"{each.name}()" for each in functions)
         raise UsageError(

@@ -8,15 +8,16 @@ template: |
     tensorbench -m workload=pw,mm framework=torch,tinygrad,paddle size=small,medium
     tensorbench suite=quick                              six workloads on every installed framework
     tensorbench suite=sizes workload=mm dry_run=true     list the tasks, and run nothing
-    tensorbench workload=custom workload.function=ops.py:softmax framework=torch
+    tensorbench workload=kernel workload.inputs=ops.py:make workload.function=ops.py:mine workload.reference=ops.py:plain
     tensorbench ab workload=mm --a framework=torch --b framework=paddle
 
   Commands (each has its own --help):
     ui        serve the MLflow UI on the results
-    export    print a sweep's results as JSON, CSV or Markdown
+    export    print a sweep's results as JSON, CSV, Markdown or JUnit
     report    write one HTML page with plots
     compare   compare two stored sweeps
     ab        measure two variants against each other
+    tune      find the fastest of several settings
     resume    run what a sweep has pending or failed
     sync      send to MLflow what it does not have yet
     doctor    say which frameworks and devices work here
