@@ -6,7 +6,7 @@ import sys
 import tempfile
 from pathlib import Path
 
-from benchmarks import clock, python, rates, sweeps, verdicts
+from benchmarks import clock, gate, python, rates, sweeps, verdicts
 from benchmarks.harness import Bench
 
 PARTS = {
@@ -19,7 +19,10 @@ PARTS = {
     "dry_run": sweeps.dry_run,
     "scaling": sweeps.scaling,
     "ab": verdicts.ab,
+    "ab_small": verdicts.ab_small,
     "compare": verdicts.compare,
+    "kernel": gate.kernel,
+    "tune": gate.tune,
 }
 
 

@@ -45,3 +45,24 @@ def _repeated(step: Callable[[], Any], calls: int) -> Callable[[], None]:
             step()
 
     return run
+
+
+def square(size: int) -> tuple[Any, Any]:
+    """Inputs for `workload=kernel`."""
+    import torch
+
+    return torch.rand(size, size), torch.rand(size, size)
+
+
+def product(a: Any, b: Any) -> Any:
+    return a @ b
+
+
+def product_as_custom(size: int) -> Callable[[], Any]:
+    a, b = square(size)
+    return lambda: product(a, b)
+
+
+def tunable(size: int, setting: int) -> Callable[[], Any]:
+    """Setting 17 is the best of 24, and each step from it is 2% more work, so three are within 3%."""
+    return mm(size, 50 + abs(setting - 17))

@@ -2,7 +2,9 @@
 
 from __future__ import annotations
 
+import itertools
 import json
+import time
 from collections import Counter
 from collections.abc import Iterator
 
@@ -38,6 +40,24 @@ def ab(bench: Bench) -> Iterator[Row]:
         "at most 15 s",
         longest_s <= 15,
     )
+
+
+def ab_small(bench: Bench) -> Iterator[Row]:
+    hundred = (*FORTY[:3], "size=128,160,176,192,224", "seed=range(10)", "workload.args.calls=20")
+    same = _verdicts(bench, "ab", *hundred, "tracking.enabled=false", "--threshold", "3%")
+    yield _row("`ab` at a 3% threshold, identical sides", same, ALARMS, most=0.01)
+    yield _row("the same 100 verdicts", same, ("same",), least=0.7)
+    # An iteration is 100 calls and about a millisecond, so that 103 are 3% more. Each verdict is a command of its own.
+    sides = ("--a", "workload.args.calls=100", "--b", "workload.args.calls=103", "--threshold", "1%")
+    slower: Counter[str] = Counter()
+    longest_s = 0.0
+    for function, size in itertools.product(("mm", "pw"), range(48, 88, 4)):
+        point = (*CUSTOM, f"workload.function={subjects.__file__}:{function}", f"size={size}", "tracking.enabled=false")
+        began = time.perf_counter()
+        slower += _verdicts(bench, "ab", *point, *sides)
+        longest_s = max(longest_s, time.perf_counter() - began)
+    yield _row("`ab` at a 1% threshold, B slower by 3%", slower, ("slower",), least=0.9)
+    yield Row("the longest of those verdicts", f"{longest_s:.1f} s", "at most 20 s", longest_s <= 20)
 
 
 def compare(bench: Bench) -> Iterator[Row]:

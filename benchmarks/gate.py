@@ -1,0 +1,59 @@
+"""Does checking a kernel move its time, and does `tune` find the best setting sooner than a sweep?"""
+
+from __future__ import annotations
+
+import json
+import time
+from collections.abc import Iterator
+from statistics import median
+
+from benchmarks import subjects
+from benchmarks.harness import TENSORBENCH, Bench, Row
+from runner.core.units import duration
+
+FILE = subjects.__file__
+
+
+def kernel(bench: Bench) -> Iterator[Row]:
+    """The two workloads are blocks of one suite, so their rounds take turns."""
+    (bench.folder / "mine/suite").mkdir(parents=True)
+    checked = {"workload": "kernel", "workload.inputs": f"{FILE}:square"}
+    checked |= dict.fromkeys(("workload.function", "workload.reference"), f"{FILE}:product")
+    blocks = [checked, {"workload": "custom", "workload.function": f"{FILE}:product_as_custom"}]
+    (bench.folder / "mine/suite/both.yaml").write_text(json.dumps({"blocks": blocks}))
+    for size in (96, 384, 1024):
+        args = (
+            "--config-dir",
+            "mine",
+            "suite=both",
+            "framework=torch",
+            "threads=1",
+            f"size={size}",
+            "measure.rounds=80",
+        )
+        ours, plain = (each["metrics"] for each in bench.results(*args))
+        error, reach = ours["time_s"] / plain["time_s"] - 1, ours["time_hi_s"] / ours["time_s"] - 1
+        what = f"a matmul of {duration(plain['time_s'])} as a checked `kernel`, beside the same as `custom`"
+        yield Row(what, f"{error:+.1%}, each ±{reach:.1%}", "within 3%", abs(error) <= 0.03)
+
+
+def tune(bench: Bench) -> Iterator[Row]:
+    shared = (
+        "workload=custom",
+        "framework=torch",
+        f"workload.function={FILE}:tunable",
+        "size=96",
+        "tracking.enabled=false",
+    )
+    settings, found, times, full = "workload.args.setting=range(24)", [], [], []
+    for run in range(10):
+        if run % 5 == 2:
+            full.append(bench.wall_s(TENSORBENCH, *shared, settings))
+        began = time.perf_counter()
+        (point,) = json.loads(bench.run(TENSORBENCH, "tune", *shared, "--over", settings, "--format", "json"))
+        times.append(time.perf_counter() - began)
+        found.append(point["best"]["workload.args.setting"])
+    good, share = sum(abs(each - 17) <= 1 for each in found), median(times) / median(full)
+    yield Row("`tune`, 24 settings: within 3% of the best", f"{good} of 10", "at least 9", good >= 9)
+    figures = f"{share:.2f}×: {median(times):.1f} s beside {median(full):.1f} s"
+    yield Row("`tune`, beside the full sweep", figures, "at most 0.5×", share <= 0.5)
