@@ -62,4 +62,7 @@ def _standing(row: Row, fastest: Row) -> str:
         return "unsure"
     gap = math.log(row.metrics["time_s"] / fastest.metrics["time_s"])
     reach = math.hypot(*(math.log(each.metrics["time_hi_s"] / each.metrics["time_s"]) for each in (row, fastest)))
+    paired = row.result.comparison or fastest.result.comparison or {}
+    if paired.get("ratio_hi") and paired.get("metric", "time_s") == "time_s":  # `ab` has cancelled the drift in both
+        reach = math.log(paired["ratio_hi"] / paired["ratio"])
     return "" if gap > reach else "tie" if gap + reach <= math.log1p(CLOSE) else "unsure"

@@ -15,13 +15,13 @@ from typing import Any
 
 import numpy as np
 
-from runner.backends.base import leaves, mapped
 from runner.backends.catalog import frameworks
 from runner.backends.live import LiveArrays
 from runner.core import checking
 from runner.core.dtypes import DTYPES
 from runner.core.errors import Uncheckable, UsageError, WrongOutput
 from runner.core.loading import load
+from runner.core.nesting import leaves, mapped
 from runner.core.operation import Operation
 from runner.core.task import Task
 

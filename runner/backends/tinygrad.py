@@ -16,7 +16,7 @@ from tinygrad import Context, Device, GlobalCounters, Tensor, TinyJit, dtypes, h
 
 from runner.backends import tinygrad_devices as devices
 from runner.backends import tinygrad_private as private
-from runner.backends.base import Array, Backend, Count, Ops, Place, Step, leaves
+from runner.backends.base import Array, Backend, Count, Ops, Place, Step
 from runner.backends.clang import provide_clang
 from runner.backends.live import LiveArrays
 from runner.backends.streams import SingleQueue, Stream
@@ -24,6 +24,7 @@ from runner.core import machine
 from runner.core.dtypes import DTYPES
 from runner.core.errors import Skip
 from runner.core.inputs import Values
+from runner.core.nesting import leaves
 from runner.core.task import Task, device_name
 
 # A transfer to the device that a tensor is on does nothing, so the host is a CPU device of its own.

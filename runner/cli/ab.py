@@ -35,8 +35,8 @@ def main(argv: list[str]) -> int:
         warn(text)
     bases = ([f"commit {given.base}"], ["the working tree"]) if given.base else ([], [])
     a, b = (" ".join(base + own) or "as given" for base, own in zip(bases, (given.a, given.b), strict=True))
-    say(f"A is {a}, and B is {b}")
-    status = verdicts.show(comparisons, given, ("A", "B"))
+    say(legend := f"A is {a}, and B is {b}")
+    status = verdicts.show(comparisons, given, ("A", "B"), legend)
     if any(each.verdict == "inconclusive" for each in comparisons):
         say(f"for a narrower interval, raise measure.{'rounds' if outcome.jobs[0].measure.rounds else 'max_time'}")
     say_failed_gates(outcome)

@@ -38,14 +38,14 @@ def add_flags(parser: Parser, threshold: str) -> None:
     )
 
 
-def show(comparisons: list[Comparison], given: argparse.Namespace, names: tuple[str, str]) -> int:
+def show(comparisons: list[Comparison], given: argparse.Namespace, names: tuple[str, str], legend: str = "") -> int:
     if given.format == "json":
         print(json.dumps([each.to_json() for each in comparisons], indent=2))
     else:
         print(verdict_table.render(comparisons, given.metric, names, as_markdown=given.format == "markdown"))
     if given.markdown:
         sides = [side for each in comparisons for side in (each.a, each.b) if side]
-        parts = [verdict_table.render(comparisons, given.metric, names, as_markdown=True)]
+        parts = [verdict_table.render(comparisons, given.metric, names, as_markdown=True), escaped(legend)]
         parts += [*(f"Warning: {escaped(text)}" for text in warnings_once(sides)), escaped(measured_on(sides))]
         write_out(given.markdown, "\n\n".join(filter(None, parts)) + "\n")
     if given.junit:

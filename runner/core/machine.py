@@ -40,6 +40,14 @@ def allowed_cpus() -> list[int]:
     return list(range(os.cpu_count() or 1))
 
 
+def move_to(cpu: int | None) -> None:
+    """Puts this thread on that core without binding it there, so that the threads it starts may use them all."""
+    if cpu is not None and hasattr(os, "sched_setaffinity") and cpu in (allowed := allowed_cpus()):
+        with contextlib.suppress(OSError):
+            os.sched_setaffinity(0, [cpu])
+            os.sched_setaffinity(0, allowed)
+
+
 def cpu_quota() -> float | None:
     """The cores' worth of time that the container may use."""
     quotas = []

@@ -2,8 +2,10 @@
 
 from __future__ import annotations
 
+import random
 from collections.abc import Sequence
 
+from runner.core import machine
 from runner.core.task import Job, Measure
 from runner.engine.lockstep import Rank, in_step, tell
 from runner.engine.rounds import TaskRounds
@@ -15,7 +17,9 @@ from runner.worker.sampling import BLOCKS
 
 def take_turns(schedule: Schedule, tasks: Sequence[TaskRounds]) -> bool:
     """False if any of them ended badly."""
-    with in_step(len(tasks), lambda number: schedule.worker(tasks[number], "steps"), take_turns=True) as ranks:
+    # Left alone, each would keep to a core of its own, and one core may run 50% slower than the next for seconds.
+    core = random.choice(machine.allowed_cpus())
+    with in_step(len(tasks), lambda n: schedule.worker(tasks[n], "steps", core=core), take_turns=True) as ranks:
         sides = list(zip(ranks, tasks, strict=True))
 
         def going() -> bool:

@@ -12,8 +12,9 @@ from typing import IO, Any
 
 import numpy as np
 
-from runner.backends.base import Backend, leaves
+from runner.backends.base import Backend
 from runner.core.errors import UsageError
+from runner.core.nesting import leaves
 from runner.core.task import digest
 from runner.worker.channel import Message
 from runner.workloads.given_inputs import Inputs, fingerprint

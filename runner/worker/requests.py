@@ -104,6 +104,7 @@ class _Session:
 
     def _steps(self) -> Message:
         """In step with others: it times the blocks that the parent orders, and no more."""
+        machine.move_to(core := self._request.get("core"))
         trial = self._trial()
         if trial.witness:  # only between steps, or the side that is checked would be the slower for it
             trial.witness.every_s = math.inf
@@ -113,6 +114,7 @@ class _Session:
         self._channel.send(kind="ready", blocks=[vars(block) for block in trial.warm_blocks[-1:]])
         while (order := self._channel.receive()) is not None and order["kind"] == "step":
             with trial.load.running():  # only in its own steps: a rival is no stranger
+                machine.move_to(core)
                 if order.get("wake"):  # its threads and caches, after another process has had the machine
                     trial.block(1)
                 blocks += (taken := [trial.block(iters) for iters in order["counts"]])

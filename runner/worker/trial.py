@@ -8,11 +8,12 @@ from typing import Any, cast
 
 import numpy
 
-from runner.backends.base import Backend, leaves
+from runner.backends.base import Backend
 from runner.core import machine
 from runner.core.environment import describe_machine
 from runner.core.errors import Skip, Uncheckable
 from runner.core.inputs import constant
+from runner.core.nesting import leaves
 from runner.core.result import Round
 from runner.core.task import Job, field_values
 from runner.worker import nvml, sampling, speed_reference

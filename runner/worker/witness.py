@@ -12,9 +12,10 @@ from typing import Any
 
 import numpy as np
 
-from runner.backends.base import Backend, leaves
+from runner.backends.base import Backend
 from runner.core.checking import identical, typical_size
 from runner.core.errors import WrongOutput
+from runner.core.nesting import leaves
 from runner.worker.evidence import Output, refuse_unforced
 from runner.worker.timer import Block, Timer
 from runner.workloads.user_code import UserOperation

@@ -9,8 +9,9 @@ from typing import Any
 
 import numpy as np
 
-from runner.backends.base import Array, Backend, leaves, mapped
+from runner.backends.base import Array, Backend
 from runner.core.errors import UsageError
+from runner.core.nesting import leaves, mapped
 
 
 def fingerprint(arrays: Sequence[np.ndarray]) -> str:

@@ -7,8 +7,8 @@ from dataclasses import dataclass, field, replace
 from functools import partial
 from typing import Any
 
-from runner.backends.base import mapped
 from runner.core.errors import Skip, UsageError, suggest
+from runner.core.nesting import mapped
 from runner.core.task import Declaration
 from runner.workloads.base import BaseWorkload
 from runner.workloads.given_inputs import Inputs
