@@ -8,10 +8,9 @@ import os
 from typing import TYPE_CHECKING, Any
 
 if TYPE_CHECKING:
-    from runner.api.isolated import sweep
-    from runner.api.values import Comparison, Result, Results, load
-
     from runner.api.live import Bench, ab, measure
+    from runner.api.results import Comparison, Result, Results, load
+    from runner.api.sweep_call import sweep
     from runner.core.errors import Skip, StorageError, UsageError
     from runner.workloads.base import option
     from runner.workloads.computation import Array, Ops, Shapes, Workload

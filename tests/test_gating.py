@@ -123,7 +123,7 @@ def test_a_b_that_fails_is_broken_whatever_became_of_a(ops):
 def test_verdicts_are_kept_shown_and_written_for_ci(ops):
     files = ["--markdown", "ci/verdicts.md", "--junit", "ci/verdicts.xml", "tracking.enabled=true", "label=<a> & b"]
     ab(ops, "", "workload.function=ops.py:crashing", *files, status=1)
-    assert "| broken |" in (ops.path / "ci/verdicts.md").read_text()
+    assert all(text in (ops.path / "ci/verdicts.md").read_text() for text in ("| broken |", "A is as given, and B is"))
     (case,) = ElementTree.parse(ops.path / "ci/verdicts.xml").iter("testcase")
     assert (case.get("name"), case[0].tag) == ("<a> & b", "failure") and "<boom>" in case[1].text
     cases = ElementTree.fromstring(ops.run("export", "--format", "junit").stdout).iter("testcase")

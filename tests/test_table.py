@@ -112,6 +112,12 @@ def test_a_row_that_is_not_shown_to_be_close_or_slower_is_unsure():
     assert standings([ok(task(), 1e-3, 0.2), ok(task(framework="numpy"), 1e-3, 0.2)]) == ["1.00× unsure"] * 2
 
 
+def test_the_sides_of_ab_are_ranked_by_their_paired_interval():
+    a, b = ok(task(), 1e-3, 0.2), ok(task(framework="numpy"), 1.03e-3, 0.2)
+    paired = {"verdict": "slower", "ratio": 1.03, "ratio_lo": 1.02, "ratio_hi": 1.04}
+    assert standings([a, replace(b, comparison=paired)]) == ["1.00×", "1.03×"]
+
+
 @pytest.mark.parametrize("field", [{"dtype": "float16"}, {"device": "cuda"}, {"tf32": True}, {"cache": "cold"}])
 def test_dtypes_and_devices_are_ranked_only_where_nothing_else_differs(field):
     usual, other = task(), replace(task(), **field)

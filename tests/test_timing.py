@@ -60,6 +60,16 @@ def test_the_clock_stops_when_the_device_has_finished(each, waits):
     assert (device.waits, timer.output) == (waits, 5)
 
 
+@pytest.mark.parametrize(("growing", "dropped"), [(5, 4), (10**6, 32)])
+def test_a_slow_call_that_took_new_memory_is_replaced_for_a_second_at_most(growing, dropped):
+    device = Device(lambda call: 0.032 if call < growing else 0.03)
+    timer = device.timer()
+    kept, discarded = sampling.take_for(
+        timer, 0.05, [], timer.block(1), True, resident=lambda: 2**22 * min(device.calls, growing)
+    )
+    assert (len(kept), len(discarded)) == (2, dropped)
+
+
 def test_evicting_is_untimed():
     device = Device(lambda call: 1e-3)
     block = Timer(Operation(device.run, device.wait), False, device.idle, lambda: device.now).block(3)

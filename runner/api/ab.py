@@ -25,7 +25,7 @@ from runner.engine.schedule import Schedule
 from runner.storage.folder import SweepFolder
 from runner.workloads.user_code import OWN_RUN
 
-MAX_TIME_S = 9  # for one verdict, unless measure.max_time says otherwise
+MAX_TIME_S = 10  # for one verdict, unless measure.max_time says otherwise
 
 
 class Contest:

@@ -13,6 +13,7 @@ from runner.worker.timer import Block, Timer
 BLOCKS = 10  # a round's time is cut into this many samples
 CPU_BLOCKS = 50  # a CPU has no wait to spread over a block, and most of such short ones escape every interrupt
 GROWTH_BYTES = 2**19
+GROWTH_PER_S = 2**26  # bytes of new pages that take about 2% of a second
 FALLING = 0.97  # a time below this share of the best so far is still falling
 UNTIMED_FACTOR = 6  # preparing may stretch a round to this multiple of its timed seconds
 
@@ -47,18 +48,31 @@ def warm_up(
 
 
 def take_for(
-    timer: Timer, time_s: float, taken: list[Block], last: Block | None, may_discard: bool, count: int = BLOCKS
+    timer: Timer,
+    time_s: float,
+    taken: list[Block],
+    last: Block | None,
+    may_discard: bool,
+    count: int = BLOCKS,
+    resident: Callable[[], int] = machine.resident_bytes,
 ) -> tuple[list[Block], list[Block]]:
     """Blocks that fill `time_s` with those already taken, and the early ones that turned out to be warm-up."""
     kept = list(taken)
     discarded: list[Block] = []
+
+    def may_go_on() -> bool:
+        return may_discard and sum(block.wall_s for block in discarded) < warm_up_limit_s(time_s)
+
     while True:
         while not _enough(kept, time_s):
             left_s = time_s - sum(block.timed_s for block in kept)
             target_s = max(min(time_s / count, left_s), time_s / count / 4)
-            kept.append(last := timer.block(block_size(last, target_s) if last else 1))
-        in_time = sum(block.wall_s for block in discarded) < warm_up_limit_s(time_s)
-        if not (may_discard and in_time and _still_falling(kept)):
+            # A slow operation has had few calls to warm up, and its allocator may still be handing out new pages.
+            before = resident() if last and last.each_s >= time_s / 4 and may_go_on() else math.inf
+            last = timer.block(block_size(last, target_s) if last else 1)
+            grew = before < math.inf and resident() - before > max(GROWTH_BYTES, GROWTH_PER_S * last.timed_s)
+            (discarded if grew else kept).append(last)
+        if not (may_go_on() and _still_falling(kept)):
             return kept, discarded
         half = len(kept) // 2
         discarded += kept[:half]
