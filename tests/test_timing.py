@@ -11,7 +11,7 @@ from runner.core.operation import Operation
 from runner.core.result import Round
 from runner.core.statistics import Estimate, geometric_mean
 from runner.core.task import Job, Measure, Task
-from runner.core.verdict import verdict
+from runner.core.verdict import is_disturbed, verdict
 from runner.engine.bound import Roof, standing
 from runner.engine.rounds import TaskRounds
 from runner.worker import sampling
@@ -68,6 +68,11 @@ def test_a_slow_call_that_took_new_memory_is_replaced_for_a_second_at_most(growi
         timer, 0.05, [], timer.block(1), True, resident=lambda: 2**22 * min(device.calls, growing)
     )
     assert (len(kept), len(discarded)) == (2, dropped)
+
+
+def test_a_pair_is_disturbed_by_a_change_of_speed_between_its_medians_and_not_by_a_difference():
+    assert is_disturbed([1.0] * 26 + [1.6] * 24, [1.03] * 24 + [1.648] * 26, 10)
+    assert not is_disturbed([1.0] * 35 + [1.6] * 15, [3.0] * 33 + [4.8] * 17, 10)
 
 
 def test_evicting_is_untimed():

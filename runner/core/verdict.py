@@ -2,6 +2,9 @@
 
 from __future__ import annotations
 
+import math
+from statistics import median
+
 from runner.core.statistics import Estimate, geometric_mean
 
 VERDICTS = ("slower", "faster", "same", "inconclusive", "broken", "missing")
@@ -11,6 +14,7 @@ VERDICTS = ("slower", "faster", "same", "inconclusive", "broken", "missing")
 LOOKS = (6, 9, 13, 19, 28, 42)
 LOOK_ALPHA = 0.005
 LAST_ALPHA = 0.05 - len(LOOKS) * LOOK_ALPHA
+DISTURBED = 0.02
 
 
 def verdict(ratio: Estimate, threshold: float) -> str:
@@ -28,6 +32,18 @@ def verdict(ratio: Estimate, threshold: float) -> str:
 def unmeasured(a: str | None, b: str | None, live: bool) -> str:
     """The verdict where there is no ratio, from the statuses. A stored sweep may have failed for its own reasons."""
     return "broken" if b == "wrong" or (b == "failed" and (live or a == "ok")) else "missing"
+
+
+def is_disturbed(a: list[float], b: list[float], turns: int) -> bool:
+    """Whether the machine changed speed within a pair, leaving one side's median at each: the turns then disagree."""
+    if min(len(a), len(b)) < turns or min(*a, *b) <= 0:
+        return False
+
+    def during(samples: list[float], turn: int) -> float:
+        return median(samples[len(samples) * turn // turns : len(samples) * (turn + 1) // turns])
+
+    by_turn = median(during(b, turn) / during(a, turn) for turn in range(turns))
+    return abs(math.log(median(b) / median(a) / by_turn)) > DISTURBED
 
 
 def settled_ratio(ratios: list[float], threshold: float, out_of_time: bool) -> Estimate | None:

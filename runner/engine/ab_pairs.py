@@ -7,10 +7,11 @@ import time
 from runner.core.result import Result
 from runner.core.statistics import Estimate, geometric_mean
 from runner.core.task import Job
-from runner.core.verdict import settled_ratio, unmeasured, verdict
+from runner.core.verdict import is_disturbed, settled_ratio, unmeasured, verdict
 from runner.engine.rounds import MIN_ROUNDS, TaskRounds
 from runner.engine.schedule import Schedule
 from runner.engine.turns import take_turns
+from runner.worker.sampling import BLOCKS
 
 
 class AbPairs:
@@ -37,11 +38,12 @@ class AbPairs:
         return results
 
     def _until_clear(self) -> Estimate | None:
-        began, measure, pairs = time.monotonic(), self._measure, 0
+        began, measure, pairs, tried = time.monotonic(), self._measure, 0, 0
         self._schedule.observer.working_on(self._sides[1].job, 0)
-        while take_turns(
-            self._schedule, self._sides[:: -1 if pairs % 2 else 1]
-        ):  # neither side is always started first
+        while take_turns(self._schedule, self._sides[:: -1 if tried % 2 else 1]):  # neither always starts first
+            tried += 1
+            if tried <= 2 * pairs and measure.rounds is None and self._drop_if_disturbed():
+                continue
             pairs += 1
             spent = (time.monotonic() - began) / measure.max_time
             for rounds in self._sides:
@@ -58,3 +60,9 @@ class AbPairs:
             elif ratio := settled_ratio(ratios, self._threshold, out_of_time=spent >= 1):
                 return ratio
         return None
+
+    def _drop_if_disturbed(self) -> bool:
+        a, b = (rounds.taken for rounds in self._sides)
+        if disturbed := self._metric == "time_s" and is_disturbed(a[-1].samples_s, b[-1].samples_s, BLOCKS):
+            del a[-1], b[-1]
+        return disturbed
