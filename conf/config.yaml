@@ -8,7 +8,7 @@ defaults:
   - override hydra/help: tensorbench
 
 size: medium     # small, medium, large or huge; or 1024, 1e6; for amounts of data also 2MB or 512x512x1000
-dtype: float32   # float32, float16, bfloat16 or float64
+dtype: float32   # float32, float16, bfloat16 or float64; for mm and your own code also int8 or float8_e4m3
 tf32: false      # lets a GPU round the inputs of float32 matmuls to 10 bits
 threads: null    # null is all the cores that the process may use
 mode: eager      # compiled is torch.compile, TinyJit or to_static
@@ -28,8 +28,9 @@ measure:
 roofline: true   # place each result under the device's measured peaks
 expect: {}       # pass marks: expect.gbps.min=20
 timeout: 300     # seconds for one round, set-up included
-# label: text that names a row in every output
-# tags:  a list or a mapping, stored with each result and sent to MLflow
+# passes: forward, backward, both, or for a module train
+# label:  text that names a row in every output
+# tags:   a list or a mapping, stored with each result and sent to MLflow
 
 # The rest holds for the whole sweep.
 strict: false    # true makes a skipped task exit 1

@@ -13,12 +13,13 @@ if TYPE_CHECKING:
     from runner.api.sweep_call import sweep
     from runner.core.errors import Skip, StorageError, UsageError
     from runner.workloads.base import option
-    from runner.workloads.computation import Array, Ops, Shapes, Workload
+    from runner.workloads.computation import Array, Integers, Ops, Shapes, Workload
 
 __all__ = [
     "Array",
     "Bench",
     "Comparison",
+    "Integers",
     "Ops",
     "Result",
     "Results",
@@ -41,7 +42,7 @@ _HOMES = {
     "api.results": ["Comparison", "Result", "Results", "load"],
     "core.errors": ["Skip", "StorageError", "UsageError"],
     "workloads.base": ["option"],
-    "workloads.computation": ["Array", "Ops", "Shapes", "Workload"],
+    "workloads.computation": ["Array", "Integers", "Ops", "Shapes", "Workload"],
 }
 
 

@@ -7,3 +7,4 @@ k: null       # null is N
 layout: nn    # nt is x @ w.T, as a linear layer stores its weight
 out: new      # reuse writes into an existing array
 chain: false  # true feeds each iteration the last one's output, the matrix being the identity
+matrices: 1   # a batch of such products, each with its own two matrices

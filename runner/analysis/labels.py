@@ -15,9 +15,9 @@ K = TypeVar("K", bound=Hashable)
 
 Fields = dict[str, str]  # a task's flat fields as text; one that is unset is left out
 
-_ORDER = ("label", "workload", "size", "options", "framework", "device", "dtype", "mode")
+_ORDER = ("label", "workload", "size", "options", "passes", "framework", "device", "dtype", "mode")
 _BARE = ("label", "workload", "framework", "device", "dtype", "mode")
-_USUAL = {"tf32": "false", "mode": "eager", "cache": "hot", "sync": "batch", "seed": "0"}
+_USUAL = {"tf32": "false", "mode": "eager", "cache": "hot", "sync": "batch", "seed": "0", "passes": "forward"}
 _FOLLOWS = "size"
 
 

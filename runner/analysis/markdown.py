@@ -2,7 +2,7 @@
 
 from __future__ import annotations
 
-from runner.analysis import verdict_table
+from runner.analysis import shares, verdict_table
 from runner.analysis.columns import Column, figure_columns, filled, metric_columns
 from runner.analysis.labels import heading, title, varying
 from runner.analysis.markup import escaped, markdown_table
@@ -30,6 +30,7 @@ def as_markdown(results: list[Result]) -> str:
             f"{number}. {note.kind}: {escaped(' '.join(note.message.split()))}" for number, note in found.items()
         ),
         key if any(row.standing for row in rows) else "",
+        shares.as_markdown(results),
         verdict_table.of_stored(results, as_markdown=True),
         escaped(measured_on(results)),
     ]

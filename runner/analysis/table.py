@@ -6,6 +6,7 @@ from dataclasses import replace
 
 from rich.cells import set_cell_size
 
+from runner.analysis import shares
 from runner.analysis.columns import Column, aligned_lines, figure_columns, filled, metric_columns
 from runner.analysis.labels import Fields, assignments, grouped, heading, title, varying
 from runner.analysis.notes import Note, notes, numbered, status_counts
@@ -31,6 +32,7 @@ def render(results: list[Result], width: int = 100) -> str:
         wrap(heading([row.result for row in rows], [row.fields for row in rows]), width),
         grid,
         _problems([note for note in found if note.kind != "warning"], width) + _warnings(warnings, width, len(grid)),
+        *shares.as_lines(results, width),
         wrap(_summary(rows), width),
     ]
     return "\n\n".join("\n".join(lines) for lines in parts if lines)

@@ -18,7 +18,7 @@ import numpy as np
 from runner.backends.catalog import frameworks
 from runner.backends.live import LiveArrays
 from runner.core import checking
-from runner.core.dtypes import DTYPES
+from runner.core.dtypes import FLOATS
 from runner.core.errors import Uncheckable, UsageError, WrongOutput
 from runner.core.loading import load
 from runner.core.nesting import leaves, mapped
@@ -74,8 +74,8 @@ class LiveCall:
         if any(each.dtype == object for each in reference.first_output):
             raise Uncheckable(f"{reference.name} returns more than arrays and plain values, so nothing is checked.")
         # A function does not get to widen its own tolerance by returning a narrower type than it was given.
-        given = [dtype for dtype, _ in self._given if dtype in DTYPES]
-        made = [dtype for dtype, _ in reference._made + ([] if given else self._made) if dtype in DTYPES]
+        given = [dtype for dtype, _ in self._given if dtype in FLOATS]
+        made = [dtype for dtype, _ in reference._made + ([] if given else self._made) if dtype in FLOATS]
         limit = max(map(checking.usual_tolerance, given + made or ["float64"])) if tolerance is None else tolerance
         try:
             return checking.check_all(self.first_output, reference.first_output, limit)
@@ -106,7 +106,7 @@ class LiveCall:
             framework,
             device,
             size=max([1, *(count for _, count in arrays)]),
-            dtype=next((dtype for dtype, _ in arrays if dtype in DTYPES), arrays[0][0] if arrays else "none"),
+            dtype=next((dtype for dtype, _ in arrays if dtype in FLOATS), arrays[0][0] if arrays else "none"),
             threads=self._seen[framework, device][0].threads() if self._seen else 1,
             options={"function": self.name},
         )

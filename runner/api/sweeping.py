@@ -58,14 +58,15 @@ def once_each(jobs: list[Job]) -> list[Job]:
 
 
 def merged(first: Job, again: Job) -> Job:
-    """A point that is given twice runs once, with the labels, tags and pass marks of both."""
+    """A point that is given twice runs once, with the labels, tags, parts and pass marks of both."""
     expect = {name: dict(marks) for name, marks in first.expect.items()}
     for name, marks in again.expect.items():
         for end, mark in marks.items():
             tighter = max if end == "min" else min
             expect.setdefault(name, {})[end] = tighter(mark, expect.get(name, {}).get(end, mark))
     tags = first.tags | {name: _both(first.tags.get(name), value) for name, value in again.tags.items()}
-    return replace(first, expect=expect, label=_both(first.label, again.label) or None, tags=tags)
+    parts = [*first.parts, *(each for each in again.parts if each not in first.parts)]
+    return replace(first, expect=expect, label=_both(first.label, again.label) or None, tags=tags, parts=parts)
 
 
 def _both(first: str | None, second: str | None) -> str:

@@ -6,21 +6,20 @@ from abc import ABC, abstractmethod
 from collections.abc import Callable
 from dataclasses import dataclass
 from functools import cached_property
-from typing import TYPE_CHECKING, Any, ClassVar, NoReturn
+from typing import Any, ClassVar
 
 import numpy as np
 
+from runner.backends.autograd import Autograd
 from runner.backends.live import LiveArrays
 from runner.backends.offloading import Offloader
+from runner.backends.ops import Array, Ops, Step
 from runner.backends.raw import RawMemory
 from runner.backends.streams import Stream, ThreadStream
 from runner.core import machine
 from runner.core.errors import Skip
 from runner.core.inputs import Values
 from runner.core.task import Task
-
-Array = Any  # the framework's own tensor
-Step = Callable[..., Any]
 
 UNKNOWN_CACHE_BYTES = 2**27  # more than the last-level cache of most accelerators
 
@@ -47,48 +46,13 @@ class Count:
     kernels: int | None = None  # how many it launched, for a framework that fuses
 
 
-class Ops(ABC):
-    """The operations that have no operator, each as that framework's users would call it."""
-
-    if not TYPE_CHECKING:
-
-        def __getattr__(self, name: str) -> NoReturn:
-            raise AttributeError(f"ops has no {name}. It has {', '.join(each for each in dir(Ops) if each[0] != '_')}.")
-
-    @abstractmethod
-    def add(self, a: Array, b: Array, out: Array) -> Array: ...
-
-    @abstractmethod
-    def multiply(self, a: Array, b: Array, out: Array) -> Array: ...
-
-    @abstractmethod
-    def matmul(self, x: Array, weight: Array, transposed: bool = False, out: Array = None) -> Array:
-        """`x @ weight`, or `x @ weight.T`."""
-
-    @abstractmethod
-    def linear(self, x: Array, weight: Array, bias: Array) -> Array:
-        """`x @ weight + bias`."""
-
-    @abstractmethod
-    def attention(self, query: Array, key: Array, value: Array, heads: int) -> Array:
-        """Scaled dot-product attention. All four arrays are batch × sequence × embedding."""
-
-    def softmax(self, x: Array) -> Array:
-        return x.softmax(-1)
-
-    def relu(self, x: Array) -> Array:
-        return x.relu()
-
-    def exp(self, x: Array) -> Array:
-        return x.exp()
-
-
 class Backend(ABC):
     """One framework on one device. Importing its module must touch no device: workers are forked afterwards."""
 
     name: ClassVar[str]
     ops: ClassVar[Ops]
     live: ClassVar[LiveArrays] = LiveArrays()
+    autograd: ClassVar[type[Autograd] | None] = None
     accelerators: ClassVar[tuple[str, ...]] = ()  # the kinds that it can drive, best first
     single_queue = False  # all work on a device goes through one queue, so streams are not to be had
     can_pin = False
@@ -188,6 +152,13 @@ class Backend(ABC):
     def compiled(self, step: Step) -> Step:
         raise Skip(f"{self.name} has no compiler. Use mode=eager, or another framework.")
 
+    def eight_bit_matmul(self, transposed: bool) -> Step:
+        """`x @ weight` or `x @ weight.T` in the task's dtype, only if that is not widened first."""
+        raise self.no_eight_bits()
+
+    def no_eight_bits(self, remedy: str = "Use another framework, or a wider dtype.") -> Skip:
+        return Skip(f"{self.name} has no true {self.task.dtype} matmul on this {self.kind} device. {remedy}")
+
     def forbid_compiling(self) -> None:  # noqa: B027
         """From here on a recompilation is an error, where the framework can be told so."""
 
@@ -229,7 +200,10 @@ class Backend(ABC):
     # Modules.
 
     def place_module(self, module: Any, training: bool, wide: bool) -> int:
-        """Moves it to the task's device and dtype, or on to float64, and turns gradients off. Gives its bytes."""
+        """Moves it to the task's device and dtype, or on to float64, and gives its bytes.
+
+        A forward pass turns gradients off.
+        """
         raise Skip(f"{self.name} has no modules. Use framework=torch or paddle, or workload=kernel.")
 
     def place_array(self, array: Array) -> Array:

@@ -9,9 +9,8 @@ import subprocess
 from dataclasses import dataclass, replace
 from pathlib import Path
 
-import yaml
-
 from runner.core.errors import UsageError
+from runner.core.task import AUTO, INSTALLED
 
 _PACKAGE = Path(__file__).resolve().parent.parent
 CONF_DIR = _PACKAGE / "conf" if (_PACKAGE / "conf").is_dir() else _PACKAGE.parent / "conf"  # a wheel, or a checkout
@@ -26,10 +25,18 @@ class Framework:
 
 @functools.cache
 def frameworks() -> list[Framework]:
-    """In the order that `framework=auto` tries them."""
+    """In the order that `framework=auto` tries them. It ends at NumPy, which is always there."""
+    import yaml  # late, since a worker has none
+
     files = {path.stem: yaml.safe_load(path.read_bytes()) for path in (CONF_DIR / "framework").glob("*.yaml")}
     ranked = sorted((data["rank"], name, data["_target_"]) for name, data in files.items() if data.get("_target_"))
     return [Framework(name, target) for _, name, target in ranked]
+
+
+@functools.cache
+def other_frameworks(own: str) -> set[str]:
+    """The names of those that a task on this one does not wait for."""
+    return {path.stem for path in (CONF_DIR / "framework").glob("*.yaml")} - {own, "numpy", AUTO, INSTALLED}
 
 
 @functools.cache

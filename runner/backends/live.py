@@ -41,8 +41,11 @@ class LiveArrays:
         """A subclass could compute only when it is read."""
         return type(array) is self.kind
 
-    def write(self, array: Any, source: Any) -> None:
-        """Into its own memory, from another array of its kind or of NumPy's, leaving as little trace as may be."""
+    def write(self, array: Any, source: Any) -> Any:
+        """Into its own memory, from another array of its kind or of NumPy's, leaving as little trace as may be.
+
+        A framework whose arrays cannot be written returns a new one instead.
+        """
         array[...] = source
 
     def widened(self, array: Any) -> Any:

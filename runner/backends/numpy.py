@@ -21,16 +21,24 @@ class NumpyOps(Ops):
         return np.multiply(a, b, out=out)
 
     def matmul(self, x: Array, weight: Array, transposed: bool = False, out: Array = None) -> Array:
-        return np.matmul(x, weight.T if transposed else weight, out=out)
+        return np.matmul(x, weight.swapaxes(-1, -2) if transposed else weight, out=out)
 
     def linear(self, x: Array, weight: Array, bias: Array) -> Array:
         # As one matrix: NumPy would multiply a stack of them one at a time.
         return (x.reshape(-1, x.shape[-1]) @ weight + bias).reshape(*x.shape[:-1], -1)
 
-    def attention(self, query: Array, key: Array, value: Array, heads: int) -> Array:
-        q, k, v = (x.reshape(*x.shape[:2], heads, -1).swapaxes(1, 2) for x in (query, key, value))
-        weights = self.softmax(q @ k.swapaxes(2, 3) / math.sqrt(q.shape[-1]))
-        return (weights @ v).swapaxes(1, 2).reshape(query.shape)
+    def _attention(self, query: Array, key: Array, value: Array, causal: bool) -> Array:
+        queries, keys = query.shape[1], key.shape[1]
+        return self.attention_up_to(query, key, value, np.arange(keys - queries, keys) if causal else None)
+
+    def attention_up_to(self, query: Array, key: Array, value: Array, last_keys: np.ndarray | None) -> Array:
+        """Each query sees the keys up to its own last."""
+        q = query.reshape(*query.shape[:2], key.shape[2], -1, query.shape[3]).transpose(0, 2, 3, 1, 4)
+        scores = q @ key.transpose(0, 2, 3, 1)[:, :, None] / math.sqrt(q.shape[-1])
+        if last_keys is not None:
+            scores = np.where(np.arange(key.shape[1]) <= last_keys[:, None], scores, -np.inf)
+        mixed = self.softmax(scores) @ value.swapaxes(1, 2)[:, :, None]
+        return mixed.transpose(0, 3, 1, 2, 4).reshape(*query.shape[:3], -1)
 
     def softmax(self, x: Array) -> Array:
         powers = np.exp(x - x.max(-1, keepdims=True))
@@ -39,8 +47,22 @@ class NumpyOps(Ops):
     def relu(self, x: Array) -> Array:
         return np.maximum(x, 0)
 
-    def exp(self, x: Array) -> Array:
-        return np.exp(x)
+    def sum(self, x: Array) -> Array:
+        return x.sum(-1, keepdims=True)
+
+    def mean(self, x: Array) -> Array:
+        return x.mean(-1, keepdims=True)
+
+    def silu(self, x: Array) -> Array:
+        return x / (1 + np.exp(-x))
+
+    def sigmoid(self, x: Array) -> Array:
+        return 1 / (1 + np.exp(-x))
+
+    def rsqrt(self, x: Array) -> Array:
+        return 1 / np.sqrt(x)
+
+    exp, log, sqrt, tanh = np.exp, np.log, np.sqrt, np.tanh  # type: ignore[assignment]
 
 
 class NumpyBackend(Backend):
@@ -49,8 +71,8 @@ class NumpyBackend(Backend):
 
     def __init__(self, task: Task) -> None:
         super().__init__(task)
-        if task.dtype == "bfloat16":
-            raise Skip("numpy has no bfloat16. Use dtype=float16, or another framework.")
+        if task.dtype in ("bfloat16", "float8_e4m3"):
+            raise Skip(f"numpy has no {task.dtype}. Use dtype=float16, or another framework.")
         self.dtype = np.dtype(task.dtype)
 
     @classmethod

@@ -4,6 +4,7 @@ from __future__ import annotations
 
 import contextlib
 import ctypes
+import math
 import os
 import re
 from collections.abc import Callable
@@ -19,8 +20,10 @@ from runner.backends.base import Array, Backend, Ops, Place, Step
 from runner.backends.events import EventTimer
 from runner.backends.live import LiveArrays, pool_threads
 from runner.backends.offloading import Offloader
+from runner.backends.paddle_autograd import PaddleAutograd
 from runner.backends.paddle_loader import AsyncLoader
 from runner.backends.streams import DeviceStream, SingleQueue, Stream
+from runner.core.dtypes import array_dtype
 from runner.core.errors import UsageError
 from runner.core.inputs import Values, widen
 from runner.core.task import Task, device_name
@@ -42,9 +45,27 @@ class PaddleOps(Ops):
     def linear(self, x: Array, weight: Array, bias: Array) -> Array:
         return F.linear(x, weight, bias)
 
-    def attention(self, query: Array, key: Array, value: Array, heads: int) -> Array:
-        q, k, v = (x.reshape([0, 0, heads, -1]) for x in (query, key, value))
-        return F.scaled_dot_product_attention(q, k, v, training=False).reshape([0, 0, -1])
+    def _attention(self, query: Array, key: Array, value: Array, causal: bool) -> Array:
+        queries, keys, mask = query.shape[1], key.shape[1], None
+        if causal and queries != keys:  # is_causal lets the first query see only the first key
+            mask = paddle.full([1, 1, queries, keys], -math.inf, query.dtype).triu(keys - queries + 1)
+        return F.scaled_dot_product_attention(
+            query, key, value, mask, is_causal=causal and mask is None, training=False
+        )
+
+    def rmsnorm(self, x: Array, weight: Array, eps: float = 1e-6) -> Array:
+        if not paddle.get_device().startswith("gpu"):  # only CUDA has the kernel
+            return super().rmsnorm(x, weight, eps)
+        return F.rms_norm(x, weight.shape, weight, eps)[0]
+
+    def swiglu(self, a: Array, b: Array) -> Array:
+        return F.swiglu(a, b)
+
+    def embedding(self, indices: Array, table: Array) -> Array:
+        return F.embedding(indices, table)
+
+    def silu(self, x: Array) -> Array:
+        return F.silu(x)
 
     def softmax(self, x: Array) -> Array:
         return F.softmax(x, axis=-1)
@@ -69,7 +90,7 @@ class PaddleArrays(LiveArrays):
         return copy
 
     def read(self, array: Array) -> np.ndarray:
-        host = array.numpy()
+        host = (array.astype("float32") if "float8" in self.dtype(array) else array).numpy()
         return widen(host, "bfloat16").astype(np.float32) if array.dtype == paddle.bfloat16 else host
 
     def write(self, array: Array, source: Any) -> None:
@@ -86,14 +107,14 @@ class PaddleArrays(LiveArrays):
 
 class PaddleBackend(Backend):
     name = "paddle"
-    ops, live = PaddleOps(), PaddleArrays()
+    ops, live, autograd = PaddleOps(), PaddleArrays(), PaddleAutograd
     accelerators = ("cuda", "xpu", "npu", "mps")
 
     def __init__(self, task: Task) -> None:
         super().__init__(task)
         _allow_tf32(task)  # before the device's libraries are set up
         self.device = paddle.set_device("cpu" if self.on_cpu else f"{self.kind.replace('cuda', 'gpu')}:{self.index}")
-        self.dtype = getattr(paddle, task.dtype)
+        self.dtype = getattr(paddle, array_dtype(task.dtype))
         self.can_pin = self.kind == "cuda"
         self.single_queue = self.kind == "mps"
         self._side_streams: list[Any] = []
@@ -161,8 +182,8 @@ class PaddleBackend(Backend):
             place = place or self.place
             array = paddle.to_tensor(values.stored(), place=self._place(place))
             self.wait(place.index)  # the copy may still be under way, and side streams would not wait for it
-            return array
-        array = paddle.empty(values.shape, dtype=values.dtype)
+            return array.view(self.dtype) if values.dtype == "float8_e4m3" else array
+        array = paddle.empty(values.shape, dtype=array_dtype(values.dtype))
         values.fill(_memory(array))
         return array
 
@@ -182,6 +203,15 @@ class PaddleBackend(Backend):
         static = paddle.jit.to_static(iteration, **self.task.compile)
         return lambda *arrays: static(arrays)
 
+    def eight_bit_matmul(self, transposed: bool) -> Step:
+        if self.kind != "cuda" or paddle.is_compiled_with_rocm():
+            raise self.no_eight_bits()
+        if self.task.dtype == "int8":
+            return partial(paddle.matmul, transpose_y=transposed)
+        if paddle.device.cuda.get_device_capability(self.index) < (8, 9) or not transposed:
+            raise self.no_eight_bits("It needs workload.layout=nt, and a GPU from Ada or Hopper on.")
+        return partial(paddle.linalg.fp8_fp8_half_gemm_fused, transpose_y=True, output_dtype="float16")
+
     def settle(self) -> None:
         self.wait()
         if self.kind == "cuda":
@@ -190,7 +220,7 @@ class PaddleBackend(Backend):
     def place_module(self, module: Any, training: bool, wide: bool) -> int:
         if not isinstance(module, paddle.nn.Layer):
             raise UsageError(f"framework=paddle needs a paddle.nn.Layer, and got a {type(module).__name__}.")
-        paddle.set_grad_enabled(False)
+        paddle.set_grad_enabled(self.task.passes != "forward")
         module.train() if training else module.eval()
         for dtype in (self.task.dtype, *["float64"] * wide):
             module.to(device=self.device, dtype=dtype)

@@ -20,8 +20,9 @@ from runner.backends.base import Array, Backend, Count, Ops, Place, Step
 from runner.backends.clang import provide_clang
 from runner.backends.live import LiveArrays
 from runner.backends.streams import SingleQueue, Stream
+from runner.backends.tinygrad_autograd import TinygradAutograd
 from runner.core import machine
-from runner.core.dtypes import DTYPES
+from runner.core.dtypes import DTYPES, array_dtype
 from runner.core.errors import Skip
 from runner.core.inputs import Values
 from runner.core.nesting import leaves
@@ -41,14 +42,26 @@ class TinygradOps(Ops):
         return a * b
 
     def matmul(self, x: Array, weight: Array, transposed: bool = False, out: Array = None) -> Array:
-        return x @ (weight.T if transposed else weight)
+        return x @ (weight.transpose(-1, -2) if transposed else weight)
 
     def linear(self, x: Array, weight: Array, bias: Array) -> Array:
         return x.linear(weight, bias)
 
-    def attention(self, query: Array, key: Array, value: Array, heads: int) -> Array:
-        q, k, v = (x.reshape(*x.shape[:2], heads, -1).transpose(1, 2) for x in (query, key, value))
-        return q.scaled_dot_product_attention(k, v).transpose(1, 2).reshape(query.shape)
+    def _attention(self, query: Array, key: Array, value: Array, causal: bool) -> Array:
+        q, k, v = (x.transpose(1, 2) for x in (query, key, value))
+        queries, keys = q.shape[2], k.shape[2]
+        # Its own is_causal lets the first query see only the first key.
+        mask = (
+            q.const_like(True, dtypes.bool)[0, 0, :, :1].expand(queries, keys).tril(keys - queries) if causal else None
+        )
+        return q.scaled_dot_product_attention(k, v, mask, enable_gqa=q.shape[1] != k.shape[1]).transpose(1, 2)
+
+    def rmsnorm(self, x: Array, weight: Array, eps: float = 1e-6) -> Array:
+        wide = x if x.dtype == dtypes.float64 else x.float()  # as nn.RMSNorm, which would narrow float64
+        return (wide * (wide.square().mean(-1, keepdim=True) + eps).rsqrt()).cast(x.dtype) * weight
+
+    def silu(self, x: Array) -> Array:
+        return x.silu()
 
 
 class TinygradArrays(LiveArrays):
@@ -60,7 +73,7 @@ class TinygradArrays(LiveArrays):
         return device_name(kind, int(index) if index.isdigit() else 0)
 
     def dtype(self, array: Array) -> str:
-        return next((name for name in DTYPES if array.dtype == getattr(dtypes, name)), super().dtype(array))
+        return next((array_dtype(name) for name in DTYPES if array.dtype == _dtype(name)), super().dtype(array))
 
     def clone(self, array: Array) -> Array:
         return array.realize().clone().realize()
@@ -97,6 +110,10 @@ class TinygradArrays(LiveArrays):
         return 1
 
 
+def _dtype(name: str) -> Any:
+    return dtypes.fp8e4m3 if name == "float8_e4m3" else getattr(dtypes, name)
+
+
 def _devices_of(array: Array) -> tuple[str, ...]:
     """A sharded tensor has several, and a constant none."""
     return array.device if isinstance(array.device, tuple) else (array.device or Device.DEFAULT,)
@@ -104,7 +121,7 @@ def _devices_of(array: Array) -> tuple[str, ...]:
 
 class TinygradBackend(Backend):
     name = "tinygrad"
-    ops, live = TinygradOps(), TinygradArrays()
+    ops, live, autograd = TinygradOps(), TinygradArrays(), TinygradAutograd
     accelerators = ("cuda", "mps", "opencl")
     single_queue = True
     counts_cpu_memory = True
@@ -112,7 +129,7 @@ class TinygradBackend(Backend):
     def __init__(self, task: Task) -> None:
         super().__init__(task)
         self._runtime = str(devices.runtime_for(self.kind))
-        self.device, self.dtype = self._device(self.place), getattr(dtypes, task.dtype)
+        self.device, self.dtype = self._device(self.place), _dtype(task.dtype)
         if self._runtime != helpers.DEV.device:
             helpers.DEV.value = self._runtime
         helpers.ALLOW_TF32.value = int(task.tf32)
@@ -188,9 +205,7 @@ class TinygradBackend(Backend):
         Tensor.manual_seed(seed)
 
     def array(self, values: Values, place: Place | None = None) -> Array:
-        array = Tensor.empty(
-            *values.shape, dtype=getattr(dtypes, values.dtype), device=self._device(place or self.place)
-        )
+        array = Tensor.empty(*values.shape, dtype=_dtype(values.dtype), device=self._device(place or self.place))
         buffer = private.allocated(array)
         if array.device.startswith("CPU"):
             values.fill(np.frombuffer(buffer.as_memoryview(force_zero_copy=True), np.uint8))
@@ -217,6 +232,12 @@ class TinygradBackend(Backend):
 
     def compiled(self, step: Step) -> Step:
         return TinyJit(self.eager(step), **self.task.compile)
+
+    def eight_bit_matmul(self, transposed: bool) -> Step:
+        if not private.has_tensor_cores(self._opened, self.dtype):
+            raise self.no_eight_bits()
+        sums = _dtype(str(DTYPES[self.task.dtype].summed_in))
+        return lambda x, weight: x.matmul(weight.T if transposed else weight, dtype=sums)
 
     def store(self, result: Array, out: Array) -> Array:
         return out.assign(result)

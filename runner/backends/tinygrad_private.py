@@ -7,12 +7,37 @@ from typing import Any
 from tinygrad import Tensor, codegen, helpers
 from tinygrad.device import Buffer
 from tinygrad.tensor import all_tensors
+from tinygrad.uop.ops import Ops, UOp
 
 PROGRAMS: dict[Any, Any] = getattr(codegen, "to_program_cache", {})  # the kernels that have been generated
 
 
 def live_tensors() -> list[Tensor]:
     return [tensor for ref in list(all_tensors) if (tensor := ref()) is not None]
+
+
+def graphs(arrays: list[Tensor]) -> list[UOp]:
+    return [each.uop for each in arrays]
+
+
+def tensors(nodes: list[UOp]) -> list[Tensor]:
+    return [Tensor(each) for each in nodes]
+
+
+def shared_sums(outputs: list[Tensor], gradients: list[Tensor]) -> list[UOp]:
+    """The reductions in the outputs' graph that the gradients read, other than through another of them."""
+    sums = {node for node in UOp.sink(*graphs(outputs)).toposort() if node.op is Ops.REDUCE}
+    above = UOp.sink(*graphs(gradients)).toposort(gate=lambda node: node not in sums)
+    return list(dict.fromkeys(source for node in above for source in node.src if source in sums))
+
+
+def substituted(arrays: list[Tensor], nodes: list[UOp], others: list[Tensor]) -> list[Tensor]:
+    changes = dict(zip(nodes, graphs(others), strict=True))
+    return tensors(list(UOp.sink(*graphs(arrays)).substitute(changes, walk=True).src))
+
+
+def has_tensor_cores(device: Any, dtype: Any) -> bool:
+    return any(each.dtype_in == dtype for each in device.renderer.tensor_cores)
 
 
 def allocated(array: Tensor) -> Buffer:

@@ -19,7 +19,9 @@ from runner.backends.base import Array, Backend, Count, Ops, Place, Step
 from runner.backends.live import LiveArrays
 from runner.backends.raw import RawMemory
 from runner.backends.streams import Stream
+from runner.backends.torch_autograd import TorchAutograd
 from runner.backends.torch_devices import open_device
+from runner.core.dtypes import array_dtype
 from runner.core.errors import Skip, UsageError
 from runner.core.inputs import Values
 from runner.core.task import Task, device_name
@@ -35,14 +37,32 @@ class TorchOps(Ops):
         return torch.mul(a, b, out=out)
 
     def matmul(self, x: Array, weight: Array, transposed: bool = False, out: Array = None) -> Array:
-        return torch.matmul(x, weight.T if transposed else weight, out=out)
+        return torch.matmul(x, weight.mT if transposed else weight, out=out)
 
     def linear(self, x: Array, weight: Array, bias: Array) -> Array:
         return F.linear(x, weight.T, bias)
 
-    def attention(self, query: Array, key: Array, value: Array, heads: int) -> Array:
-        q, k, v = (x.unflatten(-1, (heads, -1)).transpose(1, 2) for x in (query, key, value))
-        return F.scaled_dot_product_attention(q, k, v).transpose(1, 2).flatten(2)
+    def _attention(self, query: Array, key: Array, value: Array, causal: bool) -> Array:
+        q, k, v = query.transpose(1, 2), key.transpose(1, 2), value.transpose(1, 2)
+        (_, queries, heads, _), (_, keys, key_heads, _), mask = query.shape, key.shape, None
+        if causal and queries != keys:  # is_causal lets the first query see only the first key
+            if q.is_cuda:  # where a mask in memory would rule the flash kernel out
+                from torch.nn.attention.bias import causal_lower_right
+
+                mask = causal_lower_right(queries, keys)
+            else:
+                mask = torch.ones(queries, keys, dtype=torch.bool, device=q.device).tril(keys - queries)
+        causal, grouped = causal and mask is None, heads != key_heads
+        return F.scaled_dot_product_attention(q, k, v, mask, is_causal=causal, enable_gqa=grouped).transpose(1, 2)
+
+    def rmsnorm(self, x: Array, weight: Array, eps: float = 1e-6) -> Array:
+        return F.rms_norm(x, weight.shape, weight, eps)
+
+    def embedding(self, indices: Array, table: Array) -> Array:
+        return F.embedding(indices, table)
+
+    def silu(self, x: Array) -> Array:
+        return F.silu(x)
 
 
 class TorchArrays(LiveArrays):
@@ -81,7 +101,7 @@ class TorchArrays(LiveArrays):
 
 class TorchBackend(Backend):
     name = "torch"
-    ops, live = TorchOps(), TorchArrays()
+    ops, live, autograd = TorchOps(), TorchArrays(), TorchAutograd
     accelerators = ("cuda", "xpu", "npu", "mps")
 
     def __init__(self, task: Task) -> None:
@@ -89,7 +109,7 @@ class TorchBackend(Backend):
         self._hardware = open_device(task)
         self._hardware.allow_tf32(task.tf32)
         self._alone = True  # no other device has been used
-        self.device, self.dtype = self._device(self.place), getattr(torch, task.dtype)
+        self.device, self.dtype = self._device(self.place), getattr(torch, array_dtype(task.dtype))
         self.can_pin = self._hardware.has_streams
         self.single_queue = not self.on_cpu and not self._hardware.has_streams
         if "OMP_NUM_THREADS" not in task.env:
@@ -99,7 +119,9 @@ class TorchBackend(Backend):
 
     @classmethod
     def preload(cls, task: Task) -> None:
-        if task.mode == "compiled":
+        if task.passes != "forward":
+            torch_private.prepare_autograd(task.mode == "compiled")
+        if _loads_compiler(task):
             os.environ.setdefault("TORCHINDUCTOR_COMPILE_THREADS", "1")  # a pool would start up beside the clock
             torch.compile(abs)  # imports the compiler, and compiles nothing until it is called
 
@@ -108,7 +130,7 @@ class TorchBackend(Backend):
         # torch_npu starts threads of its own. Importing the compiler may start a GPU's driver, which does not survive
         # a fork, and compiling saves that GPU's random state even for a task on the CPU.
         for_gpu = any(getattr(torch.version, name, None) for name in TOOLKITS)
-        return task.device_kind != "npu" and (task.mode == "eager" or not for_gpu)
+        return task.device_kind != "npu" and not (for_gpu and _loads_compiler(task))
 
     @classmethod
     def versions(cls) -> dict[str, str]:
@@ -146,15 +168,18 @@ class TorchBackend(Backend):
         torch.manual_seed(seed)
 
     def explain(self, error: Exception) -> str | None:
-        ours = {"float16": "Half", "bfloat16": "BFloat16", "float32": "Float", "float64": "Double"}[self.task.dtype]
-        if found := re.search(rf"\"?(\w+)\"? not implemented for '{ours}'", str(error)):
+        ours = {"float16": "Half", "bfloat16": "BFloat16", "float32": "Float", "float64": "Double"}
+        ours |= {"int8": "Char", "float8_e4m3": "Float8_e4m3fn"}
+        if found := re.search(rf"\"?(\w+)\"? not implemented for '{ours[self.task.dtype]}'", str(error)):
             return f"torch has no {self.task.dtype} {found[1]} on {self.kind}. Use dtype=float32."
+        if self.task.item_bytes == 1 and re.search(r"greater than 16|a multiple of 8|divisible by 16", str(error)):
+            return f"torch's {self.task.dtype} matmul does not take these sides. Use multiples of 16, from 32."
         if "InvalidCxxCompiler" in f"{type(error).__name__} {error}":
             return "torch.compile finds no C++ compiler. Install g++, or use mode=eager."
         return None
 
     def array(self, values: Values, place: Place | None = None) -> Array:
-        place, dtype = place or self.place, getattr(torch, values.dtype)
+        place, dtype = place or self.place, getattr(torch, array_dtype(values.dtype))
         array = torch.empty(values.shape, dtype=dtype, device=self._device(place), pin_memory=place.pinned)
         flat, tile = array.view(-1), torch.from_numpy(values.tile.view(np.uint8)).view(dtype).to(array.device)
         whole = values.count - values.count % len(tile)
@@ -175,6 +200,12 @@ class TorchBackend(Backend):
             return step(*arrays)
 
         return torch.compile(iteration, **self.task.compile)
+
+    def eight_bit_matmul(self, transposed: bool) -> Step:
+        multiply = self._hardware.eight_bit_matmul(self.task.dtype, transposed)
+        if multiply is None:
+            raise self.no_eight_bits("Use an NVIDIA GPU from Ada or Hopper on, or another dtype.")
+        return lambda x, weight: multiply(x, weight.T if transposed else weight)
 
     def forbid_compiling(self) -> None:
         torch.compiler.set_stance("fail_on_recompile")
@@ -200,7 +231,7 @@ class TorchBackend(Backend):
     def place_module(self, module: Any, training: bool, wide: bool) -> int:
         if not isinstance(module, torch.nn.Module):
             raise UsageError(f"framework=torch needs a torch.nn.Module, and got a {type(module).__name__}.")
-        torch.set_grad_enabled(False)
+        torch.set_grad_enabled(self.task.passes != "forward")
         module.to(self.device, self.dtype).train(training)
         if wide:
             module.double()
@@ -251,3 +282,7 @@ class TorchBackend(Backend):
             return torch.device("cpu")
         self._alone &= place.index == self.index
         return torch.device(self.kind, place.index)
+
+
+def _loads_compiler(task: Task) -> bool:
+    return task.mode == "compiled" or task.passes == "train"  # an optimizer imports it

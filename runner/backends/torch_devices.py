@@ -58,6 +58,9 @@ class TorchDevice:
     def time_s(self, run: Callable[[], Any], queue_s: float) -> float | None:
         return None
 
+    def eight_bit_matmul(self, dtype: str, transposed: bool) -> Callable[..., Any] | None:
+        return None
+
     def raw_memory(self) -> raw.RawMemory:
         raise Skip(f"workload.raw=true needs cpu, cuda or npu, not {self.kind}. Use workload.raw=false.")
 
@@ -65,6 +68,9 @@ class TorchDevice:
 class Cpu(TorchDevice):
     def stream(self, index: int) -> Stream:
         return ThreadStream(partial(torch.set_num_threads, 1))  # a team for each stream would fight over the cores
+
+    def eight_bit_matmul(self, dtype: str, transposed: bool) -> Callable[..., Any] | None:
+        return torch_private.int8_matmul() if dtype == "int8" else None  # its float8 one converts, and calls mm
 
     def raw_memory(self) -> raw.RawMemory:
         return raw.HostMemory()
@@ -147,6 +153,18 @@ class Nvidia(Streamed):
     def uuid(self) -> str | None:
         return f"GPU-{self.properties.uuid}"
 
+    def eight_bit_matmul(self, dtype: str, transposed: bool) -> Callable[..., Any] | None:
+        if dtype == "int8":
+            return torch_private.int8_matmul()
+        if not self._has_float8():
+            return None
+        if not transposed:
+            raise Skip("a GPU multiplies float8 only as x @ weight.T. Use workload.layout=nt.")
+        return torch_private.float8_matmul(torch.device(self.kind, self.index))
+
+    def _has_float8(self) -> bool:
+        return (self.properties.major, self.properties.minor) >= (8, 9)
+
     def raw_memory(self) -> raw.RawMemory:
         return raw.CudaMemory.loaded(bool(torch.version.hip), self.index)
 
@@ -160,6 +178,9 @@ class Amd(Nvidia):
 
     def uuid(self) -> str | None:
         return drivers.AMD_UUID
+
+    def _has_float8(self) -> bool:
+        return self.properties.gcnArchName.startswith(("gfx95", "gfx120"))  # an MI300's float8 is another format
 
     def cache_bytes(self) -> int | None:
         # The L2 that HIP reports is not the last level, so emptying it would leave a cold run warm.

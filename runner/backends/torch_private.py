@@ -3,6 +3,7 @@
 from __future__ import annotations
 
 import contextlib
+import importlib
 import re
 import sys
 from collections.abc import Callable
@@ -34,8 +35,10 @@ class _FlopCounter(_Mode):
         self.unknown: set[str] = set()  # operations that have no formula and may be heavy
         # torch has no formula for its fused attention on the CPU, though it is the same sum as on a GPU.
         aten = torch.ops.aten
+        flash = "_scaled_dot_product_flash_attention"
         fused = {
-            aten._scaled_dot_product_flash_attention_for_cpu: flop_registry[aten._scaled_dot_product_flash_attention]
+            getattr(aten, f"{flash}_for_cpu{end}"): flop_registry[getattr(aten, flash + end)]
+            for end in ("", "_backward")
         }
         self._formulas = {**fused, **flop_registry}
 
@@ -60,6 +63,23 @@ def flop_counter(despite_compiler: bool = False) -> _FlopCounter | None:
     with contextlib.suppress(AttributeError, KeyError):
         return None if "torch._dynamo" in sys.modules and not despite_compiler else _FlopCounter()
     return None
+
+
+def prepare_autograd(compiled: bool) -> None:
+    with contextlib.suppress(ImportError, AttributeError):
+        importlib.import_module("torch.fx.experimental.symbolic_shapes")  # the first backward pass would, slowly
+        if compiled:  # a compiled backward pass that writes over its activations cannot be repeated
+            importlib.import_module("torch._functorch.config").donated_buffer = False  # type: ignore[attr-defined]
+
+
+def int8_matmul() -> Callable[..., Any] | None:
+    return getattr(torch, "_int_mm", None)
+
+
+def float8_matmul(device: Any) -> Callable[..., Any] | None:
+    one = torch.ones((), device=device)
+    multiply = getattr(torch, "_scaled_mm", None)
+    return multiply and partial(multiply, scale_a=one, scale_b=one, out_dtype=torch.float32)
 
 
 def spinner(module: Any) -> Callable[[], Any] | None:

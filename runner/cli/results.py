@@ -41,7 +41,9 @@ def list_tasks(jobs: list[Job], format: str = "table") -> None:
     for job in jobs:
         task = job.task
         fields = {name: getattr(task, name) for name in ("workload", "framework", "device", "size", "dtype", "threads")}
-        fields |= {name: value for name in ("tf32", "mode", "seed") if (value := getattr(task, name)) != plain[name]}
+        fields |= {
+            name: value for name in ("tf32", "mode", "passes", "seed") if (value := getattr(task, name)) != plain[name]
+        }
         fields |= {
             f"measure.{name}": value for name in ("cache", "sync") if (value := getattr(task, name)) != plain[name]
         }

@@ -103,7 +103,8 @@ class Composer:
 
     def is_group(self, key: str) -> bool:
         if (group := key.partition("@")[0]) not in self._groups:
-            has_files = "." not in group and any(any((folder / group).glob("*.yaml")) for folder in self.folders)
+            folders = [each for each in self.folders if each != CONF_DIR or group not in LATER_KEYS]
+            has_files = "." not in group and any(any((folder / group).glob("*.yaml")) for folder in folders)
             self._groups[group] = group in GROUPS or (has_files and (group in LATER_KEYS or group not in all_keys()))
         return self._groups[group]
 

@@ -13,7 +13,7 @@ from collections.abc import Callable, Iterator
 from functools import cached_property
 from typing import Any
 
-from runner.config import hydra_settings, points
+from runner.config import hydra_settings, llm, points
 from runner.config.axes import REMOVED, Axis
 from runner.config.coercion import field_types
 from runner.config.composer import Composer
@@ -79,12 +79,14 @@ class Expansion:
     def tree(self, point: Point) -> Tree:
         tree = self.composition(point)
         options = self._workload_options(tree["workload"]["name"])
+        axes = {axis.key: axis for axis, _ in point}
+        put = llm.assigned if llm.OPERATOR in axes else assign
         for axis, value in [*point, *((axis, axis.values()[0]) for axis in self.whole)]:
             if axis.key == "device" and ":" in value:
                 tree = assign(tree, "device.index", Typed(value.partition(":")[2]))
             elif not self.composer.is_group(axis.key) and (key := _key_for(axis, options)):
-                tree = assign(tree, key, value)
-        return tree
+                tree = put(tree, key, value)
+        return llm.applied(tree, axes) if llm.OPERATOR in axes else tree
 
     @cached_property
     def blocks(self) -> list[tuple[Block, Options]]:

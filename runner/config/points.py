@@ -75,6 +75,8 @@ def resolve(tree: Tree, folders: list[Path], extra_keys: set[str]) -> list[Job]:
     point = {key: value for key, value in tree.items() if key not in (*SWEEP_KEYS, "suite", *extra_keys)}
     config = build(PointConfig, point)
     _check_ranges(config)
+    if config.llm and config.llm["part"] is None:
+        return []
     name, (target, cls) = tree["workload"]["name"], workload_class(tree, folders)
     with running_users_code(f"workload={name}"):
         options = {key: value for key, value in tree["workload"].items() if key not in WORKLOAD_KEYS}
@@ -97,6 +99,7 @@ def _job(
         raise UsageError(
             "measure.cache=cold evicts before each iteration, so it cannot have measure.sync=batch. Drop one."
         )
+    waits = workload.must_wait_each() or (config.passes == "backward" and workload.renews_forward)
     usual_sync = "each" if declared.transfer or measure.cache == "cold" else "batch"
     task = Task(
         workload=name,
@@ -108,12 +111,13 @@ def _job(
         threads=config.threads if isinstance(config.threads, int) else ALL_CORES,
         mode=config.mode,
         cache=measure.cache,
-        sync="each" if workload.must_wait_each() else measure.sync or usual_sync,
+        sync="each" if waits else measure.sync or usual_sync,
         seed=config.seed,
         env={name: value for name, value in config.env.items() if value is not None},
         options=_as_json({key: each for key, each in field_values(workload).items() if key not in declared.omitted}),
         compile=framework.compile if config.mode == "compiled" else {},
         python=_interpreter(framework.python),
+        passes=config.passes,
     )
     return Job(
         task,
@@ -128,6 +132,7 @@ def _job(
         skip=skip,
         label=_text(tree.get("label")),
         tags=_tags(tree.get("tags")),
+        parts=[config.llm["part"]] if config.llm else [],
     )
 
 

@@ -16,7 +16,7 @@ LITERAL_KEYS = ("name", "output_dir", "tracking.uri", "tracking.experiment")
 OPEN_KEYS = ("env", "expect", "framework.compile", "workload.args")
 # These came after the first release. A key or group of the user's with such a name keeps its meaning, so
 # conf/config.yaml does not set them, and they take any value that something refers to.
-LATER_KEYS = ("label", "tags")
+LATER_KEYS = ("label", "tags", "passes", "llm")
 # These have Hydra groups of the same names.
 GROUPS = ("workload", "framework", "device")
 
@@ -74,6 +74,8 @@ class PointConfig:
     timeout: float = 300.0
     label: Any = None
     tags: Any = None
+    passes: Literal["forward", "backward", "both", "train"] = "forward"
+    llm: Any = None
 
 
 @dataclass(frozen=True)

@@ -13,7 +13,7 @@ from pathlib import Path
 
 from hydra.types import RunMode
 
-from runner.config import hydra_job, hydra_settings, points
+from runner.config import hydra_job, hydra_settings, llm, points
 from runner.config.axes import REMOVED, parse_override
 from runner.config.coercion import build
 from runner.config.composer import Composer, Sources
@@ -111,6 +111,8 @@ class Sweep:
         self._trees = []
         placed.sort(key=lambda each: each[0])
         jobs = [job for _, expansion, point in placed for job in self._jobs(expansion, point)]
+        if not jobs:
+            raise UsageError(f"{llm.OPERATOR} matches none of the model's operators. See conf/suite/llm.yaml.")
         has_compile_arguments = any(tree["framework"].get("compile") for tree in self._trees)
         if has_compile_arguments and not any(job.task.mode == "compiled" for job in jobs):
             raise UsageError("framework.compile.* is for the compiler, and no task uses one. Add mode=compiled.")
@@ -172,11 +174,7 @@ class Sweep:
             if (pair := (id(tree["hydra"]["sweeper"]), id(expansion))) not in self._checked:  # once a composition
                 hydra_settings.check(tree, self._head.base, expansion.base)
                 self._checked.add(pair)
-            for key in (own := own_keys(tree)):
-                if not re.search(rf"\$\{{[^}}]*\b{re.escape(key)}\b", json.dumps(tree, default=str)):
-                    raise UsageError(
-                        f"unknown key {key}: nothing refers to it as ${{{key}}}. {suggest(key, all_keys())}"
-                    )
+            own = _users_keys(tree, expansion, point)
             if (directory := hydra_job.directory(tree, self.is_multirun)) and hydra_job.names_folder(tree):
                 tree = hydra_job.located(tree, self.tell_folder(), directory)
             return [
@@ -187,6 +185,21 @@ class Sweep:
             named = [axis for axis, _ in point if re.search(rf"(?<![\w.]){re.escape(axis.key)}\b(?!\.\w)", str(error))]
             culprit = next((axis for axis in named if axis.key != "workload"), named[0] if named else None)
             raise culprit.mistake(error) if culprit else error from None
+
+
+def _users_keys(tree: Tree, expansion: Expansion, point: Point) -> set[str]:
+    """Those that are there only for interpolations. One that the user defined keeps that meaning if it is now ours."""
+
+    def is_referred_to(key: str) -> bool:
+        return bool(re.search(rf"\$\{{[^}}]*\b{re.escape(key)}\b", json.dumps(tree, default=str)))
+
+    own = own_keys(tree) | (tree.keys() & {"llm"} if all(axis.key != llm.OPERATOR for axis, _ in point) else set())
+    for key in (key for key in own if not is_referred_to(key)):
+        if key == "llm":
+            raise UsageError("llm is for suite=llm. Add that.")
+        raise UsageError(f"unknown key {key}: nothing refers to it as ${{{key}}}. {suggest(key, all_keys())}")
+    defined = {*expansion.base, *(axis.key.partition(".")[0] for axis, _ in point if axis.added)}
+    return own | {key for key in defined & {"passes"} if is_referred_to(key)}
 
 
 def _overrides(expansion: Expansion, point: Point) -> list[str]:

@@ -10,7 +10,7 @@ from dataclasses import dataclass, replace
 import numpy as np
 
 from runner.core import checking
-from runner.core.dtypes import DTYPES
+from runner.core.dtypes import FLOATS
 from runner.core.errors import WrongOutput
 
 OWN_ERRORS = 4  # an element may be off by this many times what the reference itself is
@@ -28,25 +28,25 @@ class Allowance:
     @classmethod
     def usual(cls, dtypes: list[str], output_dtype: str, tf32: bool, depth: int = 0) -> Allowance:
         """For the narrowest of these types. `depth` is about how many input values go into one of the output."""
-        dtype = max((each for each in (*dtypes, output_dtype) if each in DTYPES), key=lambda name: DTYPES[name].epsilon)
+        dtype = max((each for each in (*dtypes, output_dtype) if each in FLOATS), key=lambda name: FLOATS[name].epsilon)
         limit = checking.tolerance(dtype, 8, max(4096, depth // 16), tf32)
         if eight_bits := re.match(r"float8_e\dm(\d)", output_dtype):  # one rounding the other way
             limit += 2.0 ** -int(eight_bits[1])
-        is_half = DTYPES[dtype].epsilon > DTYPES["float32"].epsilon and not eight_bits
-        return cls(dtype, limit, limit * checking.MEAN_SHARE, 2 * DTYPES[dtype].epsilon if is_half else math.inf)
+        is_half = FLOATS[dtype].epsilon > FLOATS["float32"].epsilon and not eight_bits
+        return cls(dtype, limit, limit * checking.MEAN_SHARE, 2 * FLOATS[dtype].epsilon if is_half else math.inf)
 
     def tells_anything(self, expected: np.ndarray) -> bool:
         """Not if all of it is NaN or infinite, or has underflowed."""
         if expected.dtype.kind not in "fc":
             return expected.size > 0
         sizes = np.abs(expected[np.isfinite(expected)])
-        return sizes.size > 0 and not 0 < sizes.max() < DTYPES[self.dtype].smallest
+        return sizes.size > 0 and not 0 < sizes.max() < FLOATS[self.dtype].smallest
 
     def check(self, actual: np.ndarray, expected: np.ndarray, slack: np.ndarray | float = 0, scale: float = 0) -> float:
-        slack = slack + DTYPES[self.dtype].smallest
+        slack = slack + FLOATS[self.dtype].smallest
         error = checking.check_close(actual, expected, self.limit, self.mean_limit, slack, scale)
         if self.bias_limit < math.inf and expected.dtype.kind == "f":
-            _check_bias(actual, expected, self.bias_limit, max(scale, DTYPES[self.dtype].smallest))
+            _check_bias(actual, expected, self.bias_limit, max(scale, FLOATS[self.dtype].smallest))
         return error
 
     def check_allowing(
@@ -63,7 +63,7 @@ class Allowance:
             return self.check(
                 actual, np.where(actual == narrow, narrow, exact) if agrees else exact if is_own else narrow
             )
-        epsilon, typical = DTYPES[self.dtype].epsilon, checking.typical_size(exact.reshape(-1))
+        epsilon, typical = FLOATS[self.dtype].epsilon, checking.typical_size(exact.reshape(-1))
         with np.errstate(all="ignore"):
             own = _largest([np.abs(rounded - wide) for rounded, wide in runs])
             swing = _largest([np.abs(wide - exact) for _, wide in moved])

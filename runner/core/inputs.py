@@ -14,12 +14,13 @@ import numpy as np
 from numpy.random import default_rng
 
 PERIOD = 65521
+INDEX = "int32"  # which every framework takes
 BLANK = 255  # what a destination holds before a copy; no byte of a source has this value
 
 
 @dataclass(frozen=True, eq=False)
 class Values:
-    tile: np.ndarray  # as stored: bfloat16, which NumPy lacks, is held as the bits in a uint16
+    tile: np.ndarray  # as stored: bfloat16 and float8, which NumPy lacks, are held as their bits
     shape: tuple[int, ...]
     dtype: str
 
@@ -39,20 +40,45 @@ class Values:
         self.fill(out)
         return out
 
-    def exact(self, rows: np.ndarray | None = None) -> np.ndarray:
-        """The values, or some rows of them, in float64."""
-        tile = widen(self.tile, self.dtype)
+    def exact(self, rows: np.ndarray | None = None, axis: int = 0) -> np.ndarray:
+        """The values, or those at some places along an axis, in float64. Indices stay as they are."""
+        tile = self.tile if self.dtype == INDEX else widen(self.tile, self.dtype)
         if rows is None:
             return Values(tile, self.shape, "float64").stored()
-        width = self.count // self.shape[0]
-        places = (rows[:, None] * width + np.arange(width)) % tile.size
-        return tile[places].reshape(len(rows), *self.shape[1:])
+        width = math.prod(self.shape[axis + 1 :])
+        places = (flat_rows(self.shape, rows, axis)[:, None] * width + np.arange(width)) % tile.size
+        return tile[places].reshape(*self.shape[:axis], len(rows), *self.shape[axis + 1 :])
+
+
+class Integers(tuple[int, ...]):
+    """The shape of an input that holds whole numbers from 0 to `below` - 1."""
+
+    below: int
+
+    def __new__(cls, shape: tuple[int, ...], below: int) -> Integers:
+        made = super().__new__(cls, shape)
+        made.below = below
+        return made
+
+
+def flat_rows(shape: tuple[int, ...], rows: np.ndarray, axis: int) -> np.ndarray:
+    """Where these places along an axis are, once the axes before it are folded into it."""
+    return (np.arange(math.prod(shape[:axis]))[:, None] * shape[axis] + rows).reshape(-1)
 
 
 def random_values(name: str, shape: tuple[int, ...], dtype: str, seed: int, scale: float = 1.0) -> Values:
-    """Uniform in ±scale."""
-    draws = generator(seed, name).uniform(-scale, scale, min(PERIOD, math.prod(shape)))
-    return Values(narrow(draws, dtype), shape, dtype)
+    """Uniform in ±scale, or over all that whole numbers may be."""
+    draw, count = generator(seed, name), min(PERIOD, math.prod(shape))
+    if isinstance(shape, Integers):
+        return Values(draw.integers(0, shape.below, count, np.int32), tuple(shape), INDEX)
+    draws = draw.integers(-127, 128, count) if dtype == "int8" else draw.uniform(-scale, scale, count)
+    return Values(narrow(draws, dtype), tuple(shape), dtype)
+
+
+def cotangent(number: int, shape: tuple[int, ...], dtype: str, seed: int) -> Values:
+    """The gradient that comes back to an output. The values are the same in every float type, and none is near 0."""
+    draw, count = generator(seed, f"cotangent {number}"), max(1, min(PERIOD, math.prod(shape)))
+    return Values(narrow(draw.integers(16, 65, count) * draw.choice([-1, 1], count) / 64, dtype), shape, dtype)
 
 
 def constant(value: float, shape: tuple[int, ...], dtype: str) -> Values:
@@ -78,10 +104,16 @@ def generator(seed: int, name: str) -> np.random.Generator:
 def narrow(values: np.ndarray, dtype: str) -> np.ndarray:
     if dtype == "bfloat16":
         return ((values.astype(np.float32).view(np.uint32) + 0x8000) >> 16).astype(np.uint16)
+    if dtype == "float8_e4m3":
+        sizes = widen(np.arange(127, dtype=np.uint8), dtype)
+        return (np.searchsorted((sizes[1:] + sizes[:-1]) / 2, np.abs(values)) + 128 * (values < 0)).astype(np.uint8)
     return values.astype(dtype)
 
 
 def widen(stored: np.ndarray, dtype: str) -> np.ndarray:
     if dtype == "bfloat16":
         stored = (stored.astype(np.uint32) << 16).view(np.float32)
+    if dtype == "float8_e4m3":
+        exponent, fraction = (stored >> 3 & 15).astype(int), stored & 7
+        return np.where(stored >> 7, -1, 1) * np.ldexp(fraction + 8.0 * (exponent > 0), np.maximum(exponent, 1) - 10)
     return stored.astype(np.float64)

@@ -4,6 +4,7 @@ from __future__ import annotations
 
 import copy
 from collections.abc import Callable, Iterator
+from functools import partial
 from typing import Any
 
 
@@ -22,7 +23,7 @@ def leaves(output: Any) -> Iterator[Any]:
 
 
 def mapped(value: Any, change: Callable[[Any], Any]) -> Any:
-    """The same tuples, lists and dicts, new, around the changed contents."""
+    """The same tuples, lists, dicts and dataclasses, new, around the changed contents."""
     if isinstance(value, dict):
         mapping = copy.copy(value)
         mapping.update({key: mapped(each, change) for key, each in value.items()})
@@ -31,4 +32,9 @@ def mapped(value: Any, change: Callable[[Any], Any]) -> Any:
         return type(value)(mapped(each, change) for each in value)
     if isinstance(value, tuple) and hasattr(value, "_make"):
         return value._make(mapped(each, change) for each in value)
+    if hasattr(type(value), "__dataclass_fields__"):
+        record = copy.copy(value)
+        for name in filter(partial(hasattr, value), value.__dataclass_fields__):
+            object.__setattr__(record, name, mapped(getattr(value, name), change))  # it may be frozen
+        return record
     return change(value)

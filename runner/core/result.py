@@ -57,6 +57,7 @@ class Result:
     ended_at: float | None = None
     label: str | None = None
     tags: dict[str, str] = field(default_factory=dict)
+    parts: list[dict[str, Any]] = field(default_factory=list)  # as its job's
     comparison: dict[str, Any] | None = None  # on side B: the verdict and the ratio, with its interval
     commit: str | None = None  # of the working directory, when this was measured
     files: dict[str, str] = field(default_factory=dict)  # the hash of each of the user's files that ran
@@ -65,7 +66,7 @@ class Result:
 
     @classmethod
     def of(cls, job: Job, sweep: str = "", status: Status = "pending", host: str | None = None, **known: Any) -> Result:
-        own = {name: getattr(job, name) for name in ("side", "pair", "label", "tags", "declared")}
+        own = {name: getattr(job, name) for name in ("side", "pair", "label", "tags", "parts", "declared")}
         return cls(sweep, host, job.task, status, **own, **known)
 
     @property

@@ -56,6 +56,7 @@ class Task:
     options: dict[str, Any] = field(default_factory=dict)
     compile: dict[str, Any] = field(default_factory=dict)
     python: str | None = None
+    passes: str = "forward"
 
     @cached_property
     def id(self) -> str:
@@ -140,6 +141,9 @@ class Job:
     roofline: bool = True
     label: str | None = None
     tags: dict[str, str] = field(default_factory=dict)
+    parts: list[dict[str, Any]] = field(
+        default_factory=list
+    )  # of a model's passes that it stands for: see config/llm.py
     number: int = 0  # of its point in the sweep, which is Hydra's job.num
     directory: str | None = None  # Hydra's folder for the job, within the sweep's, if anything uses it
     chdir: bool = False  # its workers run there

@@ -46,7 +46,8 @@ class Autodetect:
     def _frameworks(self, job: Job) -> list[Job]:
         if job.backend_class:
             return [job]
-        found = installed(job.task.python) or frameworks()[-1:]  # with none, NumPy is skipped and says what to install
+        # With none, NumPy is skipped and says what to install.
+        found = installed(job.task.python) or [each for each in frameworks() if each.name == "numpy"]
         chosen = found if job.task.framework == INSTALLED else found[:1]
         return [replace(job, backend_class=each.target, task=replace(job.task, framework=each.name)) for each in chosen]
 

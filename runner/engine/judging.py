@@ -89,7 +89,7 @@ class Judging:
             self.check = None
             return
         self.error, self._later_calls = max(self.error or 0, found["error"]), found["reference_kind"] == "pure"
-        if first and found["reference_kind"] == "stateful":
+        if first and found["reference_kind"] == "stateful" and job.task.passes != "train":
             facts["warnings"].append(
                 f"{_named(self.check)} differs from call to call, so only early calls were checked."
             )

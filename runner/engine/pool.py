@@ -37,7 +37,8 @@ def worker_variables(task: Task) -> dict[str, str]:
 
 def template_key(job: Job) -> str:
     task = job.task
-    return digest([task.python, job.backend_class, task.device_kind, task.mode, worker_variables(task), job.revision])
+    imports = task.mode, task.passes.replace("both", "backward")
+    return digest([task.python, job.backend_class, task.device_kind, imports, worker_variables(task), job.revision])
 
 
 class Template:

@@ -12,6 +12,7 @@ from functools import cached_property
 from typing import Any
 
 from runner.backends.catalog import installed
+from runner.core.dtypes import FLOATS
 from runner.core.files import cache_dir, write_cached
 from runner.core.machine import Load
 from runner.core.result import Round
@@ -54,7 +55,7 @@ class Rooflines:
         task, found, device = job.task, installed(job.task.python), facts["environment"]["device"]
         # The roof is the device's: of a task's variables, only those that choose the device have a say in it.
         env = {name: value for name, value in task.env.items() if name.endswith("_VISIBLE_DEVICES")}
-        plain = replace(task, env=env, compile={}, cache="hot", sync="batch", seed=0)
+        plain = replace(task, env=env, compile={}, cache="hot", sync="batch", seed=0, passes="forward")
         base = Job(plain, "", job.backend_class, timeout=job.timeout)
         backends = {each.target: each.name for each in found} | {job.backend_class: task.framework}
         rivals = [
@@ -109,15 +110,15 @@ class Rooflines:
 
     def _peak_gflops(self, jobs: list[Job]) -> float | None:
         """Each framework's matmul, grown until it is long enough. One that is far behind at the start is dropped."""
-        size = 256
-        starts = [(time_s, job) for job in jobs if (time_s := self._best_s(job, "mm", size))]
+        size, layout = 256, "nn" if jobs[0].task.dtype in FLOATS else "nt"  # GPUs are made for 8 bits that way round
+        starts = [(time_s, job) for job in jobs if (time_s := self._best_s(job, "mm", size, layout=layout))]
         rates = []
         for time_s, job in starts:
             n, hopeful = size, job.task.device_kind != "cpu" or time_s < 5 * min(each for each, _ in starts)
             rates.append(2 * n**3 / time_s / 1e9)
             while hopeful and time_s < MATMUL_S / 2 and n < 8192:
                 n = min(8192, max(2 * n, round(n * (MATMUL_S / time_s) ** (1 / 3) / 256) * 256))
-                if not (time_s := self._best_s(job, "mm", n)):
+                if not (time_s := self._best_s(job, "mm", n, layout=layout)):
                     break
                 rates.append(2 * n**3 / time_s / 1e9)
         return max(rates, default=None)

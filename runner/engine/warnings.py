@@ -62,7 +62,9 @@ def warnings_about(
             f"{remedy} to leave allocation out."
         )
 
-    if count := facts.get("count"):
+    if task.passes == "backward" and facts["flops"] == facts["bytes"] == 0:
+        yield "its backward pass has no work to do, so this is the time of the framework's own bookkeeping."
+    elif count := facts.get("count"):
         if count["kernels"] == 0:
             yield (
                 f"work was dropped: {task.framework} ran no kernel in an iteration. "

@@ -13,14 +13,15 @@ from typing import IO, Any
 import numpy as np
 
 from runner.backends.base import Backend
+from runner.backends.catalog import other_frameworks
 from runner.core.errors import UsageError
 from runner.core.nesting import leaves
 from runner.core.task import digest
 from runner.worker.channel import Message
 from runner.workloads.given_inputs import Inputs, fingerprint
-from runner.workloads.user_code import FRAMEWORKS
 
 _ARRAYS = ("returned", "written", "given")
+_ARRAY_PROTOCOLS = ("__dlpack__", "__cuda_array_interface__", "__array_namespace__", "__dask_graph__")
 
 
 @dataclass(frozen=True)
@@ -82,7 +83,16 @@ def refuse_unforced(output: Any, backend: Backend) -> None:
     for each in leaves(output):
         if isinstance(each, Iterator) or inspect.isawaitable(each):
             raise UsageError(f"the timed function returns a lazy {type(each).__name__}. Return a list instead.")
-        if (maker := type(each).__module__.partition(".")[0]) in FRAMEWORKS and maker != backend.name:
+        kind = type(each)
+        if isinstance(each, Number | str | np.ndarray | np.generic) or backend.is_array(each):
+            continue
+        makers = [base.__module__.partition(".")[0] for base in kind.__mro__]
+        for maker in other_frameworks(backend.name).intersection(makers):
             raise UsageError(
                 f"the function returns {maker}'s tensors, and this is {backend.name}. Use framework={maker}."
+            )
+        if any(hasattr(kind, name) for name in _ARRAY_PROTOCOLS):
+            raise UsageError(
+                f"the function returns an array of {makers[0]}, which tensorbench cannot wait for. "
+                "Wait for it inside the function, and return it as a NumPy array."
             )

@@ -4,6 +4,7 @@ from __future__ import annotations
 
 import contextlib
 import functools
+import sys
 import time
 from collections.abc import Callable, Iterator
 from dataclasses import replace
@@ -12,10 +13,11 @@ import numpy as np
 
 from runner.backends.base import Backend
 from runner.core import checking
-from runner.core.dtypes import DTYPES
+from runner.core.dtypes import FLOATS
 from runner.core.errors import Uncheckable, WrongOutput
 from runner.core.fairness import Allowance, are_ties
 from runner.worker.evidence import Output
+from runner.worker.gradient_judge import GradientJudge
 from runner.workloads.user_code import UserOperation
 
 CATCH_UP_S = 1.0  # for a reference that keeps state to reach the call that is in question
@@ -32,6 +34,7 @@ class Judge:
         self.operation = make(False)
         self._inputs = self.operation.inputs
         self._calls = 0
+        self._outputs = sys.maxsize  # the arrays after so many are gradients
         self.kind = "pure"  # or "random": the seed decides its output. Or "stateful": earlier calls do
         self.time_s = 1e9  # of its quickest call
 
@@ -43,8 +46,15 @@ class Judge:
         self._first = self._answer(values)
         if not self._first.arrays:
             raise Uncheckable("it returns nothing to check against. Make both functions return their result")
+        if passes := self.operation.passes:
+            self._outputs = len(passes.cotangents)
+            parameters = self._outputs + len(passes.autograd.wanted)
+            if len({tuple(each.shape for each in side.returned[parameters:]) for side in (first, self._first)}) > 1:
+                raise Uncheckable("it has other parameters, so their gradients cannot be compared. Use passes=forward")
         self._latest = self._answer(values, seeded=False)
-        if not self._agrees(self._latest, self._first):
+        if self._backend.task.passes == "train":
+            self.kind = "stateful"
+        elif not self._agrees(self._latest, self._first):
             self.kind = "random" if values and self._agrees(self._answer(values), self._first) else "stateful"
         return replace(first, returned=self._first.returned, written=self._first.written)
 
@@ -71,6 +81,19 @@ class Judge:
             self._latest = self._answer([])
         return self._compare(output, self._latest, [], calls=output.call)
 
+    def check_slopes(self, first: Output) -> float:
+        """Of the gradients in the first output, if it has any. Raises WrongOutput."""
+        if not (gradients := first.returned[self._outputs :]):
+            return 0.0
+        allowance = self._allowance(self._first, self._outputs)
+        return self._gradient_judge(self._values(first), allowance.dtype).check_slopes(gradients, allowance.limit)
+
+    def _gradient_judge(self, values: Values, dtype: str) -> GradientJudge:
+        try:
+            return GradientJudge(self._make(True), values, dtype)
+        except Exception:  # the reference or the device has no float64
+            return GradientJudge(self._make(False), values, dtype)
+
     def _values(self, output: Output) -> Values:
         if self._inputs is None:
             return []
@@ -85,6 +108,8 @@ class Judge:
             operation.inputs.refill(values)
         if seeded:
             operation.seed()
+        if operation.prepare:
+            operation.prepare()
         self._calls += operation is self.operation
         began, output = time.perf_counter(), operation.run()
         operation.wait()
@@ -123,7 +148,7 @@ class Judge:
     def _compare(self, output: Output, expected: Output, values: Values, calls: int = 1) -> float:
         exact = self._exactly(values) if self._is_own else expected
         assert exact is not None
-        errors, runs = [], None
+        errors, runs, as_a_whole = [], None, None
         for ours, theirs in self._pairs(output, expected, values):
             actual, allowance = output.arrays[ours], self._allowance(expected, theirs, calls)
             if not allowance.tells_anything(exact.arrays[theirs]) or allowance.limit > checking.USELESS >= (
@@ -132,7 +157,15 @@ class Judge:
                 continue
             try:
                 errors.append(allowance.check(actual, exact.arrays[theirs]))
-            except WrongOutput:
+            except WrongOutput as wrong:
+                if theirs >= self._outputs:
+                    as_a_whole = as_a_whole or self._gradient_judge(values, allowance.dtype)
+                    honest = None if self._is_own else expected.arrays[theirs]
+                    if as_a_whole.is_near(theirs - self._outputs, actual, allowance.limit, honest):
+                        continue
+                    raise WrongOutput(
+                        str(wrong).replace("the output", as_a_whole.name(theirs - self._outputs))
+                    ) from None
                 if not values or self._tolerance is not None:
                     raise
                 moved = self._moved(values, allowance.dtype, 0 if self.kind == "stateful" else TIE_BREAKS)
@@ -175,7 +208,7 @@ class Judge:
     def _moved(self, values: Values, dtype: str, times: int) -> Iterator[Values]:
         """The floats among the values, each moved up or down by one rounding."""
         assert self._inputs
-        draw, epsilon = np.random.default_rng(0), DTYPES[dtype].epsilon
+        draw, epsilon = np.random.default_rng(0), FLOATS[dtype].epsilon
         for _ in range(times):
             moved = [
                 a * (1 + epsilon * draw.choice([-1.0, 1.0], a.shape)) if a.dtype.kind == "f" else a for a in values
@@ -185,11 +218,13 @@ class Judge:
 
     def _allowance(self, expected: Output, index: int, calls: int = 1) -> Allowance:
         task = self._backend.task
-        tf32 = task.tf32 and not self._backend.on_cpu
+        # A GPU sums float8 with about as few bits as TF32 has.
+        tf32 = (task.tf32 or task.dtype == "float8_e4m3") and not self._backend.on_cpu
+        dtype = task.dtype if task.dtype in FLOATS else "float32"
         if self._inputs is None:  # nothing is known of its sums
-            usual = Allowance(task.dtype, checking.usual_tolerance(task.dtype, tf32) * calls)
+            usual = Allowance(dtype, checking.usual_tolerance(dtype, tf32) * calls)
         else:
-            dtypes = [each for each in self._inputs.dtypes if each in DTYPES] or [task.dtype]
+            dtypes = [each for each in self._inputs.dtypes if each in FLOATS] or [dtype]
             largest = max((int(np.prod(tuple(each.shape))) for each in self._inputs.arrays), default=1)
             usual = Allowance.usual(
                 dtypes, expected.dtypes[index], tf32, largest // max(expected.arrays[index].size, 1)

@@ -136,6 +136,9 @@ class _Session:
             try:
                 own = judge.begin(outputs[0])
                 reply["error"] = max(filter(None, (_checked(judge, each) for each in outputs)), default=0.0)
+                if self._request["first"]:
+                    own = None  # the reference's own gradients are no excuse
+                    reply["error"] = max(reply["error"], judge.check_slopes(outputs[0]))
             except Uncheckable as why:
                 reply["unchecked"] = str(why)
             except WrongOutput as wrong:
@@ -144,6 +147,8 @@ class _Session:
                     reply = {"unchecked": "it draws random numbers, which a compiler draws differently"}
         if self._request["first"] and workload.counts_flops and not (is_side and self._job.task.mode == "compiled"):
             with contextlib.suppress(Exception):
+                if judge.operation.prepare:
+                    judge.operation.prepare()
                 reply["flops"] = backend.count_flops(judge.operation.run)
         return {**reply, "reference_kind": judge.kind, "reference_time_s": judge.time_s}
 

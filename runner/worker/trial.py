@@ -11,7 +11,7 @@ import numpy
 from runner.backends.base import Backend
 from runner.core import machine
 from runner.core.environment import describe_machine
-from runner.core.errors import Skip, Uncheckable
+from runner.core.errors import Uncheckable
 from runner.core.inputs import constant
 from runner.core.nesting import leaves
 from runner.core.result import Round
@@ -55,8 +55,7 @@ class Trial:
         self._gpu = nvml.Gpu(backend.index, backend.device_uuid()) if backend.kind == "cuda" else None
         if first:
             self._describe()
-        if self.task.mode == "compiled" and workload.transfer:
-            raise Skip(f"{self.task.workload} has nothing to compile. Use mode=eager.")
+        workload.require_support(self.task)
         if first:
             free_bytes = (self._gpu and self._gpu.free_bytes()) or backend.free_bytes()
             require_room(workload.footprint(self.task, backend), self.task.device, free_bytes)

@@ -7,7 +7,7 @@ from dataclasses import dataclass, field, fields
 from typing import Any, ClassVar, Literal
 
 from runner.backends.base import Backend
-from runner.core.errors import UsageError
+from runner.core.errors import Skip, UsageError
 from runner.core.loading import UserCode
 from runner.core.operation import Operation
 from runner.core.task import Declaration, Task
@@ -31,6 +31,8 @@ class BaseWorkload(ABC):
     size_unit: ClassVar[Literal["count", "elements", "bytes"]] = "count"
     transfer: ClassVar[bool] = False
     headline: ClassVar[str] = "gflops"
+    known_passes: ClassVar[tuple[str, ...]] = ("forward",)
+    renews_forward: ClassVar[bool] = False  # before each backward pass, which therefore cannot be queued in a batch
 
     @classmethod
     def is_complete(cls, options: dict[str, Any]) -> bool:
@@ -63,6 +65,14 @@ class BaseWorkload(ABC):
     def must_wait_each(self) -> bool:
         """Something happens between its iterations, so they cannot be queued in a batch."""
         return False
+
+    def require_support(self, task: Task) -> None:
+        """Raises Skip for what a sweep over several workloads may well ask of it."""
+        if task.mode == "compiled" and self.transfer:
+            raise Skip(f"{task.workload} has nothing to compile. Use mode=eager.")
+        if task.passes not in self.known_passes:
+            others = "workload=module" if task.passes == "train" else "a computation, kernel or module"
+            raise Skip(f"{task.workload} has no passes={task.passes}. Use passes={self.known_passes[-1]}, or {others}.")
 
     def files(self) -> list[str]:
         """The user's files that it runs."""

@@ -15,14 +15,16 @@ import numpy as np
 
 from runner.backends.base import Array, Backend, Ops, Step
 from runner.backends.numpy import NumpyOps
-from runner.core import checking
-from runner.core.errors import Uncheckable, UsageError, WrongOutput, suggest
-from runner.core.inputs import Values, constant, random_values
+from runner.core.dtypes import FLOATS
+from runner.core.errors import Skip, UsageError, suggest
+from runner.core.inputs import Integers, Values, constant, random_values
 from runner.core.operation import Operation
 from runner.core.task import Task
 from runner.workloads.base import BaseWorkload, Context, Footprint
+from runner.workloads.exact_run import ExactRun
+from runner.workloads.passes import Passes, cost
 
-__all__ = ["Array", "Ops", "Shapes", "Workload"]
+__all__ = ["Array", "Integers", "Ops", "Shapes", "Workload"]
 
 Shapes = dict[str, tuple[int, ...]]
 
@@ -39,6 +41,7 @@ class Workload(BaseWorkload):
 
     # The inputs whose first axis is the output's. Naming them lets a large output be checked on a sample of rows.
     rowwise: ClassVar[tuple[str, ...]] = ()
+    known_passes = ("forward", "backward", "both")
 
     @abstractmethod
     def shapes(self, n: int) -> Shapes: ...
@@ -53,6 +56,25 @@ class Workload(BaseWorkload):
     def output_shape(self, n: int) -> tuple[int, ...] | None:
         """None leaves it to be found from the first result."""
         return None
+
+    def backward_flops(self, n: int) -> int:
+        return 2 * self.flops(n)
+
+    def moved_elements(self, n: int, backward: bool) -> int | None:
+        """Read and written in that pass. None counts each input, the output and each gradient once."""
+        return None
+
+    def sampled_axis(self) -> int:
+        """Where the rows of `rowwise` and of the output are."""
+        return 0
+
+    def exact_step(self, rows: np.ndarray | None, *inputs: np.ndarray) -> np.ndarray:
+        """The right output, of inputs in float64 of which the `rowwise` ones hold only these rows."""
+        step = self._bound_step(NumpyOps())
+        return _Chain(step, list(inputs)).from_the_start() if self._chained else step(*inputs)
+
+    def eight_bit_step(self, backend: Backend) -> Step:
+        raise Skip(f"{backend.task.workload} has no {backend.task.dtype}. Use workload=mm, or a wider dtype.")
 
     def depth(self, n: int) -> int:
         """The most terms in any sum of the step. The tolerance grows with it."""
@@ -71,7 +93,7 @@ class Workload(BaseWorkload):
         return math.prod(self.output_shape(n) or ())
 
     def values(self, name: str, task: Task) -> Values:
-        return random_values(name, tuple(self.shapes(task.size)[name]), task.dtype, task.seed)
+        return random_values(name, self.shapes(task.size)[name], task.dtype, task.seed)
 
     def validate(self, n: int) -> None:
         if self._chained and self._reuses:
@@ -86,6 +108,8 @@ class Workload(BaseWorkload):
                 isinstance(side, Integral) and side >= 1 for side in shape
             ):
                 raise UsageError(f"gives {name} the shape {shape}. A shape is a tuple of whole numbers from 1.")
+            if isinstance(shape, Integers) and not (isinstance(shape.below, Integral) and 1 <= shape.below <= 2**31):
+                raise UsageError(f"gives {name} integers below {shape.below}. That must be from 1 to 2^31.")
         for name, parameter in parameters.items():
             if (
                 name not in (*shapes, "ops")
@@ -100,36 +124,73 @@ class Workload(BaseWorkload):
     def has_matmul(self, n: int) -> bool:
         return self.depth(n) > 1
 
+    def require_support(self, task: Task) -> None:
+        super().require_support(task)
+        if (self._chained or self._reuses) and (task.passes != "forward" or task.dtype not in FLOATS):
+            given = f"passes={task.passes}" if task.passes != "forward" else f"dtype={task.dtype}"
+            raise Skip(
+                f"{given} needs a new output of the same inputs each time. Drop workload.chain and workload.out."
+            )
+
     def footprint(self, task: Task, backend: Backend) -> Footprint:
         counts = {name: math.prod(shape) for name, shape in self.shapes(task.size).items()}
-        arrays = (sum(counts.values()) + self.temporaries(task.size)) * task.item_bytes
+        output_bytes = task.item_bytes if task.dtype in FLOATS else 4
+        arrays = sum(counts.values()) * task.item_bytes + self.temporaries(task.size) * output_bytes
         reference = 8 * sum(count for name, count in counts.items() if name not in self.rowwise)
+        if task.passes != "forward":  # a gradient for each; and in the check, directions and moved values
+            arrays, reference = 2 * arrays, 5 * reference
         return Footprint(reference, arrays, staging_bytes=max(counts.values(), default=0) * task.item_bytes)
 
     def operation(self, task: Task, backend: Backend, context: Context) -> Operation:
-        inputs = {name: self.values(name, task) for name in self._input_names(task.size)}
+        n, compiled, passes = task.size, task.mode == "compiled", None
+        step = self._bound_step(backend.ops) if task.dtype in FLOATS else self.eight_bit_step(backend)
+        inputs = {name: self.values(name, task) for name in self._input_names(n)}
         arrays = [backend.array(values) for values in inputs.values()]
-        step = self._bound_step(backend.ops)
         if self._reuses:
-            arrays.insert(0, backend.array(constant(math.nan, self.output_shape(task.size) or (), task.dtype)))
+            arrays.insert(0, backend.array(constant(math.nan, self.output_shape(n) or (), task.dtype)))
             step = lambda out, *arrays: backend.store(self.step_into(backend.ops, out, *arrays), out)  # noqa: E731
-        step = backend.compiled(step) if task.mode == "compiled" else backend.eager(step)
-        run = _Chain(step, arrays) if self._chained else partial(step, *arrays)
+        run: Callable[[], Any]
+        if task.passes == "forward":
+            step = backend.compiled(step) if compiled else backend.eager(step)
+            run = _Chain(step, arrays) if self._chained else partial(step, *arrays)
+        else:
+            passes = Passes(backend, step, lambda step, given: [self._one(step(*given), backend)], arrays, compiled)
+            run = passes.run
+            if task.passes == "backward":
+                passes.forward()
+        steps = CHAIN_STEPS if self._chained else 1
+        shape = (self.rowwise, self.sampled_axis(), steps * self.flops(n), steps * self.roundings(), self.depth(n))
+        exact = ExactRun(backend, inputs, self.exact_step, *shape)
 
-        def check(output: Array) -> float:
+        def check(output: Any) -> float:
+            if passes:
+                return exact.check_gradients(output, passes)
             if isinstance(run, _Chain):
                 output = run.from_the_start()
-            return self._check(arrays[0] if self._reuses else output, inputs, task, backend)
+            return exact.check_output(arrays[0] if self._reuses else output)
 
-        def count_output(output: Array) -> None:
-            if not backend.is_array(output) and not np.isscalar(output):
-                raise UsageError(f"{type(self).__name__}.step must return one array, not {type(output).__name__}.")
-            elements = sum(values.count for values in inputs.values()) + math.prod(output.shape)
-            operation.bytes = int(elements) * task.item_bytes
+        def count_bytes(output: Any) -> None:
+            output = output[0][0] if passes else self._one(output, backend)
+            once = sum(each.count * each.tile.itemsize for each in inputs.values())
+            once += (
+                math.prod(output.shape) * task.item_bytes if task.dtype in FLOATS else backend.live.size_bytes(output)
+            )
+            gradients = sum(each.count * task.item_bytes for each in inputs.values() if each.dtype in FLOATS)
+            forward, backward = (
+                usual if (moved := self.moved_elements(n, back)) is None else moved * task.item_bytes
+                for back, usual in ((False, once), (True, once + gradients))
+            )
+            operation.bytes = int(cost(task.passes, forward, backward))
 
-        operation = Operation(run, backend.wait, check, inspect_first=count_output, flops=int(self.flops(task.size)))
-        operation.launches = self.launches()
+        flops = cost(task.passes, self.flops(n), self.backward_flops(n) if passes else 0)
+        operation = Operation(run, backend.wait, check, inspect_first=count_bytes, flops=int(flops))
+        operation.launches = int(cost(task.passes, self.launches(), 2 * self.launches()))
         return operation
+
+    def _one(self, output: Any, backend: Backend) -> Array:
+        if not backend.is_array(output) and not np.isscalar(output):
+            raise UsageError(f"{type(self).__name__}.step must return one array, not {type(output).__name__}.")
+        return output
 
     @property
     def _chained(self) -> bool:
@@ -150,25 +211,6 @@ class Workload(BaseWorkload):
         if "ops" not in parameters:
             return self.step
         return partial(self.step, ops) if parameters[0] == "ops" else partial(self.step, ops=ops)
-
-    def _check(self, output: Array, inputs: dict[str, Values], task: Task, backend: Backend) -> float:
-        n, shape, steps = task.size, tuple(output.shape), CHAIN_STEPS if self._chained else 1
-        rows = None
-        if self.rowwise:
-            expected_rows = inputs[self.rowwise[0]].shape[0]
-            if shape[:1] != (expected_rows,):
-                raise WrongOutput(f"the output has shape {shape}, where {expected_rows} rows are expected")
-            rows = checking.sample_rows(shape[0], math.prod(shape), steps * self.flops(n), task.seed)
-        exact = [values.exact(rows if name in self.rowwise else None) for name, values in inputs.items()]
-        step = self._bound_step(NumpyOps())
-        expected = _Chain(step, exact).from_the_start() if self._chained else step(*exact)
-        limit = checking.tolerance(
-            task.dtype, self.roundings() * steps, self.depth(n), task.tf32 and not backend.on_cpu
-        )
-        if limit > checking.USELESS:
-            raise Uncheckable(f"rounding alone may change the output by {limit:.0%}. Use a wider dtype to check it.")
-        actual = backend.to_numpy(output, rows)
-        return checking.check_close(actual, np.asarray(expected), limit, limit * checking.MEAN_SHARE)
 
 
 @cache

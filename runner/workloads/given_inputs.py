@@ -28,7 +28,8 @@ class Inputs:
         self._make, self._backend, self._live = make, backend, backend.live
         made = make(0)
         if wide:
-            made = mapped(made, lambda each: self._live.widened(each) if self._is_float(each) else each)
+            widened = {id(each): self._live.widened(each) for each in leaves(made) if self._is_float(each)}
+            made = mapped(made, lambda each: widened.get(id(each), each))
         self.args = () if isinstance(made, dict) else tuple(made) if isinstance(made, tuple | list) else (made,)
         self.kwargs: dict[str, Any] = made if isinstance(made, dict) else {}
         given = [*self.args, *self.kwargs.values()]
@@ -40,6 +41,7 @@ class Inputs:
         self.writable = [index for index, position in enumerate(self.positions) if position in mutates]
         self._others = [each for position, each in enumerate(given) if position not in mutates]
         self._saved = {index: self._live.clone(self.arrays[index]) for index in self.writable}
+        self.on_replaced: Callable[[], None] = lambda: None  # `args` and `kwargs` hold other arrays now
 
     @property
     def dtypes(self) -> list[str]:
@@ -52,12 +54,26 @@ class Inputs:
         self._backend.settle()
         return drawn if [tuple(each.shape) for each in drawn] == [tuple(each.shape) for each in self.arrays] else None
 
+    def arguments(self, arrays: list[Array]) -> tuple[tuple[Any, ...], dict[str, Any]]:
+        """`args` and `kwargs`, around these in place of its own arrays. Of one given twice, the first counts."""
+        others = {
+            id(own): other for own, other in zip(self.arrays[::-1], arrays[::-1], strict=True) if own is not other
+        }
+        given = self.args, self.kwargs
+        return mapped(given, lambda each: others.get(id(each), each)) if others else given
+
     def refill(self, values: Sequence[Any]) -> None:
+        arrays = list(self.arrays)
         for index, (array, source) in enumerate(zip(self.arrays, values, strict=True)):
             with contextlib.suppress(RuntimeError, ValueError):  # sparse, broadcast or read-only: it keeps its values
-                self._live.write(array, source)
-                if index in self._saved:
-                    self._live.write(self._saved[index], source)
+                if (new := self._live.write(array, source)) is not None:
+                    arrays[index] = new
+                if index in self._saved and (new := self._live.write(self._saved[index], source)) is not None:
+                    self._saved[index] = new
+        if any(new is not old for new, old in zip(arrays, self.arrays, strict=True)):
+            self.args, self.kwargs = self.arguments(arrays)
+            self.arrays[:] = self._arrays_in([*self.args, *self.kwargs.values()])
+            self.on_replaced()
         self._backend.wait()
 
     def restore(self) -> None:

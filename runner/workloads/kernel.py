@@ -4,9 +4,11 @@ from dataclasses import dataclass, field, replace
 from functools import partial
 from typing import Any
 
-from runner.core.errors import UsageError
-from runner.core.task import Declaration
+from runner.core.dtypes import FLOATS
+from runner.core.errors import Skip, UsageError
+from runner.core.task import Declaration, Task
 from runner.workloads.given_inputs import Inputs
+from runner.workloads.passes import cost
 from runner.workloads.user_code import SetUp, UserOperation, UserWorkload, named
 
 
@@ -22,6 +24,7 @@ class Kernel(UserWorkload):
     mutates: list[int] | int = field(default_factory=list)
     args: dict[str, Any] = field(default_factory=dict)
 
+    known_passes = ("forward", "backward", "both")
     required_options = ("inputs", "function")
     set_ups = ("inputs", "flops")
     steps = ("function", "reference")
@@ -38,13 +41,20 @@ class Kernel(UserWorkload):
     def resolved(self, n: int) -> UserWorkload:
         return replace(super().resolved(n), mutates=self._positions)  # type: ignore[call-arg]
 
+    def require_support(self, task: Task) -> None:
+        super().require_support(task)
+        if self._positions and task.passes != "forward":
+            raise Skip("an input that is written has no gradient. Drop workload.mutates, or use passes=forward.")
+        if task.dtype not in FLOATS and task.passes != "forward":
+            raise Skip(f"{task.dtype} has no gradients. Use a wider dtype, or passes=forward.")
+
     def must_wait_each(self) -> bool:
         return bool(self._positions)
 
     def subject(self, set_up: SetUp, wide: bool) -> UserOperation:
         flops = set_up.cost(self.flops)
         operation = self._calling(str(self.function), set_up, wide, eager=wide)
-        operation.flops = flops
+        operation.flops = flops and cost(set_up.task.passes, flops, 2 * flops)
         return operation
 
     def standard(self, set_up: SetUp, wide: bool) -> UserOperation:

@@ -11,7 +11,7 @@ from runner.workloads.computation import Array, Ops, Shapes, Workload
 
 @dataclass(frozen=True)
 class Attention(Workload):
-    """Multi-head attention forward with its four projections, the size being the embedding."""
+    """Multi-head attention with its four projections, the size being the embedding."""
 
     heads: int = 8
     seq: int = 32
@@ -33,6 +33,9 @@ class Attention(Workload):
 
     def flops(self, n: int) -> int:
         return 8 * self.batch * self.seq * n * n + 4 * self.batch * self.seq**2 * n
+
+    def backward_flops(self, n: int) -> int:
+        return 16 * self.batch * self.seq * n * n + 10 * self.batch * self.seq**2 * n
 
     def step(self, ops: Ops, x: Array, value: Array, *projections: Array) -> Array:
         w_q, b_q, w_k, b_k, w_v, b_v, w_o, b_o = projections

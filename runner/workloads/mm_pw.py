@@ -28,6 +28,9 @@ class MatmulPointwise(Workload):
     def flops(self, n: int) -> int:
         return 2 * self.rows * n * n + self.adds * self.rows * n
 
+    def backward_flops(self, n: int) -> int:
+        return 4 * self.rows * n * n + self.adds * self.rows * n
+
     def step(self, x: Array, weight: Array, bias: Array) -> Array:
         y = x @ weight
         for _ in range(self.adds):

@@ -7,9 +7,10 @@ from dataclasses import dataclass, field, replace
 from functools import partial
 from typing import Any
 
+from runner.core.dtypes import FLOATS
 from runner.core.errors import Skip, UsageError, suggest
 from runner.core.nesting import mapped
-from runner.core.task import Declaration
+from runner.core.task import Declaration, Task
 from runner.workloads.base import BaseWorkload
 from runner.workloads.given_inputs import Inputs
 from runner.workloads.signatures import constants_of, definition
@@ -18,7 +19,7 @@ from runner.workloads.user_code import OWN_RUN, SetUp, UserOperation, UserWorklo
 
 @dataclass(frozen=True)
 class Module(UserWorkload):
-    """The forward pass of the user's module, or of a KernelBench problem or its solution."""
+    """The user's module, or a KernelBench problem or its solution."""
 
     module: str | None = None
     inputs: str | None = None
@@ -29,6 +30,7 @@ class Module(UserWorkload):
     args: dict[str, Any] = field(default_factory=dict)
 
     counts_flops = True
+    known_passes = ("forward", "backward", "both", "train")
     set_ups = ("module", "inputs")
     steps = ("reference",)
 
@@ -75,6 +77,10 @@ class Module(UserWorkload):
             raise UsageError(f"finds no constant for workload.args.{name} in {self.problem}. {suggest(name, known)}")
         return None
 
+    def require_support(self, task: Task) -> None:
+        if task.dtype not in FLOATS:
+            raise Skip(f"a module cannot be moved to {task.dtype}. Use a wider dtype, or workload=kernel.")
+
     def resolved(self, n: int) -> UserWorkload:
         files: dict[str, Any] = {key: relative(file) for key in ("problem", "solution") if (file := getattr(self, key))}
         return replace(super().resolved(n), **files)
@@ -95,6 +101,8 @@ class Module(UserWorkload):
             for each in parameters
         ):
             return self._forward(set_up, set_up.call(self.reference), wide, eager=True)
+        if set_up.task.passes == "train":
+            raise Skip("a function has no parameters to train. Use a reference that makes a module, or none.")
         inputs = self._inputs(set_up, wide)  # it does not make a module, but is a function of the inputs
         return set_up.operation(partial(reference, **named(reference, self.args, len(inputs.args))), True, inputs)
 
@@ -111,8 +119,9 @@ class Module(UserWorkload):
         return make(*arguments)
 
     def _forward(self, set_up: SetUp, module: Any, wide: bool, eager: bool) -> UserOperation:
-        held_bytes = set_up.backend.place_module(module, training=self.problem is not None, wide=wide)
-        operation = set_up.operation(module, eager, self._inputs(set_up, wide))
+        training = self.problem is not None or set_up.task.passes == "train"
+        held_bytes = set_up.backend.place_module(module, training, wide)
+        operation = set_up.operation(module, eager, self._inputs(set_up, wide), module)
         operation.held_bytes = held_bytes
         return operation
 

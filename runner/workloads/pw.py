@@ -30,6 +30,13 @@ class Pointwise(Workload):
     def flops(self, n: int) -> int:
         return n if self.op == "add" else 2 * n
 
+    def backward_flops(self, n: int) -> int:
+        return 0 if self.op == "add" else 2 * n
+
+    def moved_elements(self, n: int, backward: bool) -> int | None:
+        # An add hands the gradient that it gets straight on, so its backward pass touches no array.
+        return n * {"add": 0, "add_square": 3, "mul_add": 5}[self.op] if backward else None
+
     def step(self, a: Array, b: Array, c: Array = None) -> Array:
         if self.op == "add":
             return a + b

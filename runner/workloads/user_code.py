@@ -16,16 +16,19 @@ from typing import TYPE_CHECKING, Any, ClassVar
 
 import numpy as np
 
-from runner.backends.base import Backend
+from runner.backends.base import Array, Backend, Step
+from runner.backends.catalog import other_frameworks
+from runner.core.dtypes import FLOATS
 from runner.core.errors import UsageError
 from runner.core.loading import file_of
+from runner.core.nesting import leaves
 from runner.core.operation import Operation
 from runner.core.task import Declaration, Task
 from runner.workloads.base import BaseWorkload, Context
 from runner.workloads.given_inputs import Inputs
+from runner.workloads.passes import Passes
 from runner.workloads.signatures import GIVEN, check_arguments, definition, taken_by
 
-FRAMEWORKS = ("torch", "tinygrad", "paddle")
 OWN_RUN = "its own eager run in float64"  # the check of code that has no reference, but can be widened
 
 
@@ -34,6 +37,7 @@ class UserOperation(Operation):
     inputs: Inputs | None = None  # None where the user's code keeps them to itself
     seed: Callable[[], None] = lambda: None  # puts the random generators where they were before the first call
     held_bytes: int = 0  # of what it reads beside its inputs
+    passes: Passes | None = None
 
 
 class SetUp:
@@ -53,7 +57,7 @@ class SetUp:
         try:
             return function(**named(function, self.known))
         except (TypeError, AttributeError) as error:
-            if others := [name for name in FRAMEWORKS if name in sys.modules and name != self.backend.name]:
+            if others := sorted(other_frameworks(self.backend.name) & sys.modules.keys()):
                 error.args = (
                     f"is framework={others[0]} meant? It got {self.backend.name}'s device and dtype: {error}",
                 )
@@ -65,16 +69,38 @@ class SetUp:
             raise UsageError(f"{given} must return a number of at least 0, not {value}.")
         return int(value) if value is not None and value == int(value) else value
 
-    def operation(self, step: Callable[..., Any], eager: bool, inputs: Inputs | None = None) -> UserOperation:
-        backend = self.backend
+    def operation(self, step: Step, eager: bool, inputs: Inputs | None = None, module: Any = None) -> UserOperation:
+        backend, compiled = self.backend, self.task.mode == "compiled" and not eager
         backend.settle()
-        step = backend.eager(step) if eager or self.task.mode == "eager" else backend.compiled(step)
+        if inputs and self.task.passes != "forward":
+            return self._with_gradients(step, compiled, inputs, module)
+        step = backend.compiled(step) if compiled else backend.eager(step)
         if inputs is None:
             return UserOperation(step, backend.wait)
         self.seed()
         prepare = inputs.restore if inputs.writable else None
-        run = partial(step, *inputs.args, **inputs.kwargs)
-        return UserOperation(run, backend.wait, prepare=prepare, inputs=inputs, seed=self.seed)
+        operation = UserOperation(step, backend.wait, prepare=prepare, inputs=inputs, seed=self.seed)
+
+        def bind() -> None:
+            operation.run = partial(step, *inputs.args, **inputs.kwargs)
+
+        bind()
+        inputs.on_replaced = bind
+        return operation
+
+    def _with_gradients(self, step: Step, compiled: bool, inputs: Inputs, module: Any) -> UserOperation:
+        backend = self.backend
+
+        def call(step: Step, arrays: list[Array]) -> list[Array]:
+            args, kwargs = inputs.arguments(arrays)
+            outputs = filter(backend.is_array, leaves(step(*args, **kwargs)))
+            return [each for each in outputs if backend.live.dtype(each) in FLOATS]
+
+        passes = Passes(backend, step, call, inputs.arrays, compiled, module)
+        self.seed()
+        # A backward pass may use up what its forward pass saved, so each has its own.
+        prepare = passes.forward if self.task.passes == "backward" else None
+        return UserOperation(passes.run, backend.wait, prepare=prepare, inputs=inputs, seed=self.seed, passes=passes)
 
 
 def named(function: Callable[..., Any], known: dict[str, Any], after: int = 0) -> dict[str, Any]:
@@ -96,6 +122,7 @@ class UserWorkload(BaseWorkload):
         tolerance: float | None = None
         args: dict[str, Any] = field(default_factory=dict)
 
+    renews_forward = True
     counts_flops: ClassVar[bool] = False  # they are the framework's count of the reference
     required_options: ClassVar[tuple[str, ...]] = ()
     set_ups: ClassVar[tuple[str, ...]]  # the options whose functions are given their arguments by name

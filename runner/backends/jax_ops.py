@@ -1,0 +1,85 @@
+"""JAX's operations, and its gradients."""
+
+from __future__ import annotations
+
+import contextlib
+from typing import Any, NoReturn
+
+import jax
+import jax.numpy as jnp
+
+from runner.backends.autograd import Arrays, Autograd
+from runner.backends.ops import Array, Ops
+from runner.core.errors import Skip
+
+
+def _no_out(*arguments: Any, **keywords: Any) -> NoReturn:
+    raise Skip("jax cannot write into an existing array. Use workload.out=new.")
+
+
+class JaxOps(Ops):
+    add = multiply = _no_out
+
+    def matmul(self, x: Array, weight: Array, transposed: bool = False, out: Array = None) -> Array:
+        if out is not None:
+            _no_out()
+        if not transposed:
+            return x @ weight
+        stacked = tuple(range(weight.ndim - 2))  # not through `.mT`, which is a copy unless it is compiled
+        return jax.lax.dot_general(x, weight, (((x.ndim - 1,), (weight.ndim - 1,)), (stacked, stacked)))
+
+    def linear(self, x: Array, weight: Array, bias: Array) -> Array:
+        return x @ weight + bias
+
+    def _attention(self, query: Array, key: Array, value: Array, causal: bool) -> Array:
+        if query.dtype == jnp.float64:
+            raise Skip("jax's attention takes its softmax in float32. Use dtype=float32, or another framework.")
+        queries, keys, mask = query.shape[1], key.shape[1], None
+        if causal and queries != keys:  # is_causal lets the first query see only the first key
+            mask, causal = jnp.tri(queries, keys, keys - queries, dtype=bool)[None, None], False
+        if query.itemsize == 2 and mask is None and "cuda" in jax.devices()[0].client.platform_version:
+            with contextlib.suppress(NotImplementedError, RuntimeError):  # cuDNN has no kernel for these shapes
+                return jax.nn.dot_product_attention(query, key, value, is_causal=causal, implementation="cudnn")
+        return jax.nn.dot_product_attention(query, key, value, mask=mask, is_causal=causal)
+
+    def embedding(self, indices: Array, table: Array) -> Array:
+        return jnp.take(table, indices, axis=0)
+
+    def sum(self, x: Array) -> Array:
+        return x.sum(-1, keepdims=True)
+
+    def mean(self, x: Array) -> Array:
+        return x.mean(-1, keepdims=True)
+
+    softmax, relu, silu, sigmoid = map(staticmethod, (jax.nn.softmax, jax.nn.relu, jax.nn.silu, jax.nn.sigmoid))
+    exp, log, sqrt, rsqrt, tanh = map(staticmethod, (jnp.exp, jnp.log, jnp.sqrt, jax.lax.rsqrt, jnp.tanh))
+
+
+class JaxAutograd(Autograd):
+    def __init__(self, *arguments: Any) -> None:
+        super().__init__(*arguments)
+        compile = self.compile or (lambda step: step)
+        # What `vjp` returns is a tree of the activations, so a compiled function can take it as an argument.
+        self._forward, self._pull = compile(self._vjp), compile(lambda pull, cotangents: list(pull(cotangents)))
+        self._both = compile(self._whole)
+
+    def forward(self, arrays: Arrays) -> Arrays:
+        outputs, self._kept = self._forward(arrays)
+        return outputs
+
+    def backward(self, cotangents: Arrays) -> Arrays:
+        return self._pull(self._kept, cotangents)
+
+    def both(self, arrays: Arrays, cotangents: Arrays) -> tuple[Arrays, Arrays]:
+        return self._both(arrays, cotangents)
+
+    def _vjp(self, arrays: Arrays) -> tuple[Arrays, Any]:
+        def of_variables(*variables: Array) -> Arrays:
+            traced = dict(zip(self.wanted, variables, strict=True))
+            return self.call(self.step, [traced.get(place, each) for place, each in enumerate(arrays)])
+
+        return jax.vjp(of_variables, *self.variables(arrays))
+
+    def _whole(self, arrays: Arrays, cotangents: Arrays) -> tuple[Arrays, Arrays]:
+        outputs, pull = self._vjp(arrays)
+        return outputs, list(pull(cotangents))

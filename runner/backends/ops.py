@@ -1,0 +1,91 @@
+"""The operations that have no operator, each as that framework's users would call it."""
+
+from __future__ import annotations
+
+from abc import ABC, abstractmethod
+from collections.abc import Callable
+from typing import TYPE_CHECKING, Any, NoReturn
+
+Array = Any  # the framework's own tensor
+Step = Callable[..., Any]
+
+
+class Ops(ABC):
+    """What works along an axis does so along the last. A framework replaces a default by its fused operation."""
+
+    if not TYPE_CHECKING:
+
+        def __getattr__(self, name: str) -> NoReturn:
+            raise AttributeError(f"ops has no {name}. It has {', '.join(each for each in dir(Ops) if each[0] != '_')}.")
+
+    @abstractmethod
+    def add(self, a: Array, b: Array, out: Array) -> Array: ...
+
+    @abstractmethod
+    def multiply(self, a: Array, b: Array, out: Array) -> Array: ...
+
+    @abstractmethod
+    def matmul(self, x: Array, weight: Array, transposed: bool = False, out: Array = None) -> Array:
+        """`x @ weight`, or with the weight's last two axes swapped."""
+
+    @abstractmethod
+    def linear(self, x: Array, weight: Array, bias: Array) -> Array:
+        """`x @ weight + bias`."""
+
+    def attention(
+        self, query: Array, key: Array, value: Array, heads: int | None = None, causal: bool = False
+    ) -> Array:
+        """On batch × sequence × heads × width, or with `heads` on batch × sequence × embedding.
+
+        Keys may have fewer heads than queries. Under `causal`, the last query sees the last key.
+        """
+        if heads is None:
+            return self._attention(query, key, value, causal and query.shape[1] > 1)
+        shape = query.shape
+        split = (x.reshape((shape[0], x.shape[1], -1, shape[2] // heads)) for x in (query, key, value))
+        return self.attention(*split, causal=causal).reshape(shape)  # type: ignore[misc]
+
+    def _attention(self, query: Array, key: Array, value: Array, causal: bool) -> Array:
+        raise NotImplementedError(f"{type(self).__name__} has no attention")
+
+    def rmsnorm(self, x: Array, weight: Array, eps: float = 1e-6) -> Array:
+        return x * self.rsqrt(self.mean(x * x) + eps) * weight
+
+    def swiglu(self, a: Array, b: Array) -> Array:
+        return self.silu(a) * b
+
+    def embedding(self, indices: Array, table: Array) -> Array:
+        return table[indices]
+
+    def softmax(self, x: Array) -> Array:
+        return x.softmax(-1)
+
+    def sum(self, x: Array) -> Array:
+        return x.sum(-1, keepdim=True)
+
+    def mean(self, x: Array) -> Array:
+        return x.mean(-1, keepdim=True)
+
+    def relu(self, x: Array) -> Array:
+        return x.relu()
+
+    def silu(self, x: Array) -> Array:
+        return x * self.sigmoid(x)
+
+    def sigmoid(self, x: Array) -> Array:
+        return x.sigmoid()
+
+    def tanh(self, x: Array) -> Array:
+        return x.tanh()
+
+    def exp(self, x: Array) -> Array:
+        return x.exp()
+
+    def log(self, x: Array) -> Array:
+        return x.log()
+
+    def sqrt(self, x: Array) -> Array:
+        return x.sqrt()
+
+    def rsqrt(self, x: Array) -> Array:
+        return x.rsqrt()

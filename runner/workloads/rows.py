@@ -1,0 +1,26 @@
+"""What the workloads on rows of n elements share."""
+
+from __future__ import annotations
+
+from dataclasses import dataclass
+
+from runner.workloads.computation import Workload
+
+
+@dataclass(frozen=True)
+class OnRows(Workload):
+    rows: int = 256
+
+    headline = "gbps"
+
+    def validate(self, n: int) -> None:
+        self.require_at_least(1, "rows")
+
+    def output_shape(self, n: int) -> tuple[int, int]:
+        return (self.rows, n)
+
+    def depth(self, n: int) -> int:
+        return n
+
+    def has_matmul(self, n: int) -> bool:
+        return False
