@@ -25,6 +25,7 @@ format: .venv/installed-dev ## let ruff fix what it can
 	$(BIN)/ruff format .
 
 bench: .venv/installed ## measure tensorbench against its targets, on an idle machine; ARGS=clock picks parts
+	$(BIN)/pip install -q -c constraints.txt -e '.[bench]'
 	$(BIN)/python -m benchmarks $(ARGS)
 
 wheel-check: .venv/installed ## install a wheel into a new environment and run it from another folder

@@ -6,11 +6,13 @@ import sys
 import tempfile
 from pathlib import Path
 
-from benchmarks import clock, gate, python, rates, sweeps, verdicts
+from benchmarks import clock, gate, llm, python, rates, sweeps, verdicts
 from benchmarks.harness import Bench
 
 PARTS = {
     "rates": rates.against_plain_loops,
+    "operators": rates.operators,
+    "llm": llm.prefill,
     "clock": clock.against_known_times,
     "python": python.live,
     "light": sweeps.light,

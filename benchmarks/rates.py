@@ -7,6 +7,7 @@ import subprocess
 import sys
 import time
 from collections.abc import Iterator
+from dataclasses import replace
 from functools import partial
 from statistics import geometric_mean as mean
 
@@ -25,31 +26,55 @@ MIN_PAIRS, MAX_PAIRS, CASE_S = 4, 12, 6.0
 
 
 def against_plain_loops(bench: Bench) -> Iterator[Row]:
+    cases = _cases(["workload=pw,mm,mm_pw,mha,copy", "size=medium,large"])
+    yield _mean_row("reported rate beside a plain loop's", cases)
+    shown_slower = [name for name, each in cases.items() if each.hi is not None and each.hi < 0.95]
+    measured = f"{', '.join(shown_slower) or 'none'}; {_extremes(cases)}"
+    yield Row("cases shown to be over 5% slower", measured, "none", not shown_slower)
+
+
+def operators(bench: Bench) -> Iterator[Row]:
+    workloads = "workload=attention,rmsnorm,softmax,swiglu,embedding,mm"
+    cases = _cases([workloads, "workload.matrices=4", "size=256", "passes=forward,backward"], "operators")
+    for framework in installed():
+        own = {name: each for name, each in cases.items() if name.endswith(f" on {framework.name}")}
+        row = _mean_row(f"a model's operators on {framework.name}, beside plain loops", own)
+        yield replace(row, measured=f"{row.measured}; {_extremes(own).replace(f' on {framework.name}', '')}")
+
+
+def _cases(overrides: list[str], *kind: str) -> dict[str, Estimate]:
     provide_clang()
     cases: dict[str, Estimate] = {}
     for framework in installed():
-        overrides = ["workload=pw,mm,mm_pw,mha,copy", "size=medium,large", "device=cpu", f"framework={framework.name}"]
         with Pool() as pool:
-            jobs = Autodetect(pool).complete(Sweep(Sources(), overrides).jobs())
+            jobs = Sweep(Sources(), [*overrides, "device=cpu", f"framework={framework.name}"]).jobs()
+            jobs = [
+                job
+                for job in Autodetect(pool).complete(jobs)
+                if framework.name != "numpy" or job.task.passes == "forward"
+            ]
             # The same threads and allocator settings: without them the plain loop would be far easier to beat.
             env = {**os.environ, **worker_variables(jobs[0].task), "DEV": "CPU", "PARALLEL": "0"}
-            command = [sys.executable, PEERS / "plain_loop.py", framework.name]
+            command = [sys.executable, PEERS / "plain_loop.py", framework.name, *kind]
             pipe, quiet = subprocess.PIPE, subprocess.DEVNULL
             with subprocess.Popen(command, env=env, stdin=pipe, stdout=pipe, stderr=quiet, text=True) as peer:
                 pool.load(jobs)
                 for job in jobs:
-                    name = f"{job.task.workload} {job.task.size} on {framework.name}"
+                    task = job.task
+                    name = f"{task.workload} {task.size}{' backward' * (task.passes != 'forward')} on {framework.name}"
                     cases[name] = ratio = _rate_ratio(pool, peer, job)
                     print(f"  {name}: {ratio.value:.3f} ({ratio.lo:.3f}–{ratio.hi:.3f})", file=sys.stderr, flush=True)
+    return cases
+
+
+def _mean_row(what: str, cases: dict[str, Estimate]) -> Row:
     overall = mean(each.value for each in cases.values())
-    shown_slower = [name for name, each in cases.items() if each.hi is not None and each.hi < 0.95]
+    return Row(f"{what}, {len(cases)} cases: geometric mean", f"{overall:.3f}×", "at least 0.97×", overall >= 0.97)
+
+
+def _extremes(cases: dict[str, Estimate]) -> str:
     lowest, highest = (f(cases, key=lambda name: cases[name].value) for f in (min, max))
-    what = f"reported rate beside a plain loop's, {len(cases)} cases"
-    yield Row(f"{what}: geometric mean", f"{overall:.3f}×", "at least 0.97×", overall >= 0.97)
-    extremes = f"from {cases[lowest].value:.2f}× ({lowest}) to {cases[highest].value:.2f}× ({highest})"
-    yield Row(
-        "cases shown to be over 5% slower", f"{', '.join(shown_slower) or 'none'}; {extremes}", "none", not shown_slower
-    )
+    return f"from {cases[lowest].value:.2f}× ({lowest}) to {cases[highest].value:.2f}× ({highest})"
 
 
 def _rate_ratio(pool: Pool, peer: subprocess.Popen[str], job: Job) -> Estimate:
@@ -70,7 +95,7 @@ def _round_s(pool: Pool, rounds: TaskRounds) -> float:
 
 def _plain_s(peer: subprocess.Popen[str], job: Job) -> float:
     assert peer.stdin and peer.stdout
-    print(job.task.workload, job.task.size, file=peer.stdin, flush=True)
+    print(job.task.workload, job.task.size, job.task.passes, file=peer.stdin, flush=True)
     time_s = float(peer.stdout.readline())
     time.sleep(0.05)  # its process is still giving back its memory
     return time_s

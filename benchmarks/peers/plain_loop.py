@@ -1,7 +1,7 @@
-"""The five workloads as someone would time them by hand. It shares no code with tensorbench.
+"""The workloads as someone would time them by hand. It shares no code with tensorbench.
 
-python plain_loop.py FRAMEWORK reads `WORKLOAD SIZE` lines, and answers each from a new process with the seconds of
-one iteration.
+python plain_loop.py FRAMEWORK [operators] reads `WORKLOAD SIZE PASSES` lines, and answers each from a new process with
+the seconds of one iteration.
 """
 
 from __future__ import annotations
@@ -14,6 +14,7 @@ from collections.abc import Callable
 from typing import Any
 
 import numpy as np
+import plain_operators
 
 Step = Callable[[], Any]
 BATCH, SEQ, HEADS = 32, 32, 8
@@ -98,6 +99,35 @@ def with_tinygrad() -> Callable[[str, int], Step]:
     return make
 
 
+def with_jax() -> Callable[[str, int], Step]:
+    import jax
+    import jax.numpy as jnp
+
+    def attend(x: Any, value: Any, layers: list[Any]) -> Step:
+        def step() -> Any:
+            projected = (source @ w + bias for source, (w, bias) in zip((x, x, value), layers, strict=False))
+            mixed = jax.nn.dot_product_attention(*(each.reshape(BATCH, SEQ, HEADS, -1) for each in projected))
+            return mixed.reshape(x.shape) @ layers[3][0] + layers[3][1]
+
+        return step
+
+    def copier(first: np.ndarray, second: np.ndarray) -> Step:
+        source, held = jnp.array(first), [jnp.array(second)]
+        overwrite = jax.jit(lambda old, new: old.at[:].set(new), donate_argnums=0, keep_unused=True)
+
+        def step() -> Any:
+            held[0] = overwrite(held[0], source)
+            return held[0]
+
+        return step
+
+    def make(workload: str, n: int) -> Step:
+        queue = operation(workload, n, jnp.array, attend, copier)
+        return lambda: queue().block_until_ready()
+
+    return make
+
+
 def with_numpy() -> Callable[[str, int], Step]:
     def attend(x: Any, value: Any, layers: list[Any]) -> Step:
         def linear(source: Any, layer: Any) -> Any:
@@ -128,11 +158,13 @@ def loop(step: Step, seconds: float) -> float:
 
 
 if __name__ == "__main__":
-    make = globals()[f"with_{sys.argv[1]}"]()
+    are_operators = sys.argv[2:] == ["operators"]
+    make = (vars(plain_operators) if are_operators else globals())[f"with_{sys.argv[1]}"]()
     for line in sys.stdin:
         if not (pid := os.fork()):
-            workload, size = line.split()
-            step = make(workload, int(size))
+            workload, size, passes = line.split()
+            step = make(workload, int(size), *[passes == "backward"] * are_operators)
+            step()
             loop(step, 0.1)
             print(loop(step, 0.1), flush=True)
             os._exit(0)

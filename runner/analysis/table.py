@@ -48,8 +48,7 @@ def _grid(rows: list[Row], names: list[str], width: int) -> list[str]:
     figures = filled(figures)
     moved: set[str] = set()
     while keys and _width(keys + figures) > width:
-        # A sprawling column goes first, and the framework and the label, which rows are read for, last.
-        leaving = max(keys, key=lambda column: (column.width > 24, column.heading not in _STAYING, -_runs(column)))
+        leaving = max(keys, key=_readiness_to_leave)
         keys.remove(leaving)
         moved.update(leaving.fields)
     while len(figures) > 1 and _width(figures) > width:
@@ -106,6 +105,12 @@ def _aligned(column: Column) -> Column:
 
 def _width(columns: list[Column]) -> int:
     return sum(column.width + len(_GAP) for column in columns if any(column.cells)) - len(_GAP)
+
+
+def _readiness_to_leave(column: Column) -> tuple[bool, bool, int]:
+    """A sprawling column goes first, and the framework and the label, which rows are read for, last."""
+    names_each_row = column.heading == "label" and len(set(column.cells)) == len(column.cells)
+    return column.width > (32 if names_each_row else 24), column.heading not in _STAYING, -_runs(column)
 
 
 def _runs(column: Column) -> int:

@@ -7,7 +7,7 @@ from collections.abc import Sequence
 from dataclasses import replace
 
 from runner.api.destination import Destination
-from runner.config import flags, hydra_settings
+from runner.config import flags, hydra_settings, llm
 from runner.config.callbacks import Callbacks
 from runner.config.sweep import Sweep
 from runner.core.errors import UsageError
@@ -66,7 +66,8 @@ def merged(first: Job, again: Job) -> Job:
             expect.setdefault(name, {})[end] = tighter(mark, expect.get(name, {}).get(end, mark))
     tags = first.tags | {name: _both(first.tags.get(name), value) for name, value in again.tags.items()}
     parts = [*first.parts, *(each for each in again.parts if each not in first.parts)]
-    return replace(first, expect=expect, label=_both(first.label, again.label) or None, tags=tags, parts=parts)
+    label = llm.label_of(parts) if first.parts and again.parts else _both(first.label, again.label)
+    return replace(first, expect=expect, label=label or None, tags=tags, parts=parts)
 
 
 def _both(first: str | None, second: str | None) -> str:

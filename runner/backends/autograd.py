@@ -18,6 +18,8 @@ LEARNING_RATE = 1e-4
 class Autograd(ABC):
     """Of one step. Its variables are the inputs at the places `wanted`, and then the module's parameters."""
 
+    compiled_backward_repeats = True
+
     def __init__(
         self,
         task: Task,

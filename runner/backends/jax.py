@@ -24,6 +24,7 @@ from runner.backends.live import LiveArrays
 from runner.backends.streams import SingleQueue, Stream
 from runner.core import machine
 from runner.core.dtypes import DTYPES, array_dtype
+from runner.core.errors import UsageError
 from runner.core.inputs import Values
 from runner.core.task import Task, device_name
 
@@ -73,7 +74,8 @@ class JaxArrays(LiveArrays):
                 if isinstance(source, jax.Array)
                 else jax.random.wrap_key_data(source, impl=jax.random.key_impl(array))
             )
-        new = jnp.array(source, array.dtype)
+        with jax.enable_x64():  # or float64 would pass through float32
+            new = jnp.array(source, array.dtype)
         return jax.device_put(new, array.sharding) if array.committed else new  # or it would be compiled for anew
 
     def widened(self, array: Array) -> Array:
@@ -232,7 +234,8 @@ class JaxBackend(Backend):
         return buffer
 
     def _put(self, content: np.ndarray, where: Any) -> Array:
-        array = jax.device_put(content, where)
+        with jax.enable_x64():
+            array = jax.device_put(content, where)
         # On a CPU it may have adopted NumPy's memory, which it cannot donate.
         return (array.copy() if self.on_cpu and content.dtype == np.uint8 else array).block_until_ready()
 
@@ -255,6 +258,8 @@ def _program(step: Step, example: list[Any], structure: Any, options: dict[str, 
         return step(*args, **kwargs)
 
     closed, shapes = jax.make_jaxpr(of_arrays, return_shape=True)(*(example[place] for place in places))
+    if not closed.jaxpr.outvars:
+        raise UsageError("the function returns nothing, so the compiler would drop all its work. Return the result.")
     constants, output = [jnp.asarray(each) for each in closed.consts], jax.tree.structure(shapes)
     run = jax.jit(
         lambda *arrays: output.unflatten(

@@ -13,6 +13,8 @@ from runner.core.errors import UsageError
 
 
 class PaddleAutograd(Tape):
+    compiled_backward_repeats = False  # it frees its activations, whatever retain_graph says
+
     def trained(self, module: Any) -> dict[str, Array]:
         return {name: each for name, each in module.named_parameters() if not each.stop_gradient}
 

@@ -204,6 +204,10 @@ class TinygradBackend(Backend):
     def seed(self, seed: int) -> None:
         Tensor.manual_seed(seed)
 
+    def explain(self, error: Exception) -> str | None:
+        idle = self.task.passes == "backward" and "didn't JIT anything" in str(error)
+        return "its backward pass has no work to compile. Use mode=eager." if idle else None
+
     def array(self, values: Values, place: Place | None = None) -> Array:
         array = Tensor.empty(*values.shape, dtype=_dtype(values.dtype), device=self._device(place or self.place))
         buffer = private.allocated(array)

@@ -77,7 +77,7 @@ def applied(tree: Tree, axes: dict[str, Axis]) -> Tree:
         tree = assign(tree, "measure.cache", "cold")
     swept = {key for key, axis in axes.items() if axis.count > 1}
     sizes = [f"{key}={getattr(config, key)}" for key in _SIZES[config.phase] if f"llm.{key}" in swept]
-    words = [tree.get("label"), swept & {"llm", "llm.model"} and name, config.phase, *sizes, config.operator]
+    words = [tree.get("label"), swept & {"llm", "llm.model"} and name, config.phase, *sizes]
     how = (
         f"prefill of {config.tokens} tokens with logits for {'all' if config.logits == 'all' else 'the last'}"
         if prefills
@@ -91,7 +91,16 @@ def applied(tree: Tree, axes: dict[str, Axis]) -> Tree:
         "of": len(found),
         "tokens": tokens,
     }
-    return assign(assign(tree, "llm.part", part), "label", " ".join(map(str, filter(None, words))))
+    part["label"] = " ".join(map(str, filter(None, words)))
+    return assign(assign(tree, "llm.part", part), "label", label_of([part]))
+
+
+def label_of(parts: list[dict[str, Any]]) -> str:
+    """Such as `prefill q_proj, o_proj`."""
+    names: dict[str, dict[str, None]] = {}
+    for part in parts:
+        names.setdefault(part["label"], {})[part["operator"]] = None
+    return ", ".join(f"{label} {', '.join(operators)}" for label, operators in names.items())
 
 
 def operators(model: Architecture, config: LlmConfig) -> dict[str, Operator]:

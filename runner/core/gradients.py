@@ -6,6 +6,7 @@ towards its gradient, since a gradient that is only too long is hardly seen from
 
 from __future__ import annotations
 
+import itertools
 import math
 from collections.abc import Callable
 from dataclasses import dataclass
@@ -25,6 +26,7 @@ DIRECTIONS = 2
 GROUPS = 4  # of variables that move together. One that fails is halved
 LEAN = 4
 LEAST_LIMIT = 1e-6  # what float64 differences can tell
+NOTHING = 1e-9  # of its terms: what is left in float64 of a sum that cancels
 DOUBTS = 4  # a slope may be off by this many times what it is seen to be uncertain by
 
 
@@ -62,6 +64,9 @@ class FiniteDifferences:
             if not np.isfinite(gradient).all():
                 raise WrongOutput(f"the gradient of {name} is not finite")
         self._draw, self._terms = generator(0, "directions"), self._weighted(self.values)
+        self._largest = norm(self._terms)
+        if self._largest < NOTHING * (weights := math.hypot(*map(norm, self.cotangents))) * max(map(rms, self.values)):
+            self._largest = weights * max(map(rms, self.values))  # the outputs cancel too
         groups = np.array_split(np.arange(len(self.values)), min(GROUPS, len(self.values)))
         return max(self._halving(group.tolist()) for group in groups)
 
@@ -76,28 +81,37 @@ class FiniteDifferences:
     def _along_a_direction(self, group: list[int]) -> float:
         direction, spread = self._direction(group)
         claimed = sum(float(np.vdot(self.gradients[index], each)) for index, each in direction.items())
-        limit, loss = max(self.limit, LEAST_LIMIT), norm(self._terms)
+        limit = max(self.limit, LEAST_LIMIT)
         # Gradients below the smallest normal number are rounded coarsely.
         floor = FLOATS[self.dtype].smallest * FLOATS[self.dtype].epsilon * math.hypot(*map(norm, direction.values()))
         tries = []
         for step in STEPS:
             slopes, roughness = self._slopes(direction, step)
             # Where the output does not follow the variable at all, the gradient is what is left of terms that cancel.
-            scale = max(spread, norm(slopes), loss * (norm(slopes) < LEAST_LIMIT * loss)) + DOUBTS * floor / limit
+            cancels = norm(slopes) < LEAST_LIMIT * self._largest
+            scale = max(spread, norm(slopes), cancels * self._largest / math.sqrt(limit)) + DOUBTS * floor / limit
             gap = abs(claimed - float(slopes.sum()))
             if gap <= limit * scale:
                 return gap / scale if gap else 0.0
-            tries.append((roughness / scale, gap / scale, slopes))
-            if roughness < limit * scale and norm(slopes):
-                break
-        doubt, error, slopes = min(tries, key=lambda each: (not norm(each[2]), each[0]))
-        if doubt > USELESS / DOUBTS:
+            tries.append((slopes, roughness, scale, gap / scale))
+        # Rounding spoils the short steps, and bends and kinks the long. The best agrees most with the next.
+        doubt, error, slopes, scale = min(
+            (
+                ((roughness + norm(slopes - longer[0])) / scale, error, slopes, scale)
+                for (slopes, roughness, scale, error), longer in itertools.pairwise(tries)
+            ),
+            key=lambda each: each[0] if math.isfinite(each[0]) else math.inf,
+        )
+        if not doubt < USELESS / DOUBTS:
             raise Uncheckable("it is too rough for finite differences to check its gradients")
-        kinks = norm(self._slopes(direction, rounding_reach(self.dtype))[0] - slopes) / scale if len(tries) == 1 else 0
+        kinks = 0.0
+        if (reach := rounding_reach(self.dtype)) > STEPS[1]:
+            kinks = norm(self._slopes(direction, reach)[0] - slopes) / scale
         if error > (allowed := min(limit + DOUBTS * (doubt + kinks), max(limit, 2 * USELESS))):
             raise WrongOutput(
                 f"the gradient of {self.names[group[0]]} is off by {error:.2g} where {allowed:.2g} is allowed: "
-                f"a slope of {claimed:.6g} for {slopes.sum():.6g} by finite differences"
+                f"a slope of {claimed:.6g} for {slopes.sum():.6g} by finite differences. "
+                "A part that is detached counts as wrong"
             )
         return error
 

@@ -82,14 +82,17 @@ class Judging:
             facts["flops"] = found["flops"]
         if "wrong" in found:
             hint = ". If that is only rounding, as where values cancel, set workload.tolerance"
-            raise Ended("wrong", found["wrong"] + hint * ("allowed" in found["wrong"]))
+            raise Ended(
+                "wrong", found["wrong"] + hint * ("allowed" in found["wrong"] and "detached" not in found["wrong"])
+            )
         facts["checked"] = "unchecked" not in found
         if "unchecked" in found:
             facts["warnings"].append(f"it is unchecked. As for {_named(self.check)}: {found['unchecked']}.")
             self.check = None
             return
-        self.error, self._later_calls = max(self.error or 0, found["error"]), found["reference_kind"] == "pure"
-        if first and found["reference_kind"] == "stateful" and job.task.passes != "train":
+        self.error = max(self.error or 0, found["error"])
+        self._later_calls = found["reference_kind"] == "pure" and job.task.passes != "train"
+        if first and found["reference_kind"] == "stateful":
             facts["warnings"].append(
                 f"{_named(self.check)} differs from call to call, so only early calls were checked."
             )

@@ -2,15 +2,14 @@
 
 from __future__ import annotations
 
+import math
 from functools import cached_property
 
 import numpy as np
 
-from runner.core.gradients import DOUBTS, Arrays, FiniteDifferences, rms, rounding_reach
+from runner.core.gradients import DOUBTS, NOTHING, Arrays, FiniteDifferences, rms, rounding_reach
 from runner.core.inputs import generator
 from runner.workloads.user_code import UserOperation
-
-NOTHING = 1e-9  # of the largest gradient: what is left in float64 of one that cancels
 
 
 class GradientJudge:
@@ -41,9 +40,9 @@ class GradientJudge:
         if actual.shape != exact.shape or not np.isfinite(actual).all():
             return False
         largest = max(map(rms, self._around[0]))
-        size = rms(exact) if rms(exact) > NOTHING * largest else largest
+        allowed = limit * rms(exact) if rms(exact) > NOTHING * largest else math.sqrt(limit) * largest
         doubt = max(rms(ahead + behind - 2 * exact), 0 if other is None else rms(other - exact))
-        return rms(actual - exact) <= limit * size + DOUBTS / 2 * doubt
+        return rms(actual - exact) <= allowed + DOUBTS / 2 * doubt
 
     @cached_property
     def _around(self) -> list[Arrays]:

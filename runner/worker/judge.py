@@ -52,9 +52,7 @@ class Judge:
             if len({tuple(each.shape for each in side.returned[parameters:]) for side in (first, self._first)}) > 1:
                 raise Uncheckable("it has other parameters, so their gradients cannot be compared. Use passes=forward")
         self._latest = self._answer(values, seeded=False)
-        if self._backend.task.passes == "train":
-            self.kind = "stateful"
-        elif not self._agrees(self._latest, self._first):
+        if not self._agrees(self._latest, self._first):
             self.kind = "random" if values and self._agrees(self._answer(values), self._first) else "stateful"
         return replace(first, returned=self._first.returned, written=self._first.written)
 
@@ -68,6 +66,8 @@ class Judge:
 
     def check(self, output: Output) -> float | None:
         """Its largest error, or None if the reference has nothing to say of that call. Raises WrongOutput."""
+        if output.call > 1 and self._backend.task.passes == "train":  # its weights have moved
+            return None
         if output.call == 1 or self.kind == "pure" or (output.seeded and self.kind == "random"):
             values = self._values(output)
             return self._compare(output, self._answer(values) if output.draw else self._first, values)
@@ -111,7 +111,8 @@ class Judge:
         if operation.prepare:
             operation.prepare()
         self._calls += operation is self.operation
-        began, output = time.perf_counter(), operation.run()
+        run = operation.passes.both if operation.passes and not operation.prepare else operation.run  # never trains
+        began, output = time.perf_counter(), run()
         operation.wait()
         self.time_s = min(self.time_s, time.perf_counter() - began)
         return Output.of(output, self._backend, operation.inputs).copied()

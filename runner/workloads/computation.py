@@ -154,10 +154,15 @@ class Workload(BaseWorkload):
             step = backend.compiled(step) if compiled else backend.eager(step)
             run = _Chain(step, arrays) if self._chained else partial(step, *arrays)
         else:
-            passes = Passes(backend, step, lambda step, given: [self._one(step(*given), backend)], arrays, compiled)
+            passes = Passes(
+                backend,
+                step,
+                lambda step, given: [self._one(step(*given), backend)],
+                arrays,
+                compiled,
+                self.renews_forward,
+            )
             run = passes.run
-            if task.passes == "backward":
-                passes.forward()
         steps = CHAIN_STEPS if self._chained else 1
         shape = (self.rowwise, self.sampled_axis(), steps * self.flops(n), steps * self.roundings(), self.depth(n))
         exact = ExactRun(backend, inputs, self.exact_step, *shape)
@@ -184,6 +189,7 @@ class Workload(BaseWorkload):
 
         flops = cost(task.passes, self.flops(n), self.backward_flops(n) if passes else 0)
         operation = Operation(run, backend.wait, check, inspect_first=count_bytes, flops=int(flops))
+        operation.prepare = passes.prepare if passes else None
         operation.launches = int(cost(task.passes, self.launches(), 2 * self.launches()))
         return operation
 

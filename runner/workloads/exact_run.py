@@ -51,6 +51,8 @@ class ExactRun:
             only = weights.stored()
             np.moveaxis(only, self.axis, 0)[np.setdiff1d(np.arange(shape[self.axis]), rows)] = 0
             passes.cotangents = [self.backend.array(replace(weights, tile=only.reshape(-1)))]
+            if passes.prepare:
+                passes.prepare()
             gradients = passes.run()[1]
         exact = self._exact(rows)
         names = [list(exact)[place] for place in passes.autograd.wanted]

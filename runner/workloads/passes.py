@@ -20,9 +20,10 @@ def cost(passes: str, forward: float, backward: float) -> float:
 
 class Passes:
     def __init__(
-        self, backend: Backend, step: Step, call: Call, arrays: Arrays, compiled: bool, module: Any = None
+        self, backend: Backend, step: Step, call: Call, arrays: Arrays, compiled: bool, renews: bool, module: Any = None
     ) -> None:
-        """Whoever refills the inputs may replace them in `arrays`."""
+        """Whoever refills the inputs may replace them in `arrays`. If it `renews`, each backward pass has a forward
+        pass of its own, which is `prepare`."""
         task, live = backend.task, backend.live
         if backend.autograd is None:
             raise Skip(f"{backend.name} has no gradients. Use passes=forward, or another framework.")
@@ -41,13 +42,17 @@ class Passes:
         ]
         self.cotangents = [backend.array(each) for each in self.cotangent_values]
         self.run: Callable[[], Outcome] = self._backward if task.passes == "backward" else self.both
-        if task.passes == "train":
+        self.prepare: Callable[[], None] | None = None
+        if task.passes == "backward" and (renews or (compiled and not self.autograd.compiled_backward_repeats)):
+            self.prepare = self._forward
+        elif task.passes == "backward":
+            self._forward()
+        elif task.passes == "train":
             if not self.autograd.parameters:
                 raise Skip("it has no parameters to train. Use passes=both.")
             self._update, self.run = self.autograd.optimizer(), self._train
 
-    def forward(self) -> None:
-        """What passes=backward leaves untimed."""
+    def _forward(self) -> None:
         self._outputs = self.autograd.forward(self.arrays)
         self.backend.wait()
 

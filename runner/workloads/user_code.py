@@ -96,11 +96,11 @@ class SetUp:
             outputs = filter(backend.is_array, leaves(step(*args, **kwargs)))
             return [each for each in outputs if backend.live.dtype(each) in FLOATS]
 
-        passes = Passes(backend, step, call, inputs.arrays, compiled, module)
+        passes = Passes(backend, step, call, inputs.arrays, compiled, UserWorkload.renews_forward, module)
         self.seed()
-        # A backward pass may use up what its forward pass saved, so each has its own.
-        prepare = passes.forward if self.task.passes == "backward" else None
-        return UserOperation(passes.run, backend.wait, prepare=prepare, inputs=inputs, seed=self.seed, passes=passes)
+        return UserOperation(
+            passes.run, backend.wait, prepare=passes.prepare, inputs=inputs, seed=self.seed, passes=passes
+        )
 
 
 def named(function: Callable[..., Any], known: dict[str, Any], after: int = 0) -> dict[str, Any]:
@@ -122,7 +122,7 @@ class UserWorkload(BaseWorkload):
         tolerance: float | None = None
         args: dict[str, Any] = field(default_factory=dict)
 
-    renews_forward = True
+    renews_forward = True  # a backward of their own may use up what its forward saved
     counts_flops: ClassVar[bool] = False  # they are the framework's count of the reference
     required_options: ClassVar[tuple[str, ...]] = ()
     set_ups: ClassVar[tuple[str, ...]]  # the options whose functions are given their arguments by name
