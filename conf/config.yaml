@@ -11,7 +11,7 @@ size: medium     # small, medium, large or huge; or 1024, 1e6; for amounts of da
 dtype: float32   # float32, float16, bfloat16 or float64; for mm and your own code also int8 or float8_e4m3
 tf32: false      # lets a GPU round the inputs of float32 matmuls to 10 bits
 threads: null    # null is all the cores that the process may use
-mode: eager      # compiled is torch.compile, TinyJit or to_static
+mode: eager      # compiled is torch.compile, TinyJit, to_static or jax.jit
 env: {}          # variables for the workers, set before the framework is imported: env.BEAM=0,2
 seed: 0
 

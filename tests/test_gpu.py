@@ -16,7 +16,7 @@ from runner.engine.pool import Pool
 
 pytestmark = pytest.mark.gpu
 
-KINDS = {"torch": "cuda xpu npu mps", "tinygrad": "cuda mps", "paddle": "cuda xpu npu mps"}
+KINDS = {"torch": "cuda xpu npu mps", "tinygrad": "cuda mps", "paddle": "cuda xpu npu mps", "jax": "cuda"}
 NAMED = os.environ.get("TENSORBENCH_TEST_DEVICES")
 FOUND = [f"{name}:{kind}" for name, kinds in KINDS.items() for kind in kinds.split()]
 TARGETS = NAMED.split(",") if NAMED else FOUND if machine.may_have_accelerator() else ["none:none"]
@@ -58,6 +58,16 @@ def gpu(request, bench):
 
 def test_every_computation_is_right(gpu):
     assert len(gpu.passing("workload=pw,mm,mm_pw,mha", "size=small")) == 4
+
+
+def test_a_models_operators_and_their_gradients_are_right(gpu):
+    workloads = "workload=attention,rmsnorm,softmax,swiglu,embedding"
+    assert len(gpu.passing(workloads, "size=64", "workload.causal=true", "workload.kv_len=96", "passes=both")) == 5
+
+
+def test_eight_bit_matmuls_are_right_or_skipped(gpu):
+    results = gpu.sweep("size=256", "dtype=float32,int8,float8_e4m3", "workload.layout=nn,nt")
+    assert all(each["checked"] if each["status"] == "ok" else each["status"] == "skipped" for each in results)
 
 
 def test_half_precision_and_a_cold_cache_are_right(gpu):

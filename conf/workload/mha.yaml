@@ -1,4 +1,4 @@
-# Multi-head attention forward, with its four biased projections. The size is the embedding.
+# Multi-head attention, with its four biased projections. The size is the embedding.
 _target_: runner.workloads.mha.Attention
 sizes: {small: 64, medium: 256, large: 768, huge: 16384}
 

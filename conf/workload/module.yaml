@@ -1,4 +1,4 @@
-# The forward pass of a torch or Paddle module: give module and inputs, or a KernelBench problem.
+# A torch or Paddle module: give module and inputs, or a KernelBench problem.
 _target_: runner.workloads.module.Module
 sizes: {small: 128, medium: 512, large: 2048, huge: 32768}
 

@@ -1,0 +1,116 @@
+"""The backward pass of the user's kernels and modules."""
+
+import numpy as np
+import pytest
+from support import by
+
+from runner.core.errors import Uncheckable, WrongOutput
+from runner.core.gradients import FiniteDifferences
+
+OPS = """
+import os, torch, torch.nn as nn
+
+class Gate(torch.autograd.Function):
+    @staticmethod
+    def forward(context, x, weight, fault):
+        context.save_for_backward(x, weight)
+        context.fault = fault
+        return x.sin() * weight
+    @staticmethod
+    def backward(context, incoming):
+        x, weight = context.saved_tensors
+        dx, dweight = incoming * weight * x.cos(), (incoming * x.sin()).sum(0)
+        dx[3, 4] += context.fault == "one"
+        return dx, None if context.fault == "none" else dweight, None
+
+def make(size): return torch.randn(size, size), torch.randn(size), torch.arange(size)
+def plain(x, weight, ids): return x.sin() * weight
+def mine(x, weight, ids, fault="no"): return Gate.apply(x, weight, fault)
+def faulty(x, weight, ids): return Gate.apply(x, weight, "one")
+def unrecorded(x, weight, ids): return plain(x, weight, ids).detach()
+
+class Net(nn.Module):
+    def __init__(self, size, fault):
+        super().__init__()
+        self.layers = nn.Sequential(nn.Linear(size, size), nn.BatchNorm1d(size), nn.ReLU(), nn.Dropout(0.1))
+        self.weight, self.fault = nn.Parameter(torch.randn(size)), fault
+    def forward(self, x):
+        with open("weights", "a") as log:
+            print(self.weight.dtype, os.getpid(), self.training, self.weight.grad, self.weight.sum().item(), file=log)
+        return Gate.apply(self.layers(x), self.weight, self.fault)
+
+def net(size, fault="no"): return Net(size, fault)
+def batch(size): return torch.randn(32, size)
+"""
+PADDLE = """
+import paddle
+def net(size): return paddle.nn.Sequential(paddle.nn.Linear(size, size), paddle.nn.LayerNorm(size))
+def batch(size): return paddle.randn([4, size])
+"""
+KERNEL = ["workload=kernel", "workload.inputs=ops.py:make", "size=32", "framework=torch"]
+MODULE = ["workload=module", "workload.module=ops.py:net", "workload.inputs=ops.py:batch", "size=32"]
+
+
+@pytest.fixture
+def ops(bench):
+    bench.write("ops.py", OPS)
+    return bench
+
+
+def test_a_kernels_planted_gradient_is_wrong(ops):
+    args = ["workload.function=ops.py:mine", "workload.reference=ops.py:plain", "workload.args.fault=no,one,none"]
+    right, one, none = ops.sweep(*KERNEL, *args, "passes=backward", "workload.flops=10", status=1)
+    assert (right["checked"], right["metrics"]["flops"], right["task"]["sync"]) == (True, 20, "each")
+    assert "gradient of input 0" in one["reason"] and "gradient of input 1" in none["reason"]
+
+
+def test_a_fault_that_the_references_autograd_shares_is_found_by_finite_differences(ops):
+    args = ["workload.function=ops.py:faulty,ops.py:unrecorded", "workload.reference=ops.py:faulty", "passes=both"]
+    shared, unrecorded = ops.sweep(*KERNEL, *args, status=1)
+    assert shared["status"] == "wrong" and "finite differences" in shared["reason"]
+    assert unrecorded["status"] == "failed" and "has no gradient" in unrecorded["reason"]
+
+
+def test_a_module_with_kinks_is_right_in_every_pass_unless_a_fault_is_planted(ops):
+    args = ["framework=torch", "passes=backward,both", "workload.args.fault=no,none", "dtype=float32,bfloat16"]
+    results = by(ops.sweep(*MODULE, *args, status=1), "passes", "dtype", "workload", "id")
+    for (passes, *_), result in results.items():
+        if result["task"]["options"]["args"]["fault"] == "no":
+            assert result["checked"] and result["status"] == "ok", result["reason"]
+            assert result["metrics"]["flops"] == {"backward": 4, "both": 6}[passes] * 32**3
+        else:
+            assert result["status"] == "wrong" and "gradient of weight" in result["reason"]
+
+
+def test_training_moves_the_weights_and_leaves_no_gradient_to_pile_up(ops):
+    (result,) = ops.sweep(*MODULE, "framework=torch", "passes=train", "measure.iters=5", "measure.warmup=0")
+    assert result["checked"] and result["status"] == "ok"
+    rows = [line.split() for line in (ops.path / "weights").read_text().splitlines()]
+    timed = [row for row in rows if row[1] == rows[0][1]]
+    assert {(row[2], row[3]) for row in rows} == {("True", "None")} and len({row[4] for row in timed[1:6]}) == 5
+
+
+def test_a_paddle_module_trains(bench):
+    bench.write("ops.py", PADDLE)
+    assert all(each["checked"] for each in bench.sweep(*MODULE, "framework=paddle", "passes=backward,train"))
+
+
+def differences(forward, gradient, dtype="float32", limit=3e-5):
+    x, weights = np.random.default_rng(0).normal(size=(2, 100, 100))
+    found = gradient(x.astype(dtype).astype(float) if dtype == "float16" else x) * weights
+    return FiniteDifferences(lambda values: [forward(*values)], [x], [weights], [found], ["x"], dtype, limit).check()
+
+
+def test_finite_differences_allow_for_kinks_and_for_float32_inside_and_no_more():
+    def single(x):
+        return np.sin(x.astype(np.float32))
+
+    assert differences(lambda x: np.maximum(x - 1e-4, 0), lambda x: x > 1e-4, "float16", 9e-3) < 0.1
+    assert differences(single, np.cos) < 1e-3
+    for forward in (single, np.sin):
+        with pytest.raises(WrongOutput, match="gradient of x"):
+            differences(forward, lambda x: 1.01 * np.cos(x))
+    with pytest.raises(WrongOutput, match="not finite"):
+        differences(np.sin, lambda x: np.where(x > 3, np.nan, np.cos(x)))
+    with pytest.raises(Uncheckable, match="too rough"):
+        differences(lambda x: x + np.random.default_rng().random(x.shape), np.ones_like)

@@ -1,0 +1,148 @@
+"""A language model's operators, 8-bit matmuls and the backward pass of every computation, on the real frameworks."""
+
+import tracemalloc
+
+import numpy as np
+import pytest
+from support import by, warned
+
+from runner.backends.numpy import NumpyOps
+from runner.core.inputs import narrow, widen
+from runner.workloads.attention import Attention
+
+FRAMEWORKS = "framework=torch,tinygrad,paddle,numpy,jax"
+SUITE = """blocks:
+- {workload: attention, size: 5, workload.kv_len: 9, workload.causal: true, workload.heads: 4, workload.kv_heads: 2,
+   workload.head_dim: 8, workload.batch: 2}
+- {workload: [rmsnorm, softmax, swiglu, embedding], size: 16, workload.rows: 6, workload.vocab: 50}
+- {workload: mm, size: 8, workload.m: 3, workload.k: 5, workload.matrices: 2, workload.layout: nt}
+"""
+PAIRS = 5 + 6 + 7 + 8 + 9
+COSTS = {  # flops forward and backward, then bytes
+    "attention": (4 * 2 * 4 * 8 * PAIRS, 10 * 2 * 4 * 8 * PAIRS, 4 * (2 * 320 + 2 * 288), 4 * (3 * 320 + 4 * 288)),
+    "rmsnorm": (4 * 96, 8 * 96, 4 * (2 * 96 + 16), 4 * (3 * 96 + 32)),
+    "softmax": (5 * 96, 4 * 96, 4 * 2 * 96, 4 * 3 * 96),
+    "swiglu": (5 * 96, 10 * 96, 4 * 3 * 96, 4 * 5 * 96),
+    "embedding": (0, 0, 4 * 2 * 96, 4 * (96 + 800)),
+    "mm": (480, 960, 4 * (30 + 80 + 48), 4 * (60 + 160 + 48)),
+}
+OWN = """
+from dataclasses import dataclass
+from tensorbench import Integers, Workload
+
+@dataclass(frozen=True)
+class Own(Workload):
+    planted: bool = False
+    def shapes(self, n): return {"ids": Integers((2, 3), below=n), "table": (n, 8), "weight": (8,), "unused": (2,)}
+    def flops(self, n): return 1
+    def step(self, ops, ids, table, weight, unused):
+        x = ops.embedding(ids, table)
+        size = ops.mean(x * x)
+        if self.planted and hasattr(size, "detach"):
+            size = size.detach()
+        y = ops.tanh(x) * ops.rsqrt(size + 1e-6) * ops.sigmoid(weight)
+        return y + ops.log(ops.sqrt(ops.sum(ops.exp(ops.silu(x)))))
+"""
+
+
+def passed(results):
+    assert [each["reason"] for each in results if not (each["status"] == "ok" and each["checked"])] == []
+    assert not any(warned(each, "dropped") for each in results)
+    return results
+
+
+def test_every_operator_is_right_forward_and_backward_at_its_documented_cost(bench):
+    bench.write("mine/suite/all.yaml", SUITE)
+    results = bench.sweep("--config-dir", "mine", "suite=all", FRAMEWORKS, "passes=forward,backward")
+    assert len(results) == 60
+    for (workload, framework, passes), result in by(results, "workload", "framework", "passes").items():
+        if (framework, passes) == ("numpy", "backward"):
+            assert result["status"] == "skipped" and "passes=forward" in result["reason"]
+        else:
+            metrics = passed([result])[0]["metrics"]
+            assert (metrics["flops"], metrics["bytes"]) == COSTS[workload][passes == "backward" :: 2]
+    # The lazy framework really computes the gradients, and not the forward pass again.
+    backward = by(results, "workload", "framework", "passes")["mm", "tinygrad", "backward"]["metrics"]
+    assert 0.8 * backward["flops"] <= backward["counted_flops"] <= backward["flops"]
+
+
+def test_attention_is_what_its_definition_says():
+    draw = np.random.default_rng(0)
+    query, key, value = draw.normal(size=(2, 3, 4, 5)), *draw.normal(size=(2, 2, 7, 2, 5))
+    found = NumpyOps().attention(query, key, value, causal=True)
+    for batch, place, head in np.ndindex(2, 3, 4):
+        seen = (batch, slice(5 + place), head // 2)
+        weights = np.exp(key[seen] @ query[batch, place, head] / 5**0.5)
+        assert found[batch, place, head] == pytest.approx(weights @ value[seen] / weights.sum())
+    sampled = Attention(2, 4, 2, 5, 7, True).exact_step(np.array([0, 2]), query[:, [0, 2]], key, value)
+    assert sampled == pytest.approx(found[:, [0, 2]])
+
+
+def test_the_reference_of_attention_never_holds_the_whole_score_matrix():
+    arrays = np.ones((3, 1, 8192, 1, 2))
+    tracemalloc.start()
+    Attention(heads=1, head_dim=2, causal=True).exact_step(None, *arrays)
+    peak_bytes = tracemalloc.get_traced_memory()[1]
+    tracemalloc.stop()
+    assert peak_bytes < 8192**2 * 8 / 3
+
+
+def test_decoding_square_masks_and_sampled_rows_are_right(bench):
+    shape = ["workload=attention", "workload.causal=true", "workload.kv_heads=2", "workload.kv_len=24"]
+    passed(bench.sweep(*shape, "size=1,24", "framework=torch,paddle,jax", "dtype=float32"))
+    large = ["workload=attention,mm", "size=768", "workload.causal=true", "workload.matrices=3", "framework=torch"]
+    passed(bench.sweep(*large, "passes=both", "measure.iters=1", "measure.warmup=0"))
+
+
+def test_the_first_workloads_have_both_passes_and_others_say_why_not(bench):
+    args = ["size=16", "passes=both", "framework=torch", "workload.op=add_square", "dtype=float32,bfloat16"]
+    results = by(bench.sweep("workload=pw,mm,mm_pw,mha,copy", *args), "workload", "dtype")
+    passed([each for (workload, _), each in results.items() if workload != "copy"])
+    assert results["mm", "float32"]["metrics"]["flops"] == results["mm", "float32"]["metrics"]["counted_flops"] == 6 * 16**3
+    assert "has no passes=both" in results["copy", "float32"]["reason"]
+    train, chained = bench.sweep("size=8", "passes=train,both", "workload.chain=true", status=1)
+    assert "workload=module" in train["reason"] and "Drop workload.chain" in chained["reason"]
+
+
+def test_compiled_gradients_are_right(bench):
+    args = ["workload=softmax", "size=8", "workload.rows=4", "mode=compiled", "passes=backward,both"]
+    passed(bench.sweep(*args, "framework=tinygrad,paddle,jax"))
+
+
+def test_a_users_workload_has_the_new_ops_integers_and_checked_gradients(bench):
+    bench.write("mine/workload/own.py", OWN)
+    bench.write("mine/workload/own.yaml", "_target_: own.py:Own\n")
+    own = ["--config-dir", "mine", "workload=own", "size=11"]
+    passed(bench.sweep(*own, "framework=torch,tinygrad,paddle,jax", "passes=both"))
+    right, wrong = bench.sweep(*own, "framework=torch", "workload.planted=true", "passes=forward,backward", status=1)
+    assert right["checked"] and wrong["status"] == "wrong" and "the gradient of table" in wrong["reason"]
+
+
+def test_eight_bits_take_a_true_path_with_its_own_roof_or_are_skipped(bench):
+    results = by(bench.sweep("size=64", "dtype=int8,fp8", FRAMEWORKS, "workload.layout=nt"), "framework", "dtype")
+    for (framework, dtype), result in results.items():
+        if result["status"] == "ok":
+            assert dtype == "int8" and framework in ("torch", "jax") and result["checked"]
+            assert (result["metrics"]["rel_error"], result["metrics"]["bytes"]) == (0, 6 * 64 * 64)
+        else:
+            assert result["status"] == "skipped" and dtype in result["reason"] and "Use " in result["reason"]
+    assert results["torch", "int8"]["status"] == "ok"
+    assert "Use workload=mm" in bench.sweep("workload=pw", "dtype=int8", status=1)[0]["reason"]
+
+
+def test_float8_values_are_those_of_the_format():
+    import ml_dtypes
+
+    bits = np.array([each for each in range(256) if each % 128 != 127], np.uint8)
+    assert (widen(bits, "float8_e4m3") == bits.view(ml_dtypes.float8_e4m3fn).astype(float)).all()
+    values = np.random.default_rng(0).uniform(-1, 1, 1000)
+    assert (widen(narrow(values, "float8_e4m3"), "float8_e4m3") == values.astype(ml_dtypes.float8_e4m3fn)).all()
+
+
+def test_a_key_of_the_users_own_named_passes_or_llm_keeps_its_meaning(tasks, cli):
+    (task,) = tasks("+passes=3", "+llm=8", "workload.m=${passes}", "workload.k=${llm}")
+    assert (task["workload.m"], task["workload.k"], "passes" in task) == ("3", "8", False)
+    assert "passes" not in tasks("+passes=both", "label=${passes}")[0]
+    assert tasks("passes=both", "label=${passes}")[0]["passes"] == tasks("+passes=both")[0]["passes"] == "both"
+    assert tasks("passes=forward")[0]["id"] == tasks()[0]["id"]
+    assert "Did you mean backward?" in cli("passes=backwards")[2]
