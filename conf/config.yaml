@@ -22,6 +22,7 @@ measure:
   max_time: 3      # the seconds that a task may take in getting there
   iters: null      # exact iterations in a round; null adapts
   warmup: null     # exact warm-up iterations; null goes on until the times stop falling
+  duration: null   # one unbroken round of this length, such as 20s or 1h, in place of the above
   sync: null       # wait for the device after a batch or after each iteration; null is each for transfers and cold runs
   cache: hot       # cold evicts the last-level cache before each iteration
 
@@ -29,6 +30,7 @@ roofline: true   # place each result under the device's measured peaks
 expect: {}       # pass marks: expect.gbps.min=20
 timeout: 300     # seconds for one round, set-up included
 # passes: forward, backward, both, or for a module train
+# profile: true adds a pass under the framework's profiler
 # label:  text that names a row in every output
 # tags:   a list or a mapping, stored with each result and sent to MLflow
 

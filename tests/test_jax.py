@@ -69,7 +69,13 @@ def test_computations_and_transfers_are_checked(bench):
 
 def test_a_kernel_is_gated_though_its_inputs_cannot_be_written(bench):
     bench.write("ops.py", OPS)
-    kernel = ["workload=kernel", "framework=jax", "workload.inputs=ops.py:make", "workload.reference=ops.py:plain", "size=32"]
+    kernel = [
+        "workload=kernel",
+        "framework=jax",
+        "workload.inputs=ops.py:make",
+        "workload.reference=ops.py:plain",
+        "size=32",
+    ]
     functions = "workload.function=ops.py:plain,ops.py:replayed,ops.py:planted"
     results = bench.sweep(*kernel, functions, "passes=forward,both", status=1)
     assert [each["status"] for each in results] == ["ok", "ok", "wrong", "wrong", "ok", "wrong"]
@@ -79,7 +85,9 @@ def test_a_kernel_is_gated_though_its_inputs_cannot_be_written(bench):
 def test_work_is_neither_left_running_nor_compiled_away(bench):
     bench.write("ops.py", OPS)
     functions = "workload.function=ops.py:dropped,ops.py:closed"
-    results = by(bench.sweep("workload=custom", "framework=jax", functions, "mode=eager,compiled", status=1), "function", "mode")
+    results = by(
+        bench.sweep("workload=custom", "framework=jax", functions, "mode=eager,compiled", status=1), "function", "mode"
+    )
     assert "returns nothing" in results.pop(("ops.py:dropped", "compiled"))["reason"]
     # Each does the same product. One that was not waited for, or was folded, would be hundreds of times as fast.
     times = [each["metrics"]["time_s"] for each in results.values()]

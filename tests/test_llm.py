@@ -30,9 +30,13 @@ def shape(result, *options):
 )
 def test_a_built_in_models_operators_add_up_to_its_parameters(listed, name, billions):
     """Qwen's are published as 0.49, since its head and its embedding are one matrix."""
-    parts = [(each["task"], part) for each in listed(f"llm={name}", "llm.phase=decode").values() for part in each["parts"]]
+    parts = [
+        (each["task"], part) for each in listed(f"llm={name}", "llm.phase=decode").values() for part in each["parts"]
+    ]
     sides = {"mm": "k", "embedding": "vocab"}
-    weights = sum(t["size"] * t["options"][sides[t["workload"]]] * p["times"] for t, p in parts if t["workload"] in sides)
+    weights = sum(
+        t["size"] * t["options"][sides[t["workload"]]] * p["times"] for t, p in parts if t["workload"] in sides
+    )
     assert round(weights / 1e9, 2) == billions
 
 
@@ -51,7 +55,9 @@ def test_prefill_and_decode_get_their_shapes_and_equal_ones_run_once(listed):
 
 def test_files_are_read_as_they_come(bench, listed):
     def attention(config, encoding="utf-8"):
-        bench.write(f"{(name := f'model {len(list(bench.path.iterdir()))}')}/config.json", json.dumps(config).encode(encoding))
+        bench.write(
+            f"{(name := f'model {len(list(bench.path.iterdir()))}')}/config.json", json.dumps(config).encode(encoding)
+        )
         return shape(listed(f"llm={name}")["decode attention"], "heads", "kv_heads", "head_dim")[1:]
 
     assert attention(TINY, "utf-8-sig") == attention({**TINY, "head_dim": None, "sliding_window": None}) == (4, 4, 8)

@@ -98,7 +98,11 @@ def test_the_first_workloads_have_both_passes_and_others_say_why_not(bench):
     args = ["size=16", "passes=both", "framework=torch", "workload.op=add_square", "dtype=float32,bfloat16"]
     results = by(bench.sweep("workload=pw,mm,mm_pw,mha,copy", *args), "workload", "dtype")
     passed([each for (workload, _), each in results.items() if workload != "copy"])
-    assert results["mm", "float32"]["metrics"]["flops"] == results["mm", "float32"]["metrics"]["counted_flops"] == 6 * 16**3
+    assert (
+        results["mm", "float32"]["metrics"]["flops"]
+        == results["mm", "float32"]["metrics"]["counted_flops"]
+        == 6 * 16**3
+    )
     assert "has no passes=both" in results["copy", "float32"]["reason"]
     train, chained = bench.sweep("size=8", "passes=train,both", "workload.chain=true", status=1)
     assert "workload=module" in train["reason"] and "Drop workload.chain" in chained["reason"]

@@ -121,11 +121,7 @@ def with_jax() -> Callable[[str, int], Step]:
 
         return step
 
-    def make(workload: str, n: int) -> Step:
-        queue = operation(workload, n, jnp.array, attend, copier)
-        return lambda: queue().block_until_ready()
-
-    return make
+    return lambda workload, n: operation(workload, n, jnp.array, attend, copier)
 
 
 def with_numpy() -> Callable[[str, int], Step]:
@@ -151,10 +147,13 @@ def with_numpy() -> Callable[[str, int], Step]:
 
 def loop(step: Step, seconds: float) -> float:
     count, start = 0, time.perf_counter()
-    while (elapsed := time.perf_counter() - start) < seconds:
-        step()
+    while time.perf_counter() - start < seconds:
+        output = None
+        output = step()
         count += 1
-    return elapsed / count
+    if "jax" in sys.modules:
+        sys.modules["jax"].block_until_ready(output)
+    return (time.perf_counter() - start) / count
 
 
 if __name__ == "__main__":

@@ -1,6 +1,6 @@
 # One copy. The size is its bytes.
 _target_: runner.workloads.copy.Copy
-sizes: {small: 64KB, medium: 4MB, large: 256MB, huge: 8GB}
+sizes: {small: 64KB, medium: 4MB, large: 256MB, huge: 8GB, peak: [64MB, 256MB, 1GB]}
 
 # h2d, d2h: host to device, and back    d2d: within the device    shm: from POSIX shared memory
 # p2p: to another device                bidir: both ways at once  fanout: one host buffer to several devices

@@ -1,6 +1,6 @@
 # M×K times K×N. The size is N.
 _target_: runner.workloads.mm.Matmul
-sizes: {small: 128, medium: 512, large: 1536, huge: 32768}
+sizes: {small: 128, medium: 512, large: 1536, huge: 32768, peak: [256, 512, 1024, 2048, 4096, 8192]}
 
 m: null       # null is N
 k: null       # null is N

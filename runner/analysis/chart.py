@@ -1,4 +1,4 @@
-"""A log-log chart as plain values, and the colours and shapes that tell its lines apart."""
+"""A chart as plain values, and the colours and shapes that tell its lines apart."""
 
 from __future__ import annotations
 
@@ -58,6 +58,7 @@ class Axis:
     low: float
     high: float
     preferred_ticks: tuple[float, ...] = ()
+    is_linear: bool = False  # and not logarithmic
 
     @classmethod
     def over(cls, label: str, scale: Scale, values: list[float]) -> Axis:

@@ -38,7 +38,17 @@ def metric_columns(rows: list[Row], *places: str) -> list[Column]:
     """Of the metrics that ask for a column in those places. Only for a transfer does queueing tell anything."""
     names = [name for name, metric in METRICS.items() if metric.heading and metric.shown_in in places]
     names = [name for name in names if name != "queue_s" or rows[0].result.declared.transfer]
+    if "tensor_memory_bytes" not in names and _memory_matters(rows):
+        names.append("tensor_memory_bytes")
     return filled([Column(METRICS[name].heading, [row.text(name) for row in rows], right=True) for name in names])
+
+
+def _memory_matters(rows: list[Row]) -> bool:
+    """Where rivals differ in it."""
+    sizes: dict[int, list[float]] = {}
+    for row in (row for row in rows if row.ratio and "tensor_memory_bytes" in row.metrics):
+        sizes.setdefault(row.rivalry, []).append(row.metrics["tensor_memory_bytes"])
+    return any(max(each) > max(1.2 * min(each), 2**16) for each in sizes.values())
 
 
 def filled(columns: list[Column]) -> list[Column]:

@@ -17,7 +17,7 @@ from runner.core.verdict import unmeasured, verdict
 
 # Between two sweeps a machine drifts in ways that the reference operation does not feel: its neighbours' use of the
 # memory and of the other cores. An interval allows for this much, or for a multiple of what rounds differ by.
-DRIFT_FLOOR = 0.05
+DRIFT_FLOOR, ACCELERATOR_DRIFT_FLOOR = 0.05, 0.02
 DRIFT_PER_DEVIATION = 1.5
 
 # These follow from another field, so they differ wherever it does.
@@ -87,18 +87,23 @@ def stored_ratio(a: Result, b: Result, metric: str) -> Estimate | None:
     times = [[time_s for each in result.rounds if (time_s := each.time_of(metric))] for result in (a, b)]
     if (half_width := ratio_half_width(times[0], times[1])) is None:
         return Estimate(value)
-    unseen = max(DRIFT_FLOOR, DRIFT_PER_DEVIATION * fmean(map(_deviation, times)))
+    floor = DRIFT_FLOOR if _on_cpu(a, b) else ACCELERATOR_DRIFT_FLOOR
+    unseen = max(floor, DRIFT_PER_DEVIATION * fmean(map(_deviation, times)))
     return around(math.log(value), math.hypot(half_width, unseen) + abs(math.log(machine_drift([(a, b)]) or 1)))
 
 
 def machine_drift(pairs: list[tuple[Result, Result]]) -> float | None:
-    """How much longer the reference operation took beside the second results than beside the first."""
+    """How much longer the reference operation took beside the second results than beside the first, on a CPU."""
     logs = [
         math.log(b.metrics["reference_s"] / a.metrics["reference_s"])
         for a, b in pairs
-        if "reference_s" in a.metrics and "reference_s" in b.metrics
+        if "reference_s" in a.metrics and "reference_s" in b.metrics and _on_cpu(a, b)
     ]
     return math.exp(fmean(logs)) if logs else None
+
+
+def _on_cpu(*results: Result) -> bool:
+    return any(each.task.device_kind == "cpu" for each in results)
 
 
 def _deviation(times: list[float]) -> float:

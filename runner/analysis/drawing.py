@@ -12,7 +12,7 @@ import matplotlib
 from markupsafe import Markup
 from matplotlib.backends.backend_svg import FigureCanvasSVG
 from matplotlib.figure import Figure
-from matplotlib.ticker import NullLocator
+from matplotlib.ticker import MaxNLocator, NullLocator
 
 from runner.analysis.chart import Axis, Chart, Line
 from runner.core.units import amount
@@ -53,12 +53,12 @@ def _svg(canvas: Any, axes: Any, chart: Chart, name: str) -> Markup:
     for old in list(axes.lines):
         old.remove()
     for line in chart.lines:
-        _plot(axes, line)
+        _plot(axes, line, chart)
     # The values are plotted as logarithms on linear axes: log axes would have their own ticks worked out, slowly.
-    axes.set(xlim=_logs([chart.x.low, chart.x.high]), ylim=_logs([chart.y.low, chart.y.high]))
+    axes.set(xlim=_placed(chart.x, [chart.x.low, chart.x.high]), ylim=_placed(chart.y, [chart.y.low, chart.y.high]))
     for target, axis in ((axes.xaxis, chart.x), (axes.yaxis, chart.y)):
         values = ticks(axis)
-        target.set_ticks(_logs(values), [_tick_label(axis, value) for value in values])
+        target.set_ticks(_placed(axis, values), [_tick_label(axis, value) for value in values])
         target.set_minor_locator(NullLocator())
         target.set_label_text(axis.label)
 
@@ -74,15 +74,22 @@ def _svg(canvas: Any, axes: Any, chart: Chart, name: str) -> Markup:
     return Markup('<svg {} role="img" aria-label="{}">').format(Markup(match[1]), description) + Markup(body)
 
 
-def _plot(axes: Any, line: Line) -> None:
+def _plot(axes: Any, line: Line, chart: Chart) -> None:
     style = line.style
     if line.intervals:
         xs = [each for x, _, _ in line.intervals for each in (x, x, math.nan)]
         ys = [each for _, low, high in line.intervals for each in (low, high, math.nan)]
-        axes.plot(_logs(xs), _logs(ys), color=style.colour, linewidth=10, alpha=0.3, solid_capstyle="butt")
+        axes.plot(
+            _placed(chart.x, xs),
+            _placed(chart.y, ys),
+            color=style.colour,
+            linewidth=10,
+            alpha=0.3,
+            solid_capstyle="butt",
+        )
     axes.plot(
-        _logs([x for x, _ in line.points]),
-        _logs([y for _, y in line.points]),
+        _placed(chart.x, [x for x, _ in line.points]),
+        _placed(chart.y, [y for _, y in line.points]),
         color=style.colour,
         linewidth=1.4,
         linestyle="none" if style.dash is None else (0, style.dash) if style.dash else "solid",
@@ -94,6 +101,9 @@ def _plot(axes: Any, line: Line) -> None:
 
 def ticks(axis: Axis) -> list[float]:
     """The axis's own choice if their labels have room, else round values as closely spaced as stays legible."""
+    if axis.is_linear:
+        values = MaxNLocator(_MOST_TICKS - 1, steps=[1, 2, 5, 10]).tick_values(axis.low, axis.high)
+        return [float(value) for value in values if axis.low <= value <= axis.high]
     gaps = [
         math.log(after / before, axis.high / axis.low) for before, after in itertools.pairwise(axis.preferred_ticks)
     ]
@@ -129,5 +139,5 @@ def _tick_label(axis: Axis, value: float) -> str:
     return f"{value:.4g}"
 
 
-def _logs(values: list[float]) -> list[float]:
-    return [math.log10(value) for value in values]
+def _placed(axis: Axis, values: list[float]) -> list[float]:
+    return values if axis.is_linear else [math.log10(value) for value in values]

@@ -95,6 +95,8 @@ def shared(rows: Sequence[Fields]) -> Fields:
     """What every row has, without the settings that hardly anyone changes and that were left alone."""
     first = rows[0]
     common = [name for name in _names([first]) if all(row.get(name) == first[name] for row in rows)]
+    drives = not any(row.get("device", "cpu").startswith("cpu") for row in rows)  # then the host's threads do no work
+    common = [name for name in common if not (drives and name == "threads")]
     return {name: first[name] for name in common if first[name] not in (_USUAL.get(name), _FOLLOWS)}
 
 

@@ -11,7 +11,7 @@ from runner.analysis.labels import grouped
 from runner.analysis.rows import Row
 from runner.core.result import Result
 
-KINDS = ("wrong", "failed", "missed", "skipped", "warning")  # gravest first
+KINDS = ("wrong", "failed", "missed", "skipped", "warning", "note")  # gravest first
 _FIGURE = r"(?<![\w.=:])(?:±|×÷)?\d+(?:,\d{3})*(?:\.\d+)?%?(?!\w)"
 _COUNTED = ("ok", "wrong", "failed", "skipped", "pending")
 
@@ -67,12 +67,14 @@ def _messages(row: Row) -> Iterator[tuple[str, str]]:
         yield "missed", message
     for message in result.warnings:
         yield "warning", message
+    for message in result.details.get("notes", []):
+        yield "note", message
 
 
 def _pieces(kind: str, message: str, row: Row) -> list[str]:
     """Its wording, with what may vary from row to row at the odd places."""
     varies = rf"({_FIGURE}|(?<!\S){re.escape(row.result.task.framework)}(?= ))"
-    return re.split(varies, message) if kind == "warning" else [message]
+    return re.split(varies, message) if kind in ("warning", "note") else [message]
 
 
 def _merged(pieces: tuple[str, ...]) -> str:

@@ -21,4 +21,6 @@ def meets_marks(folder: SweepFolder) -> bool:
 
 
 def passed(folder: SweepFolder) -> bool:
-    return {result.status for result in folder.results()} - {"skipped"} == {"ok"} and meets_marks(folder)
+    results = folder.results()
+    is_whole = not any(result.is_unfinished for result in results)
+    return {result.status for result in results} - {"skipped"} == {"ok"} and is_whole and meets_marks(folder)

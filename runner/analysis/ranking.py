@@ -24,7 +24,9 @@ def ranked(results: list[Result]) -> list[list[Row]]:
         for same_work in grouped(workload, _work).values()
         for rivals in _like_with_like(same_work)
     ]
-    for group in groups:
+    for number, group in enumerate(groups):
+        for row in group:
+            row.rivalry = number
         _rank([row for row in group if row.timed and not row.result.declared.processes])  # a stress test is no race
     return groups
 

@@ -14,12 +14,15 @@ from runner.analysis.columns import Column, figure_columns, filled, metric_colum
 from runner.analysis.comparison import Comparison
 from runner.analysis.labels import assignments, grouped, shared, title, varying
 from runner.analysis.notes import notes, status_counts
+from runner.analysis.profiles import profiles
 from runner.analysis.provenance import provenance, side_by_side
 from runner.analysis.ranking import ranked
 from runner.analysis.roofline_charts import roofline_charts, under_roof
 from runner.analysis.rows import Row
+from runner.analysis.shares import shares
 from runner.analysis.size_charts import queue_charts, rate_charts
-from runner.analysis.verdict_table import stored_metric, verdict_columns
+from runner.analysis.timeline_charts import timeline_charts
+from runner.analysis.verdict_table import changed_operators, stored_metric, verdict_columns
 from runner.analysis.winners import leads
 from runner.core.messages import inert
 from runner.storage.folder import SweepFolder
@@ -65,7 +68,8 @@ def render(folders: list[SweepFolder], plot_lone_result: bool = False) -> str:
     sections = [_section(workload, own, frameworks) for workload, own in by_workload.items()]
     roofed = [row for row in rows if under_roof(row)]
     rooflines = roofline_charts(roofed, frameworks) if len(roofed) > 1 or plot_lone_result else []
-    kinds = [rooflines, *(charts for section in sections for charts in (section.rates, section.queues))]
+    timelines = timeline_charts(rows)
+    kinds = [rooflines, timelines, *(charts for section in sections for charts in (section.rates, section.queues))]
     origins = [provenance(name, folder.manifest, results[name]) for name, folder in sweeps.items()]
     return _template().render(
         sweeps=origins,
@@ -76,6 +80,9 @@ def render(folders: list[SweepFolder], plot_lone_result: bool = False) -> str:
         leads=leads(groups),
         sections=sections,
         rooflines=rooflines,
+        timelines=timelines,
+        shares=shares(every),
+        profiles=[*changed_operators(judged), *profiles(every, shown=15)],
         most_charts=_MOST_CHARTS,
         drawings=_drawings([chart for charts in kinds for chart in charts[:_MOST_CHARTS]]),
     )

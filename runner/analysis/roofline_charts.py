@@ -24,11 +24,14 @@ def roofline_charts(rows: list[Row], frameworks: list[str]) -> list[Chart]:
     always = ("device", "dtype", "threads")
     names = [*always, *(name for name in varying([row.fields for row in rows]) if name in ("tf32", "sweep"))]
 
-    def panel(row: Row) -> tuple[str, float, float]:
-        roof = row.result.details["roof"]
-        return phrase({name: row.fields[name] for name in names}), roof["gflops"], roof["gbps"]
+    def panel(row: Row) -> tuple[str, float]:
+        shown = {name: row.fields[name] for name in names if name != "threads" or row.fields["device"] == "cpu"}
+        return phrase(shown), row.result.details["roof"]["gbps"]
 
-    return [_chart(*key, members, frameworks, workloads) for key, members in grouped(rows, panel).items()]
+    return [  # a matmul may have raised the roof during the sweep
+        _chart(title, max(row.result.details["roof"]["gflops"] for row in own), gbps, own, frameworks, workloads)
+        for (title, gbps), own in grouped(rows, panel).items()
+    ]
 
 
 def _chart(

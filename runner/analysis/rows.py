@@ -21,6 +21,7 @@ class Row:
     own: Fields  # those of its fields that vary
     label: str
     ratio: float | None = None  # its time over that of the fastest in its group; None without a rival
+    rivalry: int = 0  # the number of that group
     standing: str = ""  # "tie" or "unsure", with the fastest, or for the fastest with another
     notes: list[int] = field(default_factory=list)  # the numbers of those that are about it
 

@@ -3,13 +3,11 @@
 from __future__ import annotations
 
 from collections.abc import Sequence
-from dataclasses import dataclass
 from typing import Any
 
-from runner.analysis.columns import Column, aligned_lines, filled
+from runner.analysis.asides import Aside
+from runner.analysis.columns import Column, filled
 from runner.analysis.labels import grouped, phrase, result_fields, varying
-from runner.analysis.markup import escaped, markdown_table
-from runner.analysis.text import wrap
 from runner.core.metrics import METRICS
 from runner.core.result import Result
 from runner.core.units import duration, figure
@@ -23,15 +21,8 @@ _OF_THE_OPERATOR = ("label", "workload", "size", "options", "code")
 Use = tuple[Result, dict[str, Any]]
 
 
-@dataclass(frozen=True)
-class Shares:
-    """Of one pass, under one set of conditions."""
-
-    sentence: str
-    columns: list[Column]
-
-
-def shares(results: Sequence[Result]) -> list[Shares]:
+def shares(results: Sequence[Result]) -> list[Aside]:
+    """For each pass, under each set of conditions."""
     results = [each for each in results if each.parts]
     rows = result_fields(results)
     conditions = [{k: v for k, v in row.items() if k.partition(".")[0] not in _OF_THE_OPERATOR} for row in rows]
@@ -41,24 +32,10 @@ def shares(results: Sequence[Result]) -> list[Shares]:
         differing = varying([{"workload": "", **own} for _, _, own in alike])
         for words, own in grouped(alike, lambda use: phrase({k: use[2].get(k, "unset") for k in differing})).items():  # noqa: B023
             found.append(_shares(f"{name} ({words})" if words else name, [use[:2] for use in own]))
-    return found
+    return [*found, Aside(CAVEAT)] if found else []
 
 
-def as_lines(results: Sequence[Result], width: int) -> list[list[str]]:
-    """A paragraph for each pass."""
-    found = [
-        [*wrap(each.sentence, width), *(f"  {line}" for line in aligned_lines(each.columns))]
-        for each in shares(results)
-    ]
-    return [*found, wrap(CAVEAT, width)] if found else []
-
-
-def as_markdown(results: Sequence[Result]) -> str:
-    found = [f"{escaped(each.sentence)}\n\n{markdown_table(each.columns)}" for each in shares(results)]
-    return "\n\n".join([*found, CAVEAT] if found else [])
-
-
-def _shares(name: str, uses: list[Use]) -> Shares:
+def _shares(name: str, uses: list[Use]) -> Aside:
     def each_s(result: Result) -> float:
         return result.metrics["time_s"] if result.status == "ok" else float("inf")
 
@@ -87,4 +64,4 @@ def _shares(name: str, uses: list[Use]) -> Shares:
             "share", [METRICS["roofline_pct"].text(100 * t / total_s) if t and not lacking else "" for t in times], True
         ),
     ]
-    return Shares(sentence, filled(columns))
+    return Aside(sentence, filled(columns))

@@ -6,12 +6,14 @@ from dataclasses import replace
 
 from rich.cells import set_cell_size
 
-from runner.analysis import shares
+from runner.analysis import asides
 from runner.analysis.columns import Column, aligned_lines, figure_columns, filled, metric_columns
 from runner.analysis.labels import Fields, assignments, grouped, heading, title, varying
 from runner.analysis.notes import Note, notes, numbered, status_counts
+from runner.analysis.profiles import profiles
 from runner.analysis.ranking import ranked
 from runner.analysis.rows import Row
+from runner.analysis.shares import shares
 from runner.analysis.text import one_line, wrap
 from runner.core.result import Result
 
@@ -32,7 +34,7 @@ def render(results: list[Result], width: int = 100) -> str:
         wrap(heading([row.result for row in rows], [row.fields for row in rows]), width),
         grid,
         _problems([note for note in found if note.kind != "warning"], width) + _warnings(warnings, width, len(grid)),
-        *shares.as_lines(results, width),
+        *asides.as_lines([*profiles(results), *shares(results)], width),
         wrap(_summary(rows), width),
     ]
     return "\n\n".join("\n".join(lines) for lines in parts if lines)
@@ -41,10 +43,10 @@ def render(results: list[Result], width: int = 100) -> str:
 def _grid(rows: list[Row], names: list[str], width: int) -> list[str]:
     """Fields that there is no room for move out of the columns, into a heading above the rows that share them."""
     keys, figures = _key_columns(rows, names), _figure_columns(rows)
-    # Counts that only integrity has would cost every other row its room, so they are the first to go below.
     extras = metric_columns(rows, "table")
-    if _width(keys + figures + extras) <= width:
-        figures, extras = figures[:-1] + extras + figures[-1:], []
+    # What only a few rows have, such as integrity's counts, would cost all the others their room, so it may go below.
+    common = [each for each in extras if _width(keys + figures + extras) <= width or _is_common(each)]
+    figures, extras = figures[:-1] + common + figures[-1:], [each for each in extras if each not in common]
     figures = filled(figures)
     moved: set[str] = set()
     while keys and _width(keys + figures) > width:
@@ -107,6 +109,10 @@ def _width(columns: list[Column]) -> int:
     return sum(column.width + len(_GAP) for column in columns if any(column.cells)) - len(_GAP)
 
 
+def _is_common(column: Column) -> bool:
+    return sum(map(bool, column.cells)) > max(1, len(column.cells) / 4)
+
+
 def _readiness_to_leave(column: Column) -> tuple[bool, bool, int]:
     """A sprawling column goes first, and the framework and the label, which rows are read for, last."""
     names_each_row = column.heading == "label" and len(set(column.cells)) == len(column.cells)
@@ -159,4 +165,6 @@ def _summary(rows: list[Row]) -> str:
     if any(row.standing == "unsure" for row in rows):
         lacking = any(row.ratio and row.interval_s is None for row in rows)
         sentences.append(f"Unsure: {'no interval; measure.rounds=3 gives one' if lacking else 'ab can settle it'}.")
+    if {row.result.bound for row in rows if row.timed} - {"link", None} == {"launch"}:
+        sentences.append("Launching sets every pace here, not the device: suite=peak shows what that can do.")
     return " ".join(sentences)

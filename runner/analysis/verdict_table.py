@@ -6,10 +6,13 @@ from collections import Counter
 from collections.abc import Sequence
 from dataclasses import replace
 
+from runner.analysis import asides
+from runner.analysis.asides import Aside
 from runner.analysis.columns import Column, aligned_lines
 from runner.analysis.comparison import Comparison
 from runner.analysis.labels import labels
 from runner.analysis.markup import escaped, markdown_table
+from runner.analysis.profiles import changes
 from runner.core.messages import inert
 from runner.core.result import Result
 from runner.core.units import duration
@@ -32,9 +35,17 @@ def render(
     ]
     counts = Counter(each.verdict for each in comparisons)
     summary = ", ".join(f"{counts[name]} {name}" for name in VERDICTS if counts[name])
+    changed = changed_operators(comparisons)
     if as_markdown:
-        return "\n\n".join([markdown_table(columns), *(f"Note on {escaped(note)}" for note in notes), summary])
-    return inert("\n".join([*aligned_lines(columns), "", *notes, summary]))
+        parts = [markdown_table(columns), asides.as_markdown(changed), *(f"Note on {escaped(note)}" for note in notes)]
+        return "\n\n".join(filter(None, [*parts, summary]))
+    beneath = [line for lines in asides.as_lines(changed, 100) for line in (*lines, "")]
+    return inert("\n".join([*aligned_lines(columns), "", *beneath, *notes, summary]))
+
+
+def changed_operators(comparisons: Sequence[Comparison]) -> list[Aside]:
+    tasks = verdict_columns(comparisons, "time_s")[0].cells
+    return [aside for each, task in zip(comparisons, tasks, strict=True) for aside in changes(task, each.a, each.b)]
 
 
 def of_stored(results: Sequence[Result], as_markdown: bool = False) -> str:

@@ -3,6 +3,7 @@
 from __future__ import annotations
 
 import logging
+import math
 import sys
 import time
 from typing import Any
@@ -12,10 +13,11 @@ from runner.core.messages import inert, say
 from runner.core.metrics import METRICS
 from runner.core.result import Result
 from runner.core.task import Job
-from runner.core.units import duration
+from runner.core.units import clock, duration
 from runner.engine.observer import Observer
 
 REDRAW_S = 0.2
+SAYING_S = 5.0  # at least, between lines about a long round
 
 
 class Progress(Observer):
@@ -26,6 +28,8 @@ class Progress(Observer):
         self._done = 0
         self._shares: dict[str, float] = {}  # of the tasks under way
         self._began = self._drawn_at = time.monotonic()
+        self._said_at = -math.inf
+        self._enduring_s = {job.key: job.measure.duration for job in jobs if job.measure.duration}  # what is left
         self._live: Any = None
         if sys.stderr.isatty() and log is None:
             from rich.console import Console
@@ -55,9 +59,17 @@ class Progress(Observer):
         if self._live is not None and (share_done == 0 or time.monotonic() - self._drawn_at > REDRAW_S):
             self._draw(self._labels[job.key])
 
+    def enduring(self, job: Job, left_s: float) -> None:
+        duration_s, self._enduring_s[job.key] = job.measure.duration or 1, max(left_s, 0)
+        self.working_on(job, min(1 - left_s / duration_s, 1))
+        if self._live is None and time.monotonic() - self._said_at > max(SAYING_S, duration_s / 20):
+            self._said_at = time.monotonic()
+            self.say(f"{self._labels[job.key]}: {clock(max(left_s, 0))} left")
+
     def finished(self, job: Job, result: Result) -> None:
         self._done += 1
         self._shares.pop(job.key, None)
+        self._enduring_s.pop(job.key, None)
         if self._live is None or result.status in ("wrong", "failed"):
             outcome = f"{result.status}: {result.reason}"
             if result.status == "ok" and result.headline:
@@ -73,7 +85,8 @@ class Progress(Observer):
         self._drawn_at = time.monotonic()
         total, done = len(self._labels), self._done + sum(self._shares.values())
         left_s = round((self._drawn_at - self._began) * (total - done) / done) if done >= min(0.5, total / 10) else None
-        left = "-:--" if left_s is None else f"{left_s // 60}:{left_s % 60:02}"
+        left = "-:--" if left_s is None else clock(left_s)
+        left = clock(sum(self._enduring_s.values())) if self._enduring_s else left
         line = Table.grid(padding=(0, 1))
         text = Text(f"{self._done}/{total}  {left} left  {inert(label)}", no_wrap=True, overflow="ellipsis")
         line.add_row(ProgressBar(total, done, width=24), text)

@@ -24,7 +24,7 @@ def resume(folder: SweepFolder, uri: str | None, experiment: str | None, local: 
     manifest, tracking = folder.manifest, _tracking(folder, uri, experiment)
     with folder.running(), Pool() as pool:
         folder.refuse_running_jobs()
-        jobs = [job for job in folder.jobs if folder.result(job).status in ("pending", "failed")]
+        jobs = [job for job in folder.jobs if folder.result(job).is_unfinished]
         if timeout_s is not None:
             if not 0 < timeout_s < math.inf or (manifest.launcher and not local):
                 raise UsageError("--timeout takes seconds above 0, and for a sweep that used a launcher needs --local.")

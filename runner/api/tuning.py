@@ -60,6 +60,8 @@ def tune(sources: Sources, shared: list[str], over: list[str], command: list[str
     jobs = sweep.jobs()
     for job in (job for job in jobs if job.declared.processes):
         raise UsageError(f"tune compares times, and workload={job.task.workload} is a stress test. Run it as a sweep.")
+    if any(job.measure.duration for job in jobs):
+        raise UsageError("tune's settings take turns, and measure.duration is one unbroken round. Run it as a sweep.")
     hydra_settings.configure_logging(sweep.first)
     destination, callbacks = Destination(sweep), Callbacks({None: sweep}, warn)
     with Pool() as pool:

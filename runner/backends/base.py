@@ -16,6 +16,7 @@ from runner.backends.offloading import Offloader
 from runner.backends.ops import Array, Ops, Step
 from runner.backends.raw import RawMemory
 from runner.backends.streams import Stream, ThreadStream
+from runner.backends.traces import Trace
 from runner.core import machine
 from runner.core.errors import Skip
 from runner.core.inputs import Values
@@ -44,6 +45,7 @@ class Count:
     bytes: int | None
     all_flops: int  # with an estimate for the operations that its counter leaves out
     kernels: int | None = None  # how many it launched, for a framework that fuses
+    kernel_s: float | None = None  # and on a CPU, how long they ran
 
 
 class Backend(ABC):
@@ -56,6 +58,7 @@ class Backend(ABC):
     accelerators: ClassVar[tuple[str, ...]] = ()  # the kinds that it can drive, best first
     single_queue = False  # all work on a device goes through one queue, so streams are not to be had
     can_pin = False
+    queues_on_cpu = False  # a call returns before the work is done there too
     counts_cpu_memory = False  # `peak_bytes` works on the CPU too
 
     device: Any = "cpu"  # the framework's own objects, as a user's function gets them
@@ -189,6 +192,20 @@ class Backend(ABC):
     def peak_bytes(self) -> int | None:
         """The most device memory in use since `settle`."""
         return None
+
+    def tensor_bytes(self, run: Callable[[], Any]) -> int | None:
+        """Calls `run`, and gives the most that tensors held meanwhile beyond what they did before, if that is known.
+
+        It may leave `run` uncalled otherwise.
+        """
+        return None
+
+    def trace(self, run: Callable[[], Any]) -> Trace | None:
+        """Calls `run` under the framework's profiler, if it has one."""
+        return None
+
+    def release(self) -> None:  # noqa: B027
+        """Gives back the memory that it keeps for reuse, since another task follows in this process."""
 
     def save_caches(self) -> bytes | None:
         """What the next round of this task need not work out again."""

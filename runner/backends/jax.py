@@ -3,10 +3,12 @@
 from __future__ import annotations
 
 import contextlib
+import gzip
 import os
 import warnings
 import weakref
 from collections.abc import Callable
+from dataclasses import replace
 from functools import cached_property, partial
 from typing import Any
 
@@ -22,6 +24,7 @@ from runner.backends.jax_buffers import Buffer
 from runner.backends.jax_ops import JaxAutograd, JaxOps
 from runner.backends.live import LiveArrays
 from runner.backends.streams import SingleQueue, Stream
+from runner.backends.traces import Trace, scratch
 from runner.core import machine
 from runner.core.dtypes import DTYPES, array_dtype
 from runner.core.errors import UsageError
@@ -61,6 +64,9 @@ class JaxArrays(LiveArrays):
         host = np.asarray(jax.random.key_data(array) if _is_key(array) else array)
         return host if host.dtype.isbuiltin == 1 else host.astype(np.float32)
 
+    def equal(self, first: Array, second: Array) -> bool:
+        return bool(jnp.array_equal(first, second))
+
     def size_bytes(self, array: Array) -> int:
         return array.nbytes
 
@@ -96,7 +102,7 @@ class JaxBackend(Backend):
     name = "jax"
     ops, live, autograd = JaxOps(), JaxArrays(), JaxAutograd
     accelerators = ("cuda",)
-    single_queue = True
+    single_queue = queues_on_cpu = True
 
     def __init__(self, task: Task) -> None:
         if task.device_kind == "cpu":
@@ -116,6 +122,7 @@ class JaxBackend(Backend):
         if task.dtype == "float32" and not self.on_cpu:
             jax.config.update("jax_default_matmul_precision", "tensorfloat32" if task.tf32 else "highest")
         self._buffers: weakref.WeakSet[Buffer] = weakref.WeakSet()
+        self._earlier_peak = (self.device.memory_stats() or {}).get("peak_bytes_in_use")
 
     @classmethod
     def preload(cls, task: Task) -> None:
@@ -146,7 +153,23 @@ class JaxBackend(Backend):
         return (self.device.memory_stats() or {}).get("bytes_limit")
 
     def peak_bytes(self) -> int | None:
-        return (self.device.memory_stats() or {}).get("peak_bytes_in_use")
+        peak = (self.device.memory_stats() or {}).get("peak_bytes_in_use")
+        return None if peak is None or self._earlier_peak else peak  # it cannot be reset after another task
+
+    def trace(self, run: Callable[[], Any]) -> Trace | None:
+        (options := jax.profiler.ProfileOptions()).python_tracer_level = 0
+        with scratch() as folder:
+            with jax.profiler.trace(folder, profiler_options=options):
+                run()
+            text = gzip.decompress(next(folder.rglob("*.trace.json.gz")).read_bytes())
+        trace = Trace.of(text, lambda event: "hlo_op" in event.get("args", ()), lambda event: True)
+        names = {
+            (each["pid"], each.get("tid")): each["args"]["name"]
+            for each in trace.events
+            if each.get("name") == "thread_name"
+        }
+        streams = {lane for lane, name in names.items() if name.startswith("Stream #")}
+        return replace(trace, kernels=[each for each in trace.kernels if (each["pid"], each["tid"]) in streams])
 
     def threads_used(self, has_matmul: bool) -> int | None:
         return self.live.threads()

@@ -8,6 +8,8 @@ from typing import Any
 
 import numpy as np
 
+from runner.core.checking import identical
+
 
 class LiveArrays:
     """The defaults are NumPy's."""
@@ -33,6 +35,10 @@ class LiveArrays:
 
     def read(self, array: Any) -> np.ndarray:
         return np.asarray(array)
+
+    def equal(self, first: Any, second: Any) -> bool:
+        """Without leaving the device, where the framework can."""
+        return identical([self.read(first)], [self.read(second)])
 
     def size_bytes(self, array: Any) -> int:
         return math.prod(array.shape) * (array.element_size() if hasattr(array, "element_size") else array.itemsize)

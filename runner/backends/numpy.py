@@ -3,6 +3,9 @@
 from __future__ import annotations
 
 import math
+import tracemalloc
+from collections.abc import Callable
+from typing import Any
 
 import numpy as np
 
@@ -11,6 +14,8 @@ from runner.backends.live import pool_threads
 from runner.core.errors import Skip
 from runner.core.inputs import Values
 from runner.core.task import Task
+
+PYTHON_BYTES = 2**12
 
 
 class NumpyOps(Ops):
@@ -88,6 +93,21 @@ class NumpyBackend(Backend):
 
     def array(self, values: Values, place: Place | None = None) -> Array:
         return values.stored()
+
+    def tensor_bytes(self, run: Callable[[], Any]) -> int | None:
+        if tracemalloc.is_tracing():
+            return None
+        tracemalloc.start()
+        try:
+            run()
+            held, peak = tracemalloc.get_traced_memory()
+            data = sum(
+                each.size for each in tracemalloc.take_snapshot().traces if each.domain == np.lib.tracemalloc_domain
+            )
+        finally:
+            tracemalloc.stop()
+        # The peak counts Python's own objects too, so a little more than what is left is none of the arrays'.
+        return data + (peak - held) * (peak - held > PYTHON_BYTES)
 
     def allocate(self, size_bytes: int, place: Place) -> Array:
         return np.empty(size_bytes, np.uint8)

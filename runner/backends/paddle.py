@@ -23,6 +23,7 @@ from runner.backends.offloading import Offloader
 from runner.backends.paddle_autograd import PaddleAutograd
 from runner.backends.paddle_loader import AsyncLoader
 from runner.backends.streams import DeviceStream, SingleQueue, Stream
+from runner.backends.traces import Trace, scratch
 from runner.core.dtypes import array_dtype
 from runner.core.errors import UsageError
 from runner.core.inputs import Values, widen
@@ -117,7 +118,6 @@ class PaddleBackend(Backend):
         self.dtype = getattr(paddle, array_dtype(task.dtype))
         self.can_pin = self.kind == "cuda"
         self.single_queue = self.kind == "mps"
-        self._side_streams: list[Any] = []
         self._alone = True  # no other device has been used
         if "OMP_NUM_THREADS" not in task.env:
             paddle.base.core.set_num_threads(task.threads)
@@ -232,10 +232,37 @@ class PaddleBackend(Backend):
     def device_time_s(self, run: Callable[[], Any], queue_s: float) -> float | None:
         if self.kind != "cuda" or not self._alone:  # only its CUDA events are known to keep time
             return None
-        return self._event_timer.time_s(run, queue_s, paddle.device.current_stream(self.device), self._side_streams)
+        return self._event_timer.time_s(run, queue_s, paddle.device.current_stream(self.device))
 
     def peak_bytes(self) -> int | None:
         return paddle.device.max_memory_allocated(self.index) if self.kind == "cuda" else None
+
+    def tensor_bytes(self, run: Callable[[], Any]) -> int | None:
+        if self.kind not in ("cpu", "cuda"):
+            return None
+        where = "host" if self.on_cpu else "device"
+        reset, now, peak = (
+            partial(getattr(paddle.base.core, f"{where}_memory_stat_{name}_value"), "Allocated", self.index)
+            for name in ("reset_peak", "current", "peak")
+        )
+        reset()
+        before = now()
+        run()
+        return max(0, peak() - before)
+
+    def trace(self, run: Callable[[], Any]) -> Trace | None:
+        targets = [paddle.profiler.ProfilerTarget.CPU] if self.on_cpu else None
+        with paddle.profiler.Profiler(targets=targets, on_trace_ready=lambda profiler: None) as profiler:
+            run()
+        with scratch() as folder:
+            profiler.export(str(path := folder / "trace.json"))
+            text = re.sub(rb'( dygraph)?\[[\d.]+ [mun]?s\]"', b'"', path.read_bytes())  # a name ends in its own time
+        kernels = ("Kernel", "Memcpy", "Memset")
+        return Trace.of(text, lambda event: event.get("cat") == "Operator", lambda event: event.get("cat") in kernels)
+
+    def release(self) -> None:
+        if self.kind == "cuda":
+            paddle.device.cuda.empty_cache()
 
     def allocate(self, size_bytes: int, place: Place) -> Array:
         assert place == self.place
@@ -265,8 +292,7 @@ class PaddleBackend(Backend):
             return super().stream(index)
         if self.single_queue:
             return SingleQueue(self.wait)
-        self._side_streams.append(native := paddle.device.Stream(self._place(Place(index))))
-        return DeviceStream(native, paddle.device.stream_guard)
+        return DeviceStream(paddle.device.Stream(self._place(Place(index))), paddle.device.stream_guard)
 
     def offloader(self) -> Offloader | None:
         return AsyncLoader(self.kind) if AsyncLoader.serves(self.kind, self.index) else None
@@ -288,7 +314,9 @@ class PaddleBackend(Backend):
     @cached_property
     def _event_timer(self) -> EventTimer:
         square = paddle.ones([2048, 2048])
-        return EventTimer(partial(paddle.device.Event, enable_timing=True), partial(paddle.matmul, square, square))
+        return EventTimer(
+            partial(paddle.device.Event, enable_timing=True), partial(paddle.matmul, square, square), paddle.device
+        )
 
 
 def _allow_tf32(task: Task) -> None:

@@ -3,7 +3,6 @@
 from __future__ import annotations
 
 import contextlib
-import io
 import mmap
 import os
 import pickle
@@ -12,15 +11,17 @@ from importlib import metadata
 from typing import Any
 
 import numpy as np
-from tinygrad import Context, Device, GlobalCounters, Tensor, TinyJit, dtypes, helpers
+from tinygrad import Device, GlobalCounters, Tensor, TinyJit, dtypes, helpers
 
 from runner.backends import tinygrad_devices as devices
 from runner.backends import tinygrad_private as private
 from runner.backends.base import Array, Backend, Count, Ops, Place, Step
-from runner.backends.clang import provide_clang
+from runner.backends.clang import clangs
 from runner.backends.live import LiveArrays
 from runner.backends.streams import SingleQueue, Stream
 from runner.backends.tinygrad_autograd import TinygradAutograd
+from runner.backends.tinygrad_profile import timed_kernels
+from runner.backends.traces import Event, Trace
 from runner.core import machine
 from runner.core.dtypes import DTYPES, array_dtype
 from runner.core.errors import Skip
@@ -119,12 +120,30 @@ def _devices_of(array: Array) -> tuple[str, ...]:
     return array.device if isinstance(array.device, tuple) else (array.device or Device.DEFAULT,)
 
 
+def _total_s(events: list[Event]) -> float:
+    return sum(each["dur"] for each in events) / 1e6
+
+
+def _open_cpu() -> None:
+    # Opening a CPU device and the first kernel cost a second. Its buffers are shared mappings, which forked workers
+    # would all write to, so the few that are made here are made private.
+    shared, mmap.MAP_SHARED = mmap.MAP_SHARED, mmap.MAP_PRIVATE  # type: ignore[misc]
+    try:
+        for device in ("CPU", HOST):
+            x = Tensor.empty(8, 8, device=device)
+            (x @ x + x).realize()
+            Device[device].synchronize()
+    finally:
+        mmap.MAP_SHARED = shared  # type: ignore[misc]
+
+
 class TinygradBackend(Backend):
     name = "tinygrad"
     ops, live, autograd = TinygradOps(), TinygradArrays(), TinygradAutograd
     accelerators = ("cuda", "mps", "opencl")
     single_queue = True
     counts_cpu_memory = True
+    _has_cpu = False  # a clang that compiles its kernels for the CPU, which is the host of a transfer too
 
     def __init__(self, task: Task) -> None:
         super().__init__(task)
@@ -142,18 +161,16 @@ class TinygradBackend(Backend):
     def preload(cls, task: Task) -> None:
         if not helpers.BEAM and "PARALLEL" not in os.environ:
             helpers.PARALLEL.value = 0  # its pool of compilers takes longer to start than our kernels to compile
-        if not provide_clang():
-            return
-        # Opening a CPU device and the first kernel cost a second. Its buffers are shared mappings, which forked
-        # workers would all write to, so the few that are made here are made private.
-        shared, mmap.MAP_SHARED = mmap.MAP_SHARED, mmap.MAP_PRIVATE  # type: ignore[misc]
-        try:
-            for device in ("CPU", HOST):
-                x = Tensor.empty(8, 8, device=device)
-                (x @ x + x).realize()
-                Device[device].synchronize()
-        finally:
-            mmap.MAP_SHARED = shared  # type: ignore[misc]
+        for clang in clangs():
+            os.environ["CC"] = clang
+            helpers.getenv.cache_clear()
+            try:
+                _open_cpu()
+            except Exception as error:
+                print(f"{clang} cannot compile tinygrad's kernels: {error}")
+            else:
+                cls._has_cpu = True
+                break
         private.close_disk_cache()  # an SQLite connection must not cross a fork
 
     @classmethod
@@ -169,8 +186,9 @@ class TinygradBackend(Backend):
 
     @classmethod
     def count_devices(cls, kind: str) -> int:
-        runtime = devices.runtime_for(kind)
-        return 0 if runtime is None else 1 if kind == "cpu" else Device[runtime].count()
+        if kind == "cpu":
+            return int(cls._has_cpu)
+        return 0 if (runtime := devices.runtime_for(kind)) is None else Device[runtime].count()
 
     @classmethod
     def best_device(cls) -> str:
@@ -181,7 +199,7 @@ class TinygradBackend(Backend):
     @classmethod
     def remedy(cls, kind: str) -> str:
         if kind == "cpu":
-            return "It compiles its kernels with clang: install that, or pip install ziglang."
+            return "It compiles its kernels with clang: install one that works, or pip install ziglang."
         driver = "an OpenCL driver (pocl-opencl-icd runs on any CPU)" if kind == "opencl" else "the driver"
         return f"Install {driver}, or use device=cpu."
 
@@ -221,9 +239,7 @@ class TinygradBackend(Backend):
     def to_numpy(self, array: Array, rows: np.ndarray | None = None) -> np.ndarray:
         self.wait()
         if not str(array.device).startswith(("CPU", "DISK")):  # freed buffers make room for the copy on the host
-            for device in (HOST, self.device) if provide_clang() else ():
-                Device[device].synchronize()
-                Device[device].allocator.free_cache()
+            self.release()
         if array.dtype == dtypes.uint8 and array.ndim == 1 and private.is_whole_buffer(array):
             return np.frombuffer(private.allocated(array).as_memoryview(allow_zero_copy=True), np.uint8)
         return super().to_numpy(array, rows)
@@ -254,21 +270,32 @@ class TinygradBackend(Backend):
 
     def count(self, run: Callable[[], Any]) -> Count | None:
         GlobalCounters.reset()
-        run()
+        kernel_s = _total_s(timed_kernels(run)) if self.on_cpu else run()
         flops = int(GlobalCounters.global_ops)
-        return Count(flops, int(GlobalCounters.global_mem), flops, GlobalCounters.kernel_count)
+        return Count(flops, int(GlobalCounters.global_mem), flops, GlobalCounters.kernel_count, kernel_s)
 
     def device_time_s(self, run: Callable[[], Any], queue_s: float) -> float | None:
         if self.on_cpu:
             return None
-        GlobalCounters.reset()
-        # At this level it times each kernel with the device's own events, and prints a line for it.
-        with Context(DEBUG=2), contextlib.redirect_stdout(io.StringIO()) as printed:
-            run()
-        # Even here the host's clock times a transfer ("copy 4 MB, NV <- CPU"), and a graph under its own drivers.
-        lines = printed.getvalue()
-        by_host = " <- " in lines or ("batched " in lines and self._runtime in devices.OWN_DRIVERS)
-        return None if by_host else GlobalCounters.time_sum_s
+        return _total_s(self._by_device(timed_kernels(run))) or None
+
+    def trace(self, run: Callable[[], Any]) -> Trace | None:
+        events = timed_kernels(run)
+        return Trace(events, events, [] if self.on_cpu else self._by_device(events))
+
+    def _by_device(self, events: list[Event]) -> list[Event]:
+        """None if the host's clock timed any: a transfer ("copy 4 MB, NV <- CPU"), or a graph under its own drivers."""
+        names = " ".join(each["name"] for each in events)
+        return [] if " <- " in names or ("batched " in names and self._runtime in devices.OWN_DRIVERS) else events
+
+    def tensor_bytes(self, run: Callable[[], Any]) -> int | None:
+        # TinyJit took its memory while it was capturing.
+        return private.most_allocated(run, self.device) if self.task.mode == "eager" else None
+
+    def release(self) -> None:
+        for device in (HOST, self.device) if self._has_cpu else (self.device,):
+            Device[device].synchronize()
+            Device[device].allocator.free_cache()
 
     def peak_bytes(self) -> int | None:
         # Freed buffers are kept for reuse, so together with the live ones they are the most that was needed.
@@ -309,4 +336,6 @@ class TinygradBackend(Backend):
         return SingleQueue(Device[self._device(Place(index))].synchronize)
 
     def _device(self, place: Place) -> str:
+        if place.is_host and not self._has_cpu:
+            raise Skip(f"tinygrad's host is its CPU device, which does not work. {self.remedy('cpu')}")
         return HOST if place.is_host else Device.canonicalize(f"{self._runtime}:{place.index}")

@@ -2,9 +2,10 @@
 
 from __future__ import annotations
 
+from collections.abc import Callable
 from typing import Any
 
-from tinygrad import Tensor, codegen, helpers
+from tinygrad import GlobalCounters, Tensor, codegen, helpers
 from tinygrad.device import Buffer
 from tinygrad.tensor import all_tensors
 from tinygrad.uop.ops import Ops, UOp
@@ -55,6 +56,23 @@ def upload(buffer: Buffer, data: memoryview) -> None:
 def kept_bytes(device: Any) -> int:
     """Of the freed buffers that its allocator keeps for reuse."""
     return sum(key[0] * len(kept) for key, kept in getattr(device.allocator, "cache", {}).items())
+
+
+def most_allocated(run: Callable[[], Any], device: str) -> int:
+    """Calls `run`, and gives the most bytes that buffers held meanwhile, beyond those that they did before."""
+    allocate, used = Buffer.allocate, [GlobalCounters.mem_used_per_device[device]]
+
+    def watched(*args: Any, **kwargs: Any) -> Buffer:
+        buffer = allocate(*args, **kwargs)
+        used.append(GlobalCounters.mem_used_per_device[device])
+        return buffer
+
+    Buffer.allocate = watched
+    try:
+        run()
+    finally:
+        Buffer.allocate = allocate
+    return max(used) - used[0]
 
 
 def close_disk_cache() -> None:

@@ -21,6 +21,7 @@ from runner.backends.raw import RawMemory
 from runner.backends.streams import Stream
 from runner.backends.torch_autograd import TorchAutograd
 from runner.backends.torch_devices import open_device
+from runner.backends.traces import Trace, scratch
 from runner.core.dtypes import array_dtype
 from runner.core.errors import Skip, UsageError
 from runner.core.inputs import Values
@@ -82,6 +83,9 @@ class TorchArrays(LiveArrays):
         host = host if host.layout == torch.strided else host.to_dense()
         lacking = host.is_floating_point() and host.element_size() <= 2 and host.dtype != torch.float16  # in NumPy
         return (host.float() if lacking else host).numpy(force=True)
+
+    def equal(self, first: Array, second: Array) -> bool:
+        return torch.equal(first, second)
 
     def is_plain(self, array: Array) -> bool:
         return type(array) in (torch.Tensor, torch.nn.Parameter)
@@ -247,6 +251,24 @@ class TorchBackend(Backend):
 
     def peak_bytes(self) -> int | None:
         return self._hardware.peak_bytes()
+
+    def tensor_bytes(self, run: Callable[[], Any]) -> int | None:
+        found = self._hardware.tensor_bytes(run)
+        return found if self.on_cpu else found or None  # a CUDA graph took its memory while it was captured
+
+    def trace(self, run: Callable[[], Any]) -> Trace | None:
+        with torch.profiler.profile(
+            activities=None if not self.on_cpu else [torch.profiler.ProfilerActivity.CPU]
+        ) as profiler:
+            run()
+        with scratch() as folder:
+            profiler.export_chrome_trace(str(path := folder / "trace.json"))
+            text = path.read_bytes()
+        kernels = ("kernel", "gpu_memcpy", "gpu_memset")
+        return Trace.of(text, lambda event: event.get("cat") == "cpu_op", lambda event: event.get("cat") in kernels)
+
+    def release(self) -> None:
+        self._hardware.release()
 
     def allocate(self, size_bytes: int, place: Place) -> Array:
         return torch.empty(size_bytes, dtype=torch.uint8, device=self._device(place), pin_memory=place.pinned)

@@ -49,6 +49,12 @@ class TorchDevice:
     def peak_bytes(self) -> int | None:
         return None
 
+    def tensor_bytes(self, run: Callable[[], Any]) -> int | None:
+        return None
+
+    def release(self) -> None:
+        self.module.empty_cache()
+
     def wait(self, index: int) -> None:
         pass
 
@@ -66,6 +72,12 @@ class TorchDevice:
 
 
 class Cpu(TorchDevice):
+    def tensor_bytes(self, run: Callable[[], Any]) -> int | None:
+        return torch_private.host_tensor_bytes(run)
+
+    def release(self) -> None:
+        pass
+
     def stream(self, index: int) -> Stream:
         return ThreadStream(partial(torch.set_num_threads, 1))  # a team for each stream would fight over the cores
 
@@ -104,7 +116,6 @@ class Streamed(TorchDevice):
         super().__init__(task)
         self.module.set_device(self.index)
         self.properties = self.module.get_device_properties(self.index)
-        self._side_streams: list[Any] = []
 
     def driver(self) -> str | None:
         return None
@@ -126,15 +137,20 @@ class Streamed(TorchDevice):
     def peak_bytes(self) -> int | None:
         return self.module.max_memory_allocated(self.index)
 
+    def tensor_bytes(self, run: Callable[[], Any]) -> int | None:
+        self.reset_peak()
+        before = self.module.memory_stats(self.index).get("requested_bytes.all.current")  # not rounded up to blocks
+        run()
+        return None if before is None else self.module.memory_stats(self.index)["requested_bytes.all.peak"] - before
+
     def wait(self, index: int) -> None:
         self.module.synchronize(index)
 
     def stream(self, index: int) -> Stream:
-        self._side_streams.append(native := self.module.Stream(device=index))
-        return DeviceStream(native, self.module.stream)
+        return DeviceStream(self.module.Stream(device=index), self.module.stream)
 
     def time_s(self, run: Callable[[], Any], queue_s: float) -> float | None:
-        return self._timer.time_s(run, queue_s, self.module.current_stream(self.index), self._side_streams)
+        return self._timer.time_s(run, queue_s, self.module.current_stream(self.index))
 
     def _filler(self) -> Callable[[], Any]:
         square = torch.ones(2048, 2048, device=torch.device(self.kind, self.index))
@@ -142,7 +158,7 @@ class Streamed(TorchDevice):
 
     @cached_property
     def _timer(self) -> EventTimer:
-        return EventTimer(partial(self.module.Event, enable_timing=True), self._filler())
+        return EventTimer(partial(self.module.Event, enable_timing=True), self._filler(), self.module)
 
 
 class Nvidia(Streamed):

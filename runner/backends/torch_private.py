@@ -4,6 +4,7 @@ from __future__ import annotations
 
 import contextlib
 import importlib
+import itertools
 import re
 import sys
 from collections.abc import Callable
@@ -70,6 +71,26 @@ def prepare_autograd(compiled: bool) -> None:
         importlib.import_module("torch.fx.experimental.symbolic_shapes")  # the first backward pass would, slowly
         if compiled:  # a compiled backward pass that writes over its activations cannot be repeated
             importlib.import_module("torch._functorch.config").donated_buffer = False  # type: ignore[attr-defined]
+
+
+def host_tensor_bytes(run: Callable[[], Any]) -> int | None:
+    """Through the old profiler, which starts at once. The new one takes two seconds to import the compiler."""
+    autograd = torch.autograd
+    try:
+        options = (False, True, False, False, False, torch._C._profiler._ExperimentalConfig())  # only memory
+        autograd._enable_profiler_legacy(autograd.ProfilerConfig(autograd.ProfilerState.CPU, *options))
+    except (AttributeError, TypeError, RuntimeError):
+        return None
+    try:
+        run()
+    finally:
+        threads = autograd._disable_profiler_legacy()
+    changes = sorted(
+        (each.start_us(), n, each.cpu_memory_usage()) for events in threads for n, each in enumerate(events)
+    )
+    sizes = [size for _, _, size in changes]
+    # A Python number is briefly wrapped in a tensor of its own.
+    return max(0, sum(sizes), *itertools.accumulate(size for size in sizes if abs(size) > 8))
 
 
 def int8_matmul() -> Callable[..., Any] | None:

@@ -9,13 +9,13 @@ import math
 import os
 import re
 import shutil
-from dataclasses import is_dataclass
+from dataclasses import is_dataclass, replace
 from pathlib import Path
 from typing import Any
 
 from runner.config.coercion import build, coerce, field_types
 from runner.config.schema import SWEEP_KEYS, PointConfig
-from runner.config.sizes import parse_size
+from runner.config.sizes import parse_duration, parse_sizes
 from runner.config.trees import Tree, interpolated
 from runner.core.dtypes import DTYPES
 from runner.core.errors import Skip, UsageError, running_users_code, suggest
@@ -80,8 +80,12 @@ def resolve(tree: Tree, folders: list[Path], extra_keys: set[str]) -> list[Job]:
     name, (target, cls) = tree["workload"]["name"], workload_class(tree, folders)
     with running_users_code(f"workload={name}"):
         options = {key: value for key, value in tree["workload"].items() if key not in WORKLOAD_KEYS}
-        found = _validated(name, build(cls, options, "workload."), config)
-        return [_job(tree, config, folders, target, *each) for each in found]
+        first, *larger = (
+            [_job(tree, config, folders, target, *each) for each in found]
+            for found in _validated(name, build(cls, options, "workload."), config)
+        )
+    rungs = [[{"size": job.task.size, "options": job.task.options} for job in jobs] for jobs in larger]
+    return [replace(job, larger=own) for job, *own in zip(first, *rungs, strict=True)] if larger else first
 
 
 def _job(
@@ -99,6 +103,7 @@ def _job(
         raise UsageError(
             "measure.cache=cold evicts before each iteration, so it cannot have measure.sync=batch. Drop one."
         )
+    duration = None if measure.duration is None else parse_duration(str(measure.duration))
     waits = workload.must_wait_each() or (config.passes == "backward" and workload.renews_forward)
     usual_sync = "each" if declared.transfer or measure.cache == "cold" else "batch"
     task = Task(
@@ -125,10 +130,11 @@ def _job(
         backend_class=locate(framework._target_, "framework", tuple(folders)) if framework._target_ else "",
         declared=declared,
         files=(*filter(None, [file_of(target)]), *workload.files()),
-        measure=from_fields(Measure, field_values(measure)),
+        measure=from_fields(Measure, {**field_values(measure), "duration": None if declared.processes else duration}),
         expect=_marks(config),
         timeout=config.timeout,
         roofline=config.roofline,
+        profile=config.profile,
         skip=skip,
         label=_text(tree.get("label")),
         tags=_tags(tree.get("tags")),
@@ -136,20 +142,21 @@ def _job(
     )
 
 
-def _validated(name: str, given: BaseWorkload, config: PointConfig) -> list[tuple[BaseWorkload, int, str | None]]:
-    """Each of its tasks in its one spelling, with its size, and why it skips that size if it does."""
-    found: list[tuple[BaseWorkload, int, str | None]] = []
+def _validated(name: str, given: BaseWorkload, config: PointConfig) -> list[list[tuple[BaseWorkload, int, str | None]]]:
+    """For each size that it may have: each of its tasks in its one spelling, its size, and why it skips that."""
+
+    def one(workload: BaseWorkload, size: int) -> tuple[BaseWorkload, int, str | None]:
+        try:
+            workload.validate(size)
+            workload.check_definition(size)
+            return workload.resolved(size), size, None
+        except Skip as why:
+            return workload, size, str(why) or "its workload raised Skip"
+
     try:
         named = config.workload.get("sizes") or {}
-        asked = parse_size(config.size, given.size_unit, DTYPES[config.dtype].item_bytes, named)
-        for workload, size in given.expanded_points(asked):
-            try:
-                workload.validate(size)
-                workload.check_definition(size)
-                found.append((workload.resolved(size), size, None))
-            except Skip as why:
-                found.append((workload, size, str(why) or "its workload raised Skip"))
-        return found
+        sizes = parse_sizes(config.size, given.size_unit, DTYPES[config.dtype].item_bytes, named)
+        return [[one(*each) for each in given.expanded_points(asked)] for asked in sizes]
     except (UsageError, ValueError) as error:
         raise UsageError(f"workload={name}{':' if str(error).startswith('size=') else ''} {error}") from None
 

@@ -16,7 +16,7 @@ LITERAL_KEYS = ("name", "output_dir", "tracking.uri", "tracking.experiment")
 OPEN_KEYS = ("env", "expect", "framework.compile", "workload.args")
 # These came after the first release. A key or group of the user's with such a name keeps its meaning, so
 # conf/config.yaml does not set them, and they take any value that something refers to.
-LATER_KEYS = ("label", "tags", "passes", "llm")
+LATER_KEYS = ("label", "tags", "passes", "llm", "profile")
 # These have Hydra groups of the same names.
 GROUPS = ("workload", "framework", "device")
 
@@ -39,6 +39,7 @@ class DeviceConfig:
 
 @dataclass(frozen=True)
 class MeasureConfig(Measure):
+    duration: str | None = None  # type: ignore[assignment]
     sync: Literal["batch", "each"] | None = None
     cache: Literal["hot", "cold"] = "hot"
 
@@ -76,6 +77,7 @@ class PointConfig:
     tags: Any = None
     passes: Literal["forward", "backward", "both", "train"] = "forward"
     llm: Any = None
+    profile: bool = False
 
 
 @dataclass(frozen=True)

@@ -1,4 +1,4 @@
-"""From any spelling of a size to an integer in the workload's own unit."""
+"""From any spelling of a size to an integer in the workload's own unit, and of a duration to seconds."""
 
 from __future__ import annotations
 
@@ -15,6 +15,29 @@ _NUMBER = r"[+-]?(?:[0-9]+(?:_[0-9]+)*\.?[0-9]*|\.[0-9]+)(?:e[+-]?[0-9]{1,2})?"
 _AMOUNT = re.compile(rf"({_NUMBER})\s*(?:(b|bytes?)|([kmgt])i?b)?")
 _SHAPE = re.compile(r"[1-9][0-9_]*(?:\s*[x×*]\s*[1-9][0-9_]*)+")
 _POWERS = {"k": 1, "m": 2, "g": 3, "t": 4}
+
+
+def parse_duration(given: str) -> float:
+    text, units = given.strip().lower()[:200], {"ms": 1e-3, "s": 1, "m": 60, "h": 3600}
+    part = rf"({_NUMBER})\s*(ms|s|m|h)?(?:(?<=s)ec(?:ond)?s?|(?<=m)in(?:ute)?s?|(?<=h)(?:ou)?rs?)?\s*"
+    parts = re.findall(part, text) if re.fullmatch(rf"(?:{part}){{1,3}}", text) else []
+    seconds = [float(number) * units[unit or "s"] for number, unit in parts]
+    if (
+        not parts
+        or min(seconds) < 0
+        or not 0 < sum(seconds) < 1e8
+        or (len(parts) > 1 and not all(unit for _, unit in parts))
+    ):
+        raise UsageError(f"measure.duration={given} is not a length of time. Write it as 20, 20s, 5m or 1h.")
+    return sum(seconds)
+
+
+def parse_sizes(given: Any, unit: str, item_bytes: int, named: dict[str, Any]) -> list[int]:
+    """A name may stand for a list, of which the device will choose one."""
+    listed = [
+        value for name, value in named.items() if name.lower() == str(given).strip().lower() and isinstance(value, list)
+    ]
+    return [parse_size(each, unit, item_bytes, named) for each in (listed[0] if listed and listed[0] else [given])]
 
 
 def parse_size(given: Any, unit: str, item_bytes: int, named: dict[str, Any]) -> int:

@@ -2,15 +2,24 @@
 
 from __future__ import annotations
 
+from collections.abc import Callable
+from functools import partial
 from typing import Literal, NamedTuple
 
 from runner.core.units import amount, duration, figure
 
-_FORMATS = {
+
+def _giga(unit: str, value: float) -> str:
+    return f"{figure(value)} G{unit}" if value < 999.5 else f"{figure(value / 1000)} T{unit}"
+
+
+_FORMATS: dict[str, Callable[[float], str]] = {
     "s": duration,
     "B": amount,
     "": "{:,.0f}".format,
     "%": lambda value: "<1%" if value < 1 else f"{value:.0f}%",
+    "±%": "{:+.1f}%".format,
+    **{f"G{unit}": partial(_giga, unit) for unit in ("FLOP/s", "B/s")},
 }
 
 
@@ -26,8 +35,8 @@ class Metric(NamedTuple):
 METRICS = {
     **dict.fromkeys(("time_s", "time_lo_s", "time_hi_s"), Metric("s")),
     "queue_s": Metric("s", "queued"),
-    "device_time_s": Metric("s", "on device"),
-    "first_call_s": Metric("s", "first call"),
+    "device_time_s": Metric("s", "on device", "table"),
+    "first_call_s": Metric("s", "first call", "table"),
     "iters_per_s": Metric("it/s"),
     "flops": Metric(""),
     "bytes": Metric("B"),
@@ -47,5 +56,12 @@ METRICS = {
     "peak_memory_bytes": Metric("B"),
     **dict.fromkeys(("threads_used", "rounds"), Metric("")),
     "reference_s": Metric("s"),
+    "tensor_memory_bytes": Metric("B", "tensors"),
+    "kernel_time_s": Metric("s", "kernels ran"),
+    "kernels": Metric(""),
+    "burst_time_s": Metric("s", "burst"),
+    "drift_pct": Metric("±%", "drift", "table"),
+    "energy_j": Metric("J", "energy"),
+    "power_w": Metric("W", "power", "table"),
 }
 RATES = ("gflops", "gbps", "iters_per_s")  # a result's headline is one of these

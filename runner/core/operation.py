@@ -13,6 +13,7 @@ class Operation:
     wait: Callable[[], None]  # returns when the device has finished all that was queued
     # Takes the last output and raises WrongOutput, or returns the error if there is such a thing as a small one.
     check: Callable[[Any], float | None] | None = None
+    recheck: Callable[[Any], object] | None = None  # the same for a long round: it is quick, and the round can go on
     inspect_first: Callable[[Any], None] | None = None  # is shown the first output, in a round that will be checked
     spoil: Callable[[], None] | None = None  # undoes the warm-up's work, so that the check is of the timed part
     prepare: Callable[[], None] | None = None  # before each iteration, untimed

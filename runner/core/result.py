@@ -11,6 +11,8 @@ from typing import Any, Literal
 from runner.core.task import Declaration, Job, Task, digest, field_values, from_fields, result_key
 
 SCHEMA = 1
+SHORTEST_KERNEL_S = 2e-7
+WAIT_S = 5e-5  # what waiting for an idle device may take
 
 Status = Literal["ok", "skipped", "wrong", "failed", "pending"]
 
@@ -32,7 +34,17 @@ class Round:
 
     def time_of(self, metric: str) -> float | None:
         """This round's time_s or device_time_s."""
-        return self.median_s if metric == "time_s" else self.readings.get(metric)
+        if metric == "time_s":
+            return self.median_s
+        return None if self.missed_work() else self.readings.get(metric)
+
+    def missed_work(self) -> bool:
+        """Whether its device time is less than any kernel takes, or far below what the host waited for."""
+        if (device_s := self.readings.get("device_time_s")) is None:
+            return False
+        waited_s = self.median_s - statistics.median(self.queue_samples_s or self.samples_s)
+        waits = self.readings.get("waits", 1.0)  # in an iteration
+        return device_s < SHORTEST_KERNEL_S or waited_s - WAIT_S * waits > 3 * device_s
 
 
 @dataclass(frozen=True)
@@ -72,6 +84,10 @@ class Result:
     @property
     def key(self) -> str:
         return result_key(self.task, self.side, self.pair)
+
+    @property
+    def is_unfinished(self) -> bool:
+        return self.status in ("pending", "failed") or (self.status == "ok" and "stopped_after_s" in self.details)
 
     @property
     def code(self) -> str | None:

@@ -106,6 +106,7 @@ class Measure:
     max_time: float = 3.0
     iters: int | None = None
     warmup: int | None = None
+    duration: float | None = None  # of one unbroken round, in place of all the others
 
 
 @dataclass(frozen=True)
@@ -139,6 +140,8 @@ class Job:
     expect: dict[str, dict[str, float]] = field(default_factory=dict)  # {"gbps": {"min": 20}}
     timeout: float = 300.0
     roofline: bool = True
+    profile: bool = False
+    larger: list[dict[str, Any]] = field(default_factory=list)  # sizes and options for the device to choose from
     label: str | None = None
     tags: dict[str, str] = field(default_factory=dict)
     parts: list[dict[str, Any]] = field(

@@ -17,6 +17,11 @@ def duration(seconds: float) -> str:
     return f"{figure(seconds * 1e9)} ns"
 
 
+def clock(seconds: float) -> str:
+    minutes, rest = divmod(round(seconds), 60)
+    return f"{minutes // 60}:{minutes % 60:02}:{rest:02}" if minutes >= 60 else f"{minutes}:{rest:02}"
+
+
 def amount(size_bytes: float) -> str:
     """Bytes in powers of 1024."""
     for power, unit in ((40, "TiB"), (30, "GiB"), (20, "MiB"), (10, "KiB")):

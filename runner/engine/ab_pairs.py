@@ -40,7 +40,8 @@ class AbPairs:
     def _until_clear(self) -> Estimate | None:
         began, measure, pairs, tried = time.monotonic(), self._measure, 0, 0
         self._schedule.observer.working_on(self._sides[1].job, 0)
-        while take_turns(self._schedule, self._sides[:: -1 if tried % 2 else 1]):  # neither always starts first
+        # Neither side is always started first.
+        while take_turns(self._schedule, self._sides[:: -1 if tried % 2 else 1], self._metric == "device_time_s"):
             tried += 1
             if tried <= 2 * pairs and measure.rounds is None and self._drop_if_disturbed():
                 continue

@@ -1,4 +1,4 @@
-"""Fills in what only the machine can say: the framework, the device and the threads that were left to choose."""
+"""Fills in what only the machine can say: the framework, device, threads and size that were left to choose."""
 
 from __future__ import annotations
 
@@ -9,13 +9,20 @@ from runner.backends.catalog import frameworks, installed
 from runner.core import machine
 from runner.core.task import ALL, ALL_CORES, AUTO, INSTALLED, Job, device_name
 from runner.engine.pool import Pool, template_key
+from runner.engine.saturation import saturating
 from runner.engine.worker_handle import Ended
 from runner.worker.channel import Message
 
 
 def is_open(job: Job) -> bool:
     task = job.task
-    return not job.backend_class or task.threads == ALL_CORES or task.device_kind == AUTO or task.device.endswith(ALL)
+    return (
+        bool(job.larger)
+        or not job.backend_class
+        or task.threads == ALL_CORES
+        or task.device_kind == AUTO
+        or task.device.endswith(ALL)
+    )
 
 
 class Autodetect:
@@ -28,7 +35,8 @@ class Autodetect:
     def complete(self, jobs: list[Job]) -> list[Job]:
         """A job becomes one for each installed framework or each device, where that was asked for."""
         jobs = [replace(job, task=replace(job.task, threads=job.task.threads or self._cores)) for job in jobs]
-        return [each for job in jobs for chosen in self._frameworks(job) for each in self._indices(chosen)]
+        jobs = [each for job in jobs for chosen in self._frameworks(job) for each in self._indices(chosen)]
+        return [saturating(job, self._pool) if job.larger else job for job in jobs]
 
     def devices(self, job: Job) -> Message:
         """How many of each kind the job's framework sees, and which kind is best. Raises Ended."""

@@ -37,6 +37,10 @@ class Capture:
             left_out = self._total - len(self._head) - len(self._tail)
             return b"".join([self._head, f"\n[{left_out:,} bytes left out]\n".encode() * bool(left_out), self._tail])
 
+    def clear(self) -> None:
+        with self._lock:
+            self._head, self._tail, self._total = bytearray(), bytearray(), 0
+
     def _follow(self) -> None:
         waiting = select.poll()
         waiting.register(self._source, select.POLLIN)

@@ -38,7 +38,7 @@ class MeasureOne:
                 stack.enter_context(folder.running(job.key))
             except UsageError:  # while this job waited in a queue, `resume` submitted its task again
                 return
-            if folder.result(job).status in ("pending", "failed"):
+            if folder.result(job).is_unfinished:
                 Schedule(folder, stack.enter_context(Pool()), Observer()).run([job])
 
 

@@ -1,4 +1,4 @@
-"""What the schedule tells whoever is watching. It is only ever called while no clock runs, or a stress test does."""
+"""What the schedule tells whoever is watching. It is called while no clock runs, but for a long round's progress."""
 
 from __future__ import annotations
 
@@ -13,6 +13,9 @@ class Observer:
 
     def working_on(self, job: Job, share_done: float) -> None:
         pass
+
+    def enduring(self, job: Job, left_s: float) -> None:
+        """Of a round of `measure.duration`."""
 
     def finished(self, job: Job, result: Result) -> None:
         """The result is on disk by now."""

@@ -41,6 +41,25 @@ def template_key(job: Job) -> str:
     return digest([task.python, job.backend_class, task.device_kind, imports, worker_variables(task), job.revision])
 
 
+def sharing_key(job: Job) -> str | None:
+    """Tasks with the same key may have their rounds in one process, which opens the device once for all of them.
+
+    None for what leaves a trace in a process: the user's code, a compiler, a profiler, a change of folder or logging.
+    """
+    task, is_ours = job.task, all(each.startswith("runner.") for each in (job.workload_class, job.backend_class))
+    keeps_apart = (
+        job.declared.subjects,
+        job.declared.processes,
+        job.profile,
+        job.measure.duration,
+        job.chdir,
+        job.logging,
+    )
+    if not is_ours or any(keeps_apart) or task.mode == "compiled":
+        return None
+    return digest([template_key(job), task.device, task.tf32, task.dtype])
+
+
 class Template:
     def __init__(self, job: Job) -> None:
         self._task, self._ready = job.task, False
@@ -129,6 +148,7 @@ class Pool:
     def __init__(self) -> None:
         self._templates: dict[str, Template] = {}
         self._workers: list[Worker] = []
+        self._shared: tuple[Worker, str, set[str]] | None = None  # with its key, and the tasks that it has had
 
     def __enter__(self) -> Pool:
         return self
@@ -151,19 +171,31 @@ class Pool:
         for job, template in [(job, self._template(job)) for job in jobs]:
             template.wait_ready(job.timeout)
 
-    def start(self, job: Job, mode: str, **request: Any) -> Worker:
-        worker = self._template(job).start_worker(job.timeout, job=job.to_json(), mode=mode, **request)
+    def start(self, job: Job, mode: str, shares: bool = False, **request: Any) -> Worker:
+        """One that `shares` gets the last worker if that has not had this task yet."""
+        key, timeout_s = sharing_key(job) if shares else None, job.timeout + (job.measure.duration or 0)
+        request = {"job": job.to_json(), "mode": mode, "stays": bool(key), **request}
+        if self._shared and self._shared[0].stays and key == self._shared[1] and job.key not in self._shared[2]:
+            self._shared[2].add(job.key)
+            self._shared[0].ask_again(timeout_s, request)
+            return self._shared[0]
+        worker = self._template(job).start_worker(timeout_s, **request)
         self.settle()  # the last one ends while this one is forked; it does nothing until it is first heard
         self._workers.append(worker)
+        self._shared = (worker, key, {job.key}) if key else None
         return worker
 
     def settle(self) -> None:
         """Returns when the workers that are done with have gone."""
+        if self._shared and self._shared[0].stays:
+            self._shared[0].end()
+            self._shared = None
         for worker in [each for each in self._workers if each.leaving]:
             self._workers.remove(worker)
             worker.await_exit()
 
     def close(self) -> None:
+        self._shared = None
         self._close(list(self._templates))
         while self._workers:
             self._workers.pop().channel.close()

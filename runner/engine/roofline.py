@@ -9,6 +9,7 @@ import time
 from collections.abc import Callable
 from dataclasses import replace
 from functools import cached_property
+from pathlib import Path
 from typing import Any
 
 from runner.backends.catalog import installed
@@ -17,13 +18,13 @@ from runner.core.files import cache_dir, write_cached
 from runner.core.machine import Load
 from runner.core.result import Round
 from runner.core.task import Job, Measure, digest
-from runner.engine.bound import Roof
+from runner.engine.bound import BEATEN_PCT, Roof
 from runner.engine.pool import Pool, template_key
 from runner.engine.warnings import busy_cores
 from runner.engine.worker_handle import Ended
 from runner.worker.facts import Facts
 
-METHOD = 1  # raise it when the probes change, so that cached roofs are measured again
+METHOD = 2  # raise it when the probes change, so that cached roofs are measured again
 MATMUL_S = 0.02  # a matmul that takes this long has reached its device's rate
 PROBES = {
     "mm": "runner.workloads.mm.Matmul",
@@ -46,8 +47,9 @@ class Rooflines:
         """Whether its roof is at hand, with nothing to read or measure."""
         return _kind_of(job) in self._asked
 
-    def roof(self, job: Job, facts: Facts, doubt: bool = False) -> Roof:
-        """`doubt` says that a result has beaten the roof, so one from the cache is to be measured again."""
+    def roof(self, job: Job, facts: Facts, doubt: bool = False, reached: float | None = None) -> Roof:
+        """`doubt` says that a result has far beaten the roof, so one from the cache is to be measured again. A matmul
+        that `reached` a few more GFLOP/s is a better probe than ours, and raises it."""
         if doubt:
             self._known = {name: value for name, value in self._known.items() if name in self._fresh}
         self._asked.add(_kind_of(job))
@@ -65,10 +67,12 @@ class Rooflines:
         versions = [each.version for each in found]
         machine = [METHOD, socket.gethostname(), device, task.device, env, task.threads, versions]
         cache_bytes = facts["cache_bytes"]
+        key = [*machine, task.dtype, task.tf32]
+        gflops = self._cached(key, f"peak {task.dtype} GFLOP/s", rivals, self._peak_gflops)
+        if gflops and reached and job.workload_class == PROBES["mm"] and gflops < reached <= gflops * BEATEN_PCT / 100:
+            gflops = self._keep(key, reached, digest(key) in self._doubtful)
         return Roof(
-            gflops=self._cached(
-                [*machine, task.dtype, task.tf32], f"peak {task.dtype} GFLOP/s", rivals, self._peak_gflops
-            ),
+            gflops=gflops,
             gbps=self._cached(machine, "memory bandwidth", rivals, lambda jobs: self._peak_gbps(jobs, cache_bytes)),
             cache_bytes=cache_bytes,
             launch_s=self._cached([*machine, job.backend_class, task.mode], None, [base], self._launch_s),
@@ -82,9 +86,9 @@ class Rooflines:
         self._used |= {name} if what else set()
         if name in self._known:
             return self._known[name]
-        path, value, doubtful = cache_dir() / "roofline" / f"{name}.json", None, False
+        value, doubtful = None, False
         with contextlib.suppress(OSError, ValueError, KeyError, TypeError):
-            kept = json.loads(path.read_text())
+            kept = json.loads(_path(key).read_text())
             value, doubtful = float(kept["value"]), kept.get("doubtful", False)
         if value is None or (self._is_idle if doubtful else self._doubt and what):
             if what:
@@ -95,9 +99,14 @@ class Rooflines:
             value = best(filter(None, [value, measure(jobs)]), default=None)
             doubtful = busy_cores(self._probed, self._cores) is not None
             self._fresh.add(name)
-            write_cached(path, json.dumps({"value": value, "doubtful": doubtful, "key": key}))
+            self._keep(key, value, doubtful)
         self._doubtful = self._doubtful | {name} if doubtful else self._doubtful - {name}
         self._known[name] = value
+        return value
+
+    def _keep(self, key: list[Any], value: float | None, doubtful: bool) -> float | None:
+        write_cached(_path(key), json.dumps({"value": value, "doubtful": doubtful, "key": key}))
+        self._known[digest(key)] = value
         return value
 
     @cached_property
@@ -117,7 +126,9 @@ class Rooflines:
             n, hopeful = size, job.task.device_kind != "cpu" or time_s < 5 * min(each for each, _ in starts)
             rates.append(2 * n**3 / time_s / 1e9)
             while hopeful and time_s < MATMUL_S / 2 and n < 8192:
-                n = min(8192, max(2 * n, round(n * (MATMUL_S / time_s) ** (1 / 3) / 256) * 256))
+                # An accelerator is at its best on powers of two, and may be faster before its power cap sets in.
+                enough = round(n * (MATMUL_S / time_s) ** (1 / 3) / 256) * 256 if job.task.device_kind == "cpu" else 0
+                n = min(8192, max(2 * n, enough))
                 if not (time_s := self._best_s(job, "mm", n, layout=layout)):
                     break
                 rates.append(2 * n**3 / time_s / 1e9)
@@ -143,11 +154,15 @@ class Rooflines:
         task = replace(job.task, workload=workload, size=size, options=options)
         probe = replace(job, task=task, workload_class=PROBES[workload], measure=Measure(time=0.04))
         try:
-            with self._pool.start(probe, "round", first=True) as worker:
+            with self._pool.start(probe, "round", shares=True, first=True) as worker:
                 self._probed.append(Round(**worker.receive()["round"]))
         except Ended:
             return 0.0
         return min(self._probed[-1].samples_s)
+
+
+def _path(key: list[Any]) -> Path:
+    return cache_dir() / "roofline" / f"{digest(key)}.json"
 
 
 def _kind_of(job: Job) -> str:

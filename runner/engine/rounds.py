@@ -3,6 +3,7 @@
 from __future__ import annotations
 
 import math
+import re
 import socket
 import time
 from dataclasses import replace
@@ -14,9 +15,9 @@ from runner.core.redaction import redact
 from runner.core.result import Result, Round
 from runner.core.statistics import Estimate, geometric_mean, is_precise, sequential_mean
 from runner.core.task import Job, field_values
-from runner.engine.bound import Roof, standing
+from runner.engine.bound import Evidence, Roof, standing
 from runner.engine.judging import Judging
-from runner.engine.warnings import warnings_about
+from runner.engine.warnings import misses_work, warnings_about
 from runner.engine.worker_handle import Ended
 from runner.worker.channel import Message
 from runner.worker.facts import Facts
@@ -41,7 +42,8 @@ class TaskRounds:
         self._started_at: float | None = None
         self.printed_bytes = 0  # in a round, at the most
         self._learnt: Message = {}
-        self._warning: str | None = None
+        self.is_enduring = False  # the clock of its long round has started
+        self._warnings: dict[str, str] = {}  # of its rounds: the first of each wording
 
     def request(self) -> Message:
         """What the next round's worker is told."""
@@ -57,10 +59,15 @@ class TaskRounds:
             readings = {name: value for name, value in taken.readings.items() if name != "device_time_s"}
             taken = replace(taken, samples_s=[each + unseen_s for each in taken.samples_s], readings=readings)
         self.taken.append(taken)
-        self._warning = self._warning or next(iter(reply.get("warnings", [])), None)
+        for warning in reply.get("warnings", []):
+            self._warnings.setdefault(re.sub(r"\d+", "", warning), warning)
+        if notes := reply.get("notes"):
+            self.details.setdefault("notes", notes)
         for file, version in reply["facts"].get("imported", {}).items():
             if self.imported.setdefault(file, version) != version:
-                self._warning = f"{file} was edited between this task's rounds, so its time mixes two. Sweep again."
+                self._warnings["edit"] = (
+                    f"{file} was edited between this task's rounds, so its time mixes two. Sweep again."
+                )
 
     def end(self, ended: Ended) -> None:
         self.ended, self.facts = ended, self.facts or ended.facts
@@ -69,7 +76,7 @@ class TaskRounds:
     @property
     def finished(self) -> bool:
         measure, count = self.job.measure, len(self.taken)
-        if self.ended is not None or self.job.declared.processes:
+        if self.ended is not None or self.job.declared.processes or measure.duration:
             return self.ended is not None or count > 0
         if measure.rounds is not None:
             return count >= measure.rounds
@@ -95,6 +102,7 @@ class TaskRounds:
 
     def result(self, sweep: str) -> Result:
         job, facts = self.job, self.facts
+        self.details |= facts.get("details", {})
         known: dict[str, Any] = {
             "host": socket.gethostname(),
             "environment": facts.get("environment", {}),
@@ -119,7 +127,7 @@ class TaskRounds:
             *(f"{doubt}; workload=kernel can tell." for doubt in doubts),
             *facts["warnings"],
             *warnings_about(job, self.taken, facts, metrics, self.printed_bytes),
-            *filter(None, [self._warning]),
+            *self._warnings.values(),
         ]
         if self.roof and self.roof.doubtful:
             warnings.append(
@@ -158,7 +166,7 @@ class TaskRounds:
             "time_lo_s": estimate.lo,
             "time_hi_s": estimate.hi,
             "queue_s": across_rounds([median(each.queue_samples_s) for each in rounds]),
-            "device_time_s": across_rounds(self.times_s("device_time_s")),
+            "device_time_s": None if misses_work(rounds) else across_rounds(self.times_s("device_time_s")),
             "first_call_s": rounds[0].readings.get("first_call_s"),  # later rounds find the compiler's caches warm
             "iters_per_s": 1 / time_s,
             "flops": flops,
@@ -176,6 +184,7 @@ class TaskRounds:
             "threads_used": facts.get("threads_used"),
             "reference_s": across_rounds([each.readings["reference_s"] for each in rounds]),
             "rounds": len(rounds),
+            **facts.get("metrics", {}),
             **self.counts,
         }
         for phase in (phases := rounds[0].phase_samples_s):
@@ -191,9 +200,14 @@ class TaskRounds:
         self.details["roof"] = field_values(self.roof)
         traffic_bytes = metrics.get("bytes", 0) * (2 if self.job.declared.transfer else 1)  # a copy reads and writes
         cold = self.job.task.cache == "cold"
-        calls = self.facts.get("count", {}).get("kernels") or self.facts["launches"]
-        launches = 1 if self.job.task.mode == "compiled" else calls
-        bound, share = standing(self.roof, metrics.get("flops", 0), traffic_bytes, metrics["time_s"], cold, launches)
+        count, time_s = self.facts.get("count", {}), metrics["time_s"]
+        busy_s = metrics.get("device_time_s") or metrics.get("kernel_time_s") or count.get("kernel_s")
+        seen = Evidence(
+            busy=busy_s and busy_s / time_s,
+            queueing=metrics["queue_s"] / time_s if self.facts.get("queues") else None,
+            launches=1 if self.job.task.mode == "compiled" else count.get("kernels") or self.facts["launches"],
+        )
+        bound, share = standing(self.roof, metrics.get("flops", 0), traffic_bytes, time_s, cold, seen)
         metrics |= {} if share is None else {"roofline_pct": share}
         return bound
 

@@ -6,8 +6,11 @@ import contextlib
 import time
 from collections.abc import Iterator
 from dataclasses import replace
+from functools import partial
+from typing import Any
 
 from runner.core.environment import git_state
+from runner.core.errors import Stopped
 from runner.core.loading import file_hash
 from runner.core.result import Result
 from runner.core.task import Job
@@ -15,7 +18,7 @@ from runner.engine import locks
 from runner.engine.bound import BEATEN_PCT
 from runner.engine.lockstep import in_step
 from runner.engine.observer import Observer
-from runner.engine.pool import Pool, template_key
+from runner.engine.pool import Pool, sharing_key, template_key
 from runner.engine.roofline import Rooflines
 from runner.engine.rounds import TaskRounds
 from runner.engine.stress import run_stress
@@ -24,7 +27,9 @@ from runner.storage.folder import SweepFolder
 from runner.worker.channel import Message
 
 GROUP_TASKS = 8  # few enough that results keep arriving, and that another sweep soon gets its turn
+SHARING_TASKS = 16  # if they all share their workers, each of which has to open the device
 GROUP_TEMPLATES = 4
+WINDING_UP_S = 20
 
 
 class Schedule:
@@ -36,10 +41,14 @@ class Schedule:
     def run(self, jobs: list[Job]) -> None:
         for group in groups(jobs):
             with self.alone_with(group) as results:
-                unfinished = [TaskRounds(job) for job in group]
+                keys = [sharing_key(job) or job.key for job in group]
+                unfinished = [
+                    TaskRounds(job)
+                    for _, job in sorted(zip(map(keys.index, keys), group, strict=True), key=lambda each: each[0])
+                ]
                 while unfinished:
                     for rounds in list(unfinished):
-                        self.round(rounds)
+                        self.round(rounds, shares=True)
                         if rounds.finished:
                             results.append(self.store(rounds))
                             unfinished.remove(rounds)
@@ -55,11 +64,11 @@ class Schedule:
             self.pool.load(jobs)
             self.observer.fall_silent()
             yield results
-            self.observer.group_finished(results)
             self.pool.settle()
+            self.observer.group_finished(results)
 
     @contextlib.contextmanager
-    def worker(self, rounds: TaskRounds, mode: str, job: Job | None = None, **request: object) -> Iterator[Worker]:
+    def worker(self, rounds: TaskRounds, mode: str, job: Job | None = None, **request: Any) -> Iterator[Worker]:
         """A worker for the task's next round, or with `job` to judge one."""
         request = request if job else {**rounds.request(), **rounds.judging.request(), **request}
         job, began = job or rounds.job, time.monotonic()
@@ -81,6 +90,8 @@ class Schedule:
             with self.worker(rounds, "judge", job, **request) as judge:
                 return judge.receive()
 
+        if trace := reply["facts"].pop("trace", None):
+            self.folder.save_trace(rounds.job.key, trace)
         rounds.add(reply)
         rounds.judging.hear(reply, rounds.facts, ask)
 
@@ -95,7 +106,7 @@ class Schedule:
         if wants_roof and not facts["over_link"] and (facts["flops"] or facts["bytes"]):
             if not self._rooflines.knows(job):  # the roof may take seconds, and a kill may come first
                 self.folder.save(self._result(rounds))
-            rounds.roof = self._rooflines.roof(job, facts)
+            rounds.roof = self._rooflines.roof(job, facts, reached=rounds.result("").metrics.get("gflops"))
         result = self._result(rounds)
         if result.metrics.get("roofline_pct", 0) > BEATEN_PCT and not job.files:  # a user's flops prove nothing
             rounds.roof = self._rooflines.roof(job, facts, doubt=True)
@@ -109,18 +120,53 @@ class Schedule:
         commit = (rounds.job.revision or {}).get("commit", self._commit)
         return replace(rounds.result(self.folder.name), commit=commit, files=files | rounds.imported)
 
-    def round(self, rounds: TaskRounds) -> None:
+    def round(self, rounds: TaskRounds, shares: bool = False) -> None:
         self.observer.working_on(rounds.job, rounds.progress)
         try:
             if rounds.job.declared.processes:
-                with in_step(rounds.job.declared.processes, lambda n: self.worker(rounds, "steps", rank=n)) as ranks:
+                with in_step(rounds.job.declared.processes, partial(self._rank, rounds)) as ranks:
                     run_stress(ranks, rounds, self.observer)
             else:
-                with self.worker(rounds, "round") as worker:
-                    reply = worker.receive()
-                self.add(rounds, reply)
+                self.add(rounds, self._reply(rounds, shares))
         except Ended as ended:
             self.end(rounds, ended)
+
+    def _rank(self, rounds: TaskRounds, rank: int) -> contextlib.AbstractContextManager[Worker]:
+        return self.worker(rounds, "steps", rank=rank, company=rounds.job.declared.processes)
+
+    def _reply(self, rounds: TaskRounds, shares: bool) -> Message:
+        with self.worker(rounds, "round", shares=shares) as worker:
+            try:
+                return self._heard(rounds, worker)
+            except Stopped:
+                with contextlib.suppress(Ended):
+                    self._keep_so_far(rounds, worker)
+                raise
+            except Ended as ended:
+                # An earlier task may have damaged the process. A wrong output stands: it may be the hardware's.
+                if not worker.is_reused or ended.status != "failed" or time.monotonic() >= worker.deadline:
+                    raise
+        return self._reply(rounds, shares=False)
+
+    def _heard(self, rounds: TaskRounds, worker: Worker) -> Message:
+        while (reply := worker.receive())["kind"] == "progress":
+            self.observer.enduring(rounds.job, reply["left_s"])
+            rounds.is_enduring = True
+        return reply
+
+    def _keep_so_far(self, rounds: TaskRounds, worker: Worker) -> None:
+        if rounds.is_enduring:
+            self.observer.say("keeping what was measured")
+            worker.deadline = time.monotonic() + WINDING_UP_S
+            worker.send(kind="stop")
+            try:
+                self.add(rounds, self._heard(rounds, worker))
+            except Ended as ended:
+                if ended.status != "wrong":
+                    raise
+                self.end(rounds, ended)
+            self.folder.save(result := self._result(rounds))
+            self.observer.finished(rounds.job, result)
 
 
 def groups(jobs: list[Job]) -> Iterator[list[Job]]:
@@ -128,7 +174,8 @@ def groups(jobs: list[Job]) -> Iterator[list[Job]]:
     group: list[Job] = []
     for job in jobs:
         templates = {template_key(each) for each in (*group, job)}
-        if len(group) == GROUP_TASKS or len(templates) > GROUP_TEMPLATES:
+        most = SHARING_TASKS if all(map(sharing_key, (*group, job))) else GROUP_TASKS
+        if len(group) >= most or len(templates) > GROUP_TEMPLATES:
             same = [(each.task.workload, each.task.size) == (job.task.workload, job.task.size) for each in group]
             cut = len(group) - same[::-1].index(False) if False in same else len(group)
             yield group[:cut]

@@ -15,11 +15,11 @@ from runner.worker import sampling
 from runner.worker.sampling import BLOCKS
 
 
-def take_turns(schedule: Schedule, tasks: Sequence[TaskRounds]) -> bool:
-    """False if any of them ended badly."""
+def take_turns(schedule: Schedule, tasks: Sequence[TaskRounds], times_device: bool = False) -> bool:
+    """False if any of them ended badly. With `times_device`, the device's time is sampled in each turn too."""
     # Left alone, each would keep to a core of its own, and one core may run 50% slower than the next for seconds.
-    core = random.choice(machine.allowed_cpus())
-    with in_step(len(tasks), lambda n: schedule.worker(tasks[n], "steps", core=core), take_turns=True) as ranks:
+    request = {"core": random.choice(machine.allowed_cpus()), "company": len(tasks), "times_device": times_device}
+    with in_step(len(tasks), lambda n: schedule.worker(tasks[n], "steps", None, **request), take_turns=True) as ranks:
         sides = list(zip(ranks, tasks, strict=True))
 
         def going() -> bool:

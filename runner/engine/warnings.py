@@ -2,6 +2,7 @@
 
 from __future__ import annotations
 
+import math
 from collections.abc import Iterator
 from statistics import median
 
@@ -11,12 +12,33 @@ from runner.core.units import duration, figure, reach
 from runner.engine.bound import BEATEN_PCT
 from runner.worker.facts import Facts
 
+CHANGE = 1.1
+
 
 def busy_cores(rounds: list[Round], cores: int) -> float | None:
     """How many cores' worth other processes took during these rounds, if enough to matter."""
     others_s, wall_s = (sum(each.readings.get(name, 0) for each in rounds) for name in ("others_s", "wall_s"))
     # The kernel counts in hundredths of a second, so a little proves nothing.
     return others_s / wall_s if others_s > max(0.1, wall_s * max(0.4, cores / 4)) else None
+
+
+def misses_work(rounds: list[Round]) -> bool:
+    return 2 * sum(each.missed_work() for each in rounds) > len(rounds)
+
+
+def change_within(samples: list[float]) -> float:
+    """The largest factor by which a round's later times lie clear of its earlier ones; 1 if they overlap."""
+    factors = [1.0]
+    for cut in (
+        range(len(samples) // 5, len(samples) * 4 // 5 + 1, max(1, len(samples) // 20)) if len(samples) >= 10 else ()
+    ):
+        early, late = sorted(samples[:cut]), sorted(samples[cut:])
+        (early_low, early_high), (late_low, late_high) = (
+            (s[len(s) // 10], s[-1 - len(s) // 10]) for s in (early, late)
+        )
+        if early_low > 0 and (late_low > early_high or late_high < early_low):
+            factors.append(median(late) / median(early))
+    return max(factors, key=lambda factor: abs(math.log(factor or 1)))
 
 
 def warnings_about(
@@ -82,6 +104,18 @@ def warnings_about(
             f"{duration(metrics['time_s'])}. Do not count on overlapping them with computation."
         )
 
+    if misses_work(rounds):
+        yield (
+            "its device time is left out: it is far below what the host waited for, so some work was on a stream that "
+            "the events did not see. profile=true times every stream."
+        )
+    # In most of its rounds, since a shared machine does it to one now and then.
+    change = median(change_within(each.samples_s) for each in rounds)
+    if not job.measure.duration and job.side is None and not 1 / CHANGE < change < CHANGE:
+        yield (
+            f"its times {'rose' if change > 1 else 'fell'} by {abs(change - 1):.0%} within a round, so they depend "
+            "on its length. measure.duration=10 shows what it sustains."
+        )
     # Last, as the least: the table shows the interval anyway.
     factor, precision = metrics.get("time_hi_s", 0) / metrics["time_s"], job.measure.precision
     if factor > 1 + precision + 1e-12 and job.side is None:  # under `ab` it is the ratio's interval that counts

@@ -24,7 +24,7 @@ class Ended(Exception):
 
 
 class Worker:
-    """Use it as a context manager: it does not outlive the block."""
+    """Use it as a context manager: it does not outlive the block, unless it was asked to stay and is fit to."""
 
     def __init__(self, control: socket.socket, timeout_s: float, request: Message) -> None:
         self._timeout_s, self.deadline = timeout_s, time.monotonic() + timeout_s
@@ -32,6 +32,8 @@ class Worker:
         self._traceback = ""
         self.pid: int | None = None
         self.leaving = False  # its block has ended
+        self.stays = False  # it has answered, and waits for another request
+        self.is_reused = False
         ours, theirs = socket.socketpair()
         self.channel = Channel(ours)
         with theirs, contextlib.suppress(OSError):  # a dead template shows as the end of the channel
@@ -44,6 +46,17 @@ class Worker:
         return self
 
     def __exit__(self, *exception: object) -> None:
+        if not self.stays:
+            self.end()
+
+    def ask_again(self, timeout_s: float, request: Message) -> None:
+        self._timeout_s, self.deadline = timeout_s, time.monotonic() + timeout_s
+        self.stays, self.is_reused = False, True
+        for capture in (self._stdout, self._stderr):
+            capture.clear()
+        self.send(**request)
+
+    def end(self) -> None:
         self.signal(signal.SIGKILL)
         with contextlib.suppress(OSError):  # ends one that has not been heard yet, and so has no pid to kill
             self.channel.socket.shutdown(socket.SHUT_WR)
@@ -83,7 +96,8 @@ class Worker:
             self.pid = None
             raise self._failed(f"the worker {how_it_ended(message['code'])}")
         if message["kind"] == "done":
-            self.pid = None  # it ends by itself
+            self.stays = message["stays"]
+            self.pid = self.pid if self.stays else None  # it ends by itself
             self._traceback = message.get("traceback", "")
             if message["status"] == "failed":
                 raise self._failed(message["reason"], message["facts"])

@@ -27,7 +27,7 @@ from runner.storage.upgrade import upgraded_job, upgraded_result
 
 FORMAT = 1
 MAX_RACES = 100  # lost to other sweeps that want the same name
-OWN_NAMES = ("sweep.json", "tasks.json", "config.yaml", "results", "logs", "code", "running", "launcher")
+OWN_NAMES = ("sweep.json", "tasks.json", "config.yaml", "results", "logs", "code", "running", "launcher", "traces")
 MAX_LOG_BYTES, LATER_LOG_BYTES = 2**24, 2**13  # once a log is that long, it gets only so much of each round's end
 
 
@@ -170,6 +170,14 @@ class SweepFolder:
         with writing(path := self.path / (job.directory or ".")):
             path.mkdir(parents=True, exist_ok=True)
         return path
+
+    def trace_path(self, key: str) -> Path:
+        return self.path / "traces" / f"{key}.json"
+
+    def save_trace(self, key: str, text: str) -> None:
+        with writing(path := self.trace_path(key)):
+            path.parent.mkdir(exist_ok=True)
+        write_whole(path, text)
 
     def log_path(self, key: str) -> Path:
         return self.path / "logs" / f"{key}.log"

@@ -12,6 +12,9 @@ from typing import Any
 
 import yaml
 
+from runner.analysis import asides
+from runner.analysis.profiles import profiles
+from runner.core import machine
 from runner.core.redaction import redact
 from runner.core.result import Result
 from runner.core.task import Job, digest
@@ -45,6 +48,9 @@ def values(result: Result) -> Values:
         samples = [sample for each in result.rounds for sample in each.samples_s]
         steps = range(0, len(samples), math.ceil(len(samples) / _MAX_SAMPLES) or 1)
         metrics += [(SAMPLES, samples[step], step) for step in steps if math.isfinite(samples[step])]
+    for point in result.details.get("timeline", []):
+        step = round(point["at_s"] * 1000)
+        metrics += [(f"timeline_{name}", float(value), step) for name, value in point.items() if name != "at_s"]
     tags = {
         "sweep": result.sweep,
         "task_id": result.task.id,
@@ -72,9 +78,15 @@ def values(result: Result) -> Values:
 
 def description(result: Result, report_page: str) -> str:
     """Markdown. Reasons go in an indented block, where it reads nothing as markup."""
-    notes = [result.reason or "", *(f"Missed a pass mark: {each}" for each in result.missed), *result.warnings]
+    notes = [
+        result.reason or "",
+        *(f"Missed a pass mark: {each}" for each in result.missed),
+        *result.warnings,
+        *result.details.get("notes", []),
+    ]
     block = "\n".join(f"    {line}" for note in notes for line in note.splitlines())
-    return text(f"[Report of this sweep]({report_page})\n\n{block}".rstrip())
+    parts = [f"[Report of this sweep]({report_page})", block, asides.as_markdown(profiles([result]))]
+    return text("\n\n".join(filter(None, parts)))
 
 
 def files(folder: SweepFolder, result: Result) -> dict[str, str]:
@@ -87,6 +99,8 @@ def files(folder: SweepFolder, result: Result) -> dict[str, str]:
         "result.json": json.dumps(summary, indent=1),
         "log.txt": _tail(folder.log_path(result.key)) or (result.reason if result.status == "failed" else ""),
     }
+    if "operators" in result.details:
+        found["trace.json"] = machine.read(folder.trace_path(result.key))
     return {name: redact(content) for name, content in found.items() if content}
 
 

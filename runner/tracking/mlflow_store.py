@@ -25,6 +25,7 @@ from runner.tracking import mlflow_sqlite, mlflow_view
 from runner.tracking.address import DATABASE, Tracking
 from runner.tracking.mlflow_content import Values
 
+_MAX_METRICS = 800  # a batch may hold 1,000 things in all
 _MAX_PARAMS = 100  # in one batch
 
 
@@ -149,6 +150,9 @@ class Store:
             self._call("log_batch", run.id, [], params[:_MAX_PARAMS], [])
             del params[:_MAX_PARAMS]
         metrics = [Metric(name, value, _ms(at), step) for name, value, step in values.metrics]
+        while len(metrics) > _MAX_METRICS:
+            self._call("log_batch", run.id, metrics[:_MAX_METRICS], [], [])
+            del metrics[:_MAX_METRICS]
         self._call("log_batch", run.id, metrics, params, _tags(values.tags))
         run.tags.update(values.tags)
 

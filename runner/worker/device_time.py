@@ -10,12 +10,11 @@ from typing import Any
 from runner.backends.base import Backend
 from runner.worker.timer import Block, Timer
 
-SAMPLES = 5
 MAX_QUEUED = 32  # a device's queue is not endless
 
 
-def device_time_s(backend: Backend, timer: Timer, last: Block, time_s: float) -> float | None:
-    """`last` is a block as the host timed it. An iteration that takes longer than `time_s` is sampled once."""
+def device_time_s(backend: Backend, timer: Timer, last: Block, count: int) -> float | None:
+    """The median of so many samples. `last` is a block as the host timed it."""
     operation = timer.operation
     if backend.on_cpu or not operation.has_device_time:
         return None
@@ -27,7 +26,7 @@ def device_time_s(backend: Backend, timer: Timer, last: Block, time_s: float) ->
             timer.output = step()
 
     samples = []
-    for _ in range(SAMPLES if last.each_s < time_s else 1):
+    for _ in range(count):
         timer.prepare()
         parts = []
         for step in operation.phases.values() or [operation.run]:

@@ -21,6 +21,10 @@ class Facts(TypedDict, total=False):
     mechanism: str | None
     warnings: list[str]
 
+    queues: bool  # its calls return before the work is done
+    metrics: dict[str, float]  # what the probes found
+    details: dict[str, Any]
+    trace: str
     count: dict[str, Any]  # a backend's Count
     checked: bool
     peak_memory_bytes: int | None

@@ -8,12 +8,12 @@ from collections.abc import Iterator
 from typing import Any
 
 # Bits of nvmlClocksEventReasons. Idling and clocks that were set on purpose are left out.
+POWER_CAP = 0x4
 THROTTLE_CAUSES = {
-    0x4: "power cap",
-    0x8: "hardware slowdown",
-    0x20: "temperature",
-    0x40: "temperature",
-    0x80: "power brake",
+    0x8: "a hardware slowdown",
+    0x20: "heat",
+    0x40: "heat",
+    0x80: "its power brake",
 }
 
 # The variables that hide devices from a process and renumber the rest.
@@ -53,18 +53,54 @@ class Gpu:
             return self._nvml.nvmlDeviceGetMemoryInfo(self._handle).free
         return None
 
-    def throttling(self) -> str | None:
-        """A warning, if the clocks are being held down now."""
+    def note(self) -> str | None:
+        """Of a healthy GPU whose power cap holds its clock down now."""
         with self._asking():
-            reasons = self._clock_reasons()
-            if causes := sorted({cause for bit, cause in THROTTLE_CAUSES.items() if reasons & bit}):
-                now = self._nvml.nvmlDeviceGetClockInfo(self._handle, self._nvml.NVML_CLOCK_SM)
-                top = self._nvml.nvmlDeviceGetMaxClockInfo(self._handle, self._nvml.NVML_CLOCK_SM)
+            now, top = self._clocks_mhz()
+            if self._clock_reasons() & (POWER_CAP | sum(THROTTLE_CAUSES)) == POWER_CAP and now < top:
                 return (
-                    f"the GPU's clock was throttled to {now} of {top} MHz ({', '.join(causes)}). "
-                    "Check its cooling and power limit, or fix a lower clock with nvidia-smi --lock-gpu-clocks."
+                    f"the GPU was at its power cap, at {now} of {top} MHz. measure.duration=20 shows what it sustains."
                 )
         return None
+
+    def warnings(self, own_processes: int) -> list[str]:
+        """Of what slows it now. Processes are only counted, since a container's ids are not the driver's."""
+        found = []
+        with self._asking():
+            reasons, (now, top) = self._clock_reasons(), self._clocks_mhz()
+            if causes := sorted({cause for bit, cause in THROTTLE_CAUSES.items() if reasons & bit}):
+                clock = f", to {now} of {top} MHz" * (now < top)
+                found.append(f"the GPU was slowed by {' and '.join(causes)}{clock}. Check its cooling and its supply.")
+        with self._asking():
+            if (others := len(self._nvml.nvmlDeviceGetComputeRunningProcesses(self._handle)) - own_processes) > 0:
+                found.append(f"other processes are on the GPU: {others}. Stop them (see nvidia-smi), and run again.")
+        with self._asking():  # not the link's generation, which falls whenever it idles
+            width = self._nvml.nvmlDeviceGetCurrPcieLinkWidth(self._handle)
+            if 0 < width < (most := self._nvml.nvmlDeviceGetMaxPcieLinkWidth(self._handle)):
+                found.append(
+                    f"its PCIe link has {width} of {most} lanes, which slows transfers. Check its slot and riser."
+                )
+        return found
+
+    def sense(self) -> dict[str, float]:
+        found = {}
+        with self._asking():
+            found["clock_mhz"] = self._nvml.nvmlDeviceGetClockInfo(self._handle, self._nvml.NVML_CLOCK_SM)
+        with self._asking():
+            found["power_w"] = self._nvml.nvmlDeviceGetPowerUsage(self._handle) / 1000
+        with self._asking():
+            found["temperature_c"] = self._nvml.nvmlDeviceGetTemperature(self._handle, self._nvml.NVML_TEMPERATURE_GPU)
+        return found
+
+    def energy_j(self) -> float | None:
+        """The counter steps every 0.1 s, and takes 4 ms to read."""
+        with self._asking():
+            return self._nvml.nvmlDeviceGetTotalEnergyConsumption(self._handle) / 1000
+        return None
+
+    def _clocks_mhz(self) -> tuple[int, int]:
+        now = self._nvml.nvmlDeviceGetClockInfo(self._handle, self._nvml.NVML_CLOCK_SM)
+        return now, self._nvml.nvmlDeviceGetMaxClockInfo(self._handle, self._nvml.NVML_CLOCK_SM)
 
     def _clock_reasons(self) -> int:
         try:

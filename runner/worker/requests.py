@@ -1,15 +1,20 @@
-"""A worker: a fresh process that answers one request and ends. It needs only NumPy and its framework."""
+"""A worker: a fresh process that answers a request, and ends unless it is asked to stay for another task's.
+
+It needs only NumPy and its framework.
+"""
 
 from __future__ import annotations
 
 import base64
 import contextlib
 import faulthandler
+import gc
 import importlib
 import math
 import os
 import pkgutil
 import sys
+import time
 import traceback
 from functools import partial
 from pathlib import Path
@@ -28,6 +33,7 @@ from runner.worker.channel import Channel, Message
 from runner.worker.evidence import Output
 from runner.worker.facts import Facts
 from runner.worker.judge import Judge
+from runner.worker.memory import require_room
 from runner.worker.revision import Revision
 from runner.worker.timer import Block
 from runner.worker.trial import Trial
@@ -51,13 +57,16 @@ def main(channel: Channel, backend_class: type[Backend]) -> NoReturn:
         (machine.PROC / "self/oom_score_adj").write_text("1000")
     pid = os.getpid()
     del sys.argv[1:]  # a user's file may parse them
-    if (request := channel.receive()) is not None:
-        reply = _Session(channel, request, backend_class).answer()
+    stays = True
+    while stays and (request := channel.receive()) is not None:
+        reply = (session := _Session(channel, request, backend_class)).answer()
+        stays = request.get("stays", False) and reply["status"] in ("ok", "skipped") and session.release()
+        del session
         for stream in (sys.stdout, sys.stderr):
             with contextlib.suppress(Exception):
                 stream.flush()
         if os.getpid() == pid:  # and not a child that the user's code forked
-            channel.send(kind="done", **reply)
+            channel.send(kind="done", stays=stays, **reply)
     os._exit(0)
 
 
@@ -86,6 +95,16 @@ class _Session:
                 reply = {"status": "failed", "reason": _summary(error), "traceback": traceback.format_exc()}
         return {**reply, "facts": {**self._facts, "imported": self._code.imported()}}
 
+    def release(self) -> bool:
+        """Whether the process is as good as new."""
+        gc.collect()
+        try:
+            if self._backend:
+                self._backend.release()
+        except Exception:
+            return False
+        return True
+
     def _probe(self) -> Message:
         backend = self._backend_class
         counts = {kind: backend.count_devices(kind) for kind in (*backend.accelerators, "cpu")}
@@ -99,8 +118,23 @@ class _Session:
         trial = self._trial()
         with trial.load.running():
             trial.warm_up(self._request.get("warm_calls"))
-            blocks = trial.take()
+            blocks = trial.endure(duration, self._goes_on) if (duration := trial.measure.duration) else trial.take()
         return self._conclude(trial, blocks)
+
+    def _goes_on(self, left_s: float) -> bool:
+        self._channel.send(kind="progress", left_s=left_s)
+        try:
+            self._channel.receive(time.monotonic())  # the one order is to stop
+        except TimeoutError:
+            return True
+        return False
+
+    def _gauge(self) -> Message:
+        """Whether it fits, and about how long an iteration takes."""
+        workload, backend = self._open()
+        require_room(workload.footprint(self._job.task, backend), self._job.task.device, backend.free_bytes())
+        trial = Trial(self._job, workload, backend, Context(self._code), False, self._facts)
+        return {"time_s": min(trial.block(1).timed_s for _ in range(2))}
 
     def _steps(self) -> Message:
         """In step with others: it times the blocks that the parent orders, and no more."""
@@ -120,6 +154,8 @@ class _Session:
                 blocks += (taken := [trial.block(iters) for iters in order["counts"]])
             if trial.witness:
                 trial.witness.look()
+            if self._request.get("times_device"):
+                trial.time_device(taken[-1])
             self._channel.send(kind="taken", blocks=[vars(block) for block in taken], findings=trial.operation.findings)
         return self._conclude(trial, blocks)
 
@@ -169,7 +205,8 @@ class _Session:
         return Trial(self._job, workload, backend, context, request["first"], self._facts, judged)
 
     def _conclude(self, trial: Trial, blocks: list[Block]) -> Message:
-        reply: Message = {"round": field_values(trial.conclude(blocks)), "warnings": trial.warnings}
+        taken = trial.conclude(blocks, self._request.get("company", 1))
+        reply: Message = {"round": field_values(taken), "warnings": trial.warnings, "notes": trial.notes}
         if self._revision:
             self._revision.verify()
         if trial.witness and trial.witness.judged:

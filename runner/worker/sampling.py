@@ -47,6 +47,11 @@ def warm_up(
     return blocks
 
 
+def is_slow_and_settled(warm: list[Block], time_s: float) -> bool:
+    """Whether calls that each outlast a round have stopped getting faster."""
+    return len(warm) > 1 and warm[-1].each_s >= max(time_s, FALLING * warm[-2].each_s) and warm[-2].each_s >= time_s
+
+
 def take_for(
     timer: Timer,
     time_s: float,

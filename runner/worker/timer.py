@@ -46,6 +46,12 @@ class Timer:
         self.after_block(block := self._one_by_one(iters) if self.wait_each else self._batch(iters))
         return block
 
+    def call(self) -> None:
+        """One iteration with no clock, for a probe to watch. It comes after `prepare`."""
+        self.output = None
+        self.output = self.operation.run()
+        self.operation.wait()
+
     def prepare(self) -> None:
         if self.untimed:
             before = _usage()

@@ -3,7 +3,9 @@
 from __future__ import annotations
 
 import contextlib
+import math
 from collections.abc import Callable
+from statistics import median
 from typing import Any, cast
 
 import numpy
@@ -16,10 +18,14 @@ from runner.core.inputs import constant
 from runner.core.nesting import leaves
 from runner.core.result import Round
 from runner.core.task import Job, field_values
+from runner.core.units import clock
 from runner.worker import nvml, sampling, speed_reference
+from runner.worker.cpu_sensors import CpuSensors
 from runner.worker.device_time import device_time_s
+from runner.worker.endurance import Endurance
 from runner.worker.facts import Facts
 from runner.worker.memory import HostPeak, Peak, require_room
+from runner.worker.profiling import profile
 from runner.worker.replay import unseen_cost_s
 from runner.worker.timer import Block, Timer
 from runner.worker.witness import Witness
@@ -27,6 +33,7 @@ from runner.workloads.base import BaseWorkload, Context
 from runner.workloads.user_code import UserOperation
 
 CAPTURE_CALLS = 2  # TinyJit and CUDA graphs record in their second call and replay from the third
+DEVICE_SAMPLES = 5
 
 
 class Trial:
@@ -49,6 +56,10 @@ class Trial:
         self.workload, self.backend, self.first, self.facts = workload, backend, first, facts
         self.warm_blocks: list[Block] = []
         self.warnings: list[str] = []
+        self.notes: list[str] = []
+        self._profiles = job.profile and first
+        self._device_times: list[float | None] = []
+        facts.update({"metrics": {}, "details": {}, "queues": backend.queues_on_cpu or not backend.on_cpu})
         self.load = machine.Load()
         self._warmup = 0
         self._unseen = first
@@ -79,12 +90,14 @@ class Trial:
     def warm_up(self, calls: int | None) -> None:
         """`calls` is what the first round found a slow operation to need."""
         calls = 1 if self.operation.finish else self.measure.warmup if self.measure.warmup is not None else calls
-        if calls != 0:
-            self.warm_blocks.append(self._first_call())
-        if calls is None:
-            self.warm_blocks = sampling.warm_up(self.timer, self.measure.time, self.warm_blocks[0])
-        elif calls > 1:
-            self.warm_blocks.append(self.timer.block(calls - 1))
+        # Counters ride on these calls, so that `measure.warmup` and `measure.iters` stay exact. Memory is best
+        # counted in the second, since the first allocates what is kept.
+        riders = [self._count, self._count_memory] if self.first and not self.workload.transfer else [None]
+        self.warm_blocks = warm = [self._ridden(rider) for rider in riders[:calls]]
+        if calls is None and not sampling.is_slow_and_settled(warm, self.measure.time):
+            self.warm_blocks = warm[:-1] + sampling.warm_up(self.timer, self.measure.time, warm[-1])
+        elif calls and calls > len(warm):
+            warm.append(self.timer.block(calls - len(warm)))
         self._warmup = sum(block.iters for block in self.warm_blocks)
         if self.operation.spoil:
             self.operation.spoil()
@@ -101,17 +114,47 @@ class Trial:
         self._warmup += sum(block.iters for block in discarded)
         return kept
 
-    def conclude(self, blocks: list[Block]) -> Round:
+    def endure(self, duration_s: float, goes_on: Callable[[float], bool]) -> list[Block]:
+        if self.witness:
+            self.witness.every_s = math.inf
+        sensors = self._gpu or (CpuSensors() if self.backend.on_cpu else None)
+        run = Endurance(self.timer, duration_s, sensors, self._recheck, goes_on)
+        self.facts["details"]["timeline"] = run.timeline
+        blocks = run.run(self.block(1))
+        self.facts["metrics"] |= run.metrics()
+        if run.elapsed_s < duration_s:
+            self.facts["details"]["stopped_after_s"] = run.elapsed_s
+            self.warnings.append(
+                f"it was stopped after {clock(run.elapsed_s)} of {clock(duration_s)}. `resume` starts it again."
+            )
+        return blocks
+
+    def _recheck(self) -> None:
+        if self.witness:
+            self.witness.look()
+        elif check := self.operation.recheck or self.operation.check:
+            with contextlib.suppress(Uncheckable):
+                check(self.timer.output)
+
+    def time_device(self, last: Block, samples: int = 1) -> None:
+        self._device_times.append(device_time_s(self.backend, self.timer, last, samples))
+
+    def conclude(self, blocks: list[Block], company: int = 1) -> Round:
+        """`company` is how many of our processes are on the device."""
         faults, system_s, user_s = (b - a for a, b in zip(self._usage_before, self.timer.usage(), strict=True))
         self.readings.update(page_faults=faults, system_s=system_s, user_s=user_s, **self.load.readings)
-        if self._gpu and (throttled := self._gpu.throttling()):
-            self.warnings.append(throttled)
+        self.readings["waits"] = max(len(self.operation.phases), 1) if self.timer.wait_each else 1 / blocks[-1].iters
+        if self._gpu:
+            self.warnings += self._gpu.warnings(company)
+            self.notes += filter(None, [self._gpu.note()])
         if self._peak:
             self.facts["peak_memory_bytes"] = self._peak.peak_bytes()
         if self.witness:
             self.witness.look()
-        if on_device_s := device_time_s(self.backend, self.timer, blocks[-1], self.measure.time):
-            self.readings["device_time_s"] = on_device_s
+        if not self._device_times:
+            self.time_device(blocks[-1], DEVICE_SAMPLES if blocks[-1].each_s < self.measure.time else 1)
+        if all(self._device_times):
+            self.readings["device_time_s"] = median(filter(None, self._device_times))
         if self.operation.check and (self.first or self.workload.transfer):
             output, self.timer.output = self.timer.output, None
             try:
@@ -122,6 +165,10 @@ class Trial:
                 self.operation.warnings.append(str(why))
         if self.witness:
             self._cross_examine(self.witness)
+        if self._profiles and not self.operation.finish:
+            self.warnings += filter(None, [profile(self.backend, self.timer, blocks[-1].each_s, self.facts)])
+        if self.first and self.witness:
+            self.facts["doubts"] = self.witness.doubts()
         self._note_operation()
         if self.first and self.backend.on_cpu:
             self.facts["threads_used"] = self.backend.threads_used(self.workload.has_matmul(self.task.size))
@@ -141,8 +188,6 @@ class Trial:
                 sum(sizes) + sum(each.nbytes for each in output.written) + witness.operation.held_bytes
             )
             self.facts["unseen_s"] = unseen_cost_s(witness, self.operation.warnings)
-        if self.first:
-            self.facts["doubts"] = witness.doubts()
 
     def _start_peak(self) -> Peak:
         # A framework's own count leaves its compiler out, but covers one device, and a transfer has two ends.
@@ -158,22 +203,28 @@ class Trial:
         self._unseen = False
         return block
 
-    def _first_call(self) -> Block:
-        """The framework's counter rides on a warm-up call, so that `measure.warmup` and `measure.iters` stay exact."""
-        if not self.first or self.workload.transfer:
-            return self.block(1)
+    def _ridden(self, rider: Callable[[Callable[[], None]], None] | None) -> Block:
+        """One iteration, which the rider is given to call."""
         run, outputs = self.operation.run, []
 
-        def counted() -> Any:
-            if count := self.backend.count(lambda: outputs.append(run())):
-                self.facts["count"] = field_values(count)
-            return outputs.pop()
+        def ridden() -> Any:
+            assert rider
+            rider(lambda: outputs.append(run()))
+            return outputs.pop() if outputs else run()
 
-        self.operation.run = counted
+        self.operation.run = ridden if rider else run
         try:
             return self.block(1)
         finally:
             self.operation.run = run
+
+    def _count(self, call: Callable[[], None]) -> None:
+        if count := self.backend.count(call):
+            self.facts["count"] = field_values(count)
+
+    def _count_memory(self, call: Callable[[], None]) -> None:
+        if (found := self.backend.tensor_bytes(call)) is not None:
+            self.facts["metrics"]["tensor_memory_bytes"] = found
 
     def _compile(self) -> None:
         with self._peak.excluding() if self._peak else contextlib.nullcontext():

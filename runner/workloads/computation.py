@@ -21,7 +21,7 @@ from runner.core.inputs import Integers, Values, constant, random_values
 from runner.core.operation import Operation
 from runner.core.task import Task
 from runner.workloads.base import BaseWorkload, Context, Footprint
-from runner.workloads.exact_run import ExactRun
+from runner.workloads.exact_run import ExactRun, Rechecks
 from runner.workloads.passes import Passes, cost
 
 __all__ = ["Array", "Integers", "Ops", "Shapes", "Workload"]
@@ -189,6 +189,7 @@ class Workload(BaseWorkload):
 
         flops = cost(task.passes, self.flops(n), self.backward_flops(n) if passes else 0)
         operation = Operation(run, backend.wait, check, inspect_first=count_bytes, flops=int(flops))
+        operation.recheck = None if self._chained else Rechecks(check, backend)
         operation.prepare = passes.prepare if passes else None
         operation.launches = int(cost(task.passes, self.launches(), 2 * self.launches()))
         return operation

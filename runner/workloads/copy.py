@@ -90,7 +90,6 @@ class Copy(BaseWorkload):
                 backend.copy(copies[number], sources[leg.source])
 
         def check(output: Any) -> None:
-            sources.clear()  # makes room for reading a copy back
             for number, leg in enumerate(legs):
                 check_bytes(backend.to_numpy(copies[number]), contents[leg.source], "the copy")
 
@@ -100,12 +99,16 @@ class Copy(BaseWorkload):
                 if buffer is not None:
                     backend.to_numpy(buffer)[[0, -1]] = BLANK
 
+        def recheck(output: Any) -> None:
+            check(output)
+            spoil()
+
         if self.out == "reuse":
             copies[:] = [backend.array(blank(n), leg.destination) for leg in legs]
         make_sources()
         steps = [partial(copy, number, leg) for number, leg in enumerate(legs)]
         operation = Operation(
-            steps[0], backend.wait, check, spoil=spoil, prepare=prepare if self.must_wait_each() else None
+            steps[0], backend.wait, check, recheck, spoil=spoil, prepare=prepare if self.must_wait_each() else None
         )
         operation.flops, operation.bytes = 0, n * len(legs)
         operation.launches = len(legs)

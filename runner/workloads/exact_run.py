@@ -5,6 +5,7 @@ from __future__ import annotations
 import math
 from collections.abc import Callable
 from dataclasses import dataclass, replace
+from typing import Any
 
 import numpy as np
 
@@ -14,6 +15,7 @@ from runner.core.dtypes import FLOATS
 from runner.core.errors import Uncheckable, WrongOutput
 from runner.core.gradients import FiniteDifferences
 from runner.core.inputs import Values, flat_rows
+from runner.core.nesting import leaves
 from runner.workloads.passes import Outcome, Passes
 
 DIFFERENCES = 4  # a check of gradients gets this much less of the output, since it computes that many times over
@@ -50,10 +52,10 @@ class ExactRun:
             rows = np.unique(rows)
             only = weights.stored()
             np.moveaxis(only, self.axis, 0)[np.setdiff1d(np.arange(shape[self.axis]), rows)] = 0
-            passes.cotangents = [self.backend.array(replace(weights, tile=only.reshape(-1)))]
+            whole, passes.cotangents = passes.cotangents, [self.backend.array(replace(weights, tile=only.reshape(-1)))]
             if passes.prepare:
                 passes.prepare()
-            gradients = passes.run()[1]
+            gradients, passes.cotangents = passes.run()[1], whole
         exact = self._exact(rows)
         names = [list(exact)[place] for place in passes.autograd.wanted]
         differences = FiniteDifferences(
@@ -96,3 +98,21 @@ class ExactRun:
         if limit > checking.USELESS:
             raise Uncheckable(f"rounding alone may change the output by {limit:.0%}. Use a wider dtype to check it.")
         return limit
+
+
+class Rechecks:
+    """Checks the first output that it is given, and holds the later ones against that: whole, and on the device."""
+
+    def __init__(self, check: Callable[[Any], object], backend: Backend) -> None:
+        self._check, self._backend, self._first = check, backend, list[Array]()
+
+    def __call__(self, output: Any) -> None:
+        live, task = self._backend.live, self._backend.task
+        if not self._first:
+            self._first = [live.clone(each) if self._backend.is_array(each) else each for each in leaves(output)]
+            self._check(output)
+            return
+        for now, first in zip(leaves(output), self._first, strict=True):
+            if not live.equal(now, first):  # a kernel may sum in another order each time
+                limit = checking.usual_tolerance(task.dtype if task.dtype in FLOATS else "float32")
+                checking.check_close(live.read(now), live.read(first), limit)
