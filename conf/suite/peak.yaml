@@ -6,29 +6,33 @@ _each: &each
   measure.max_time: 2
 blocks:
   - <<: *each
-    label: matmul
+    label: matmul ${dtype}
     workload: mm
     workload.layout: nt
     dtype: [float64, float32, float16, bfloat16, int8, float8_e4m3]
   - <<: *each
-    label: matmul
+    label: matmul tf32
     workload: mm
     workload.layout: nt
     tf32: true
   - <<: *each
-    label: memory
+    label: memory add
     workload: pw
     workload.out: reuse
   - <<: *each
-    label: memory
+    label: memory copy
     workload: copy
     workload.route: d2d
   - <<: *each
-    label: link
+    label: link ${workload.route}
     workload: copy
     workload.route: [h2d, d2h, bidir, p2p]
   - <<: *each
     label: launch
     workload: pw
     size: 16
-    measure.sync: [batch, each]  # how often it can be given work, and how soon that comes back
+  - <<: *each
+    label: launch and wait
+    workload: pw
+    size: 16
+    measure.sync: each

@@ -44,10 +44,10 @@ def metric_columns(rows: list[Row], *places: str) -> list[Column]:
 
 
 def _memory_matters(rows: list[Row]) -> bool:
-    """Where rivals differ in it."""
-    sizes: dict[int, list[float]] = {}
+    """Where rivals of one dtype differ in it."""
+    sizes: dict[object, list[float]] = {}
     for row in (row for row in rows if row.ratio and "tensor_memory_bytes" in row.metrics):
-        sizes.setdefault(row.rivalry, []).append(row.metrics["tensor_memory_bytes"])
+        sizes.setdefault((row.rivalry, row.result.task.dtype), []).append(row.metrics["tensor_memory_bytes"])
     return any(max(each) > max(1.2 * min(each), 2**16) for each in sizes.values())
 
 

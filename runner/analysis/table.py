@@ -57,6 +57,9 @@ def _grid(rows: list[Row], names: list[str], width: int) -> list[str]:
         extras.insert(0, figures.pop())
     columns = keys + figures
     top, *body = aligned_lines(columns)
+    is_labelled = any(column.heading == "label" and all(column.cells) for column in keys)
+    if is_labelled and len(set(zip(*(column.cells for column in keys), strict=True))) == len(rows) > _NAMED:
+        moved.clear()  # the rows are told apart already
 
     def above(index: int) -> str:
         return assignments({name: value for name, value in rows[index].own.items() if name in moved})

@@ -200,7 +200,9 @@ class TinygradBackend(Backend):
     def remedy(cls, kind: str) -> str:
         if kind == "cpu":
             return "It compiles its kernels with clang: install one that works, or pip install ziglang."
-        driver = "an OpenCL driver (pocl-opencl-icd runs on any CPU)" if kind == "opencl" else "the driver"
+        driver = (
+            "an OpenCL loader and driver (ocl-icd-libopencl1 and pocl-opencl-icd)" if kind == "opencl" else "the driver"
+        )
         return f"Install {driver}, or use device=cpu."
 
     def describe_device(self) -> dict[str, Any]:
