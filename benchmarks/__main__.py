@@ -6,7 +6,7 @@ import sys
 import tempfile
 from pathlib import Path
 
-from benchmarks import clock, gate, llm, python, rates, sweeps, verdicts
+from benchmarks import clock, devices, gate, llm, python, rates, sharing, sweeps, verdicts
 from benchmarks.harness import Bench
 
 PARTS = {
@@ -18,6 +18,9 @@ PARTS = {
     "light": sweeps.light,
     "heavy": sweeps.heavy,
     "single": sweeps.single,
+    "sharing": sharing.on_a_cpu,
+    "contexts": devices.contexts,
+    "gpu": devices.gpu,
     "dry_run": sweeps.dry_run,
     "scaling": sweeps.scaling,
     "ab": verdicts.ab,

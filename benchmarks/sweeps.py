@@ -29,15 +29,15 @@ def light(bench: Bench) -> Iterator[Row]:
     loop = " && ".join(f"{script} {workload} {size}" for workload, sizes in LIGHT.items() for size in sizes)
     times = in_turns(3, lambda: bench.wall_s(*app), lambda: bench.wall_s(*ours), lambda: bench.wall_s("sh", "-c", loop))
     yield ratio_row("30-task sweep, beside a shell loop of torch scripts", times[1], times[2], 1 / 3)
-    yield ratio_row("30-task sweep, beside a plain Hydra and MLflow app", times[1], times[0], 1.1)
+    yield ratio_row("30-task sweep, beside a plain Hydra and MLflow app", times[1], times[0], 0.75)
 
 
 def heavy(bench: Bench) -> Iterator[Row]:
-    yield _beside_the_app(bench, "heavy sweep", HEAVY, repeats=3, most=1.75)
+    yield beside_the_app(bench, "heavy sweep", HEAVY, repeats=3, most=1.1)
 
 
 def single(bench: Bench) -> Iterator[Row]:
-    yield _beside_the_app(bench, "one task", {"mm": [512]}, repeats=7, most=1.0)
+    yield beside_the_app(bench, "one task", {"mm": [512]}, repeats=7, most=0.45)
 
 
 def dry_run(bench: Bench) -> Iterator[Row]:
@@ -73,21 +73,27 @@ def scaling(bench: Bench) -> Iterator[Row]:
     yield ratio_row("the parent's memory, 300 tasks beside 30", list(many[1]), list(few[1]), 1.2, "MiB")
 
 
-def _beside_the_app(bench: Bench, what: str, points: Points, repeats: int, most: float) -> Row:
-    ours, app = _commands(bench, points)
+def beside_the_app(bench: Bench, what: str, points: Points, repeats: int, most: float, device: str = "cpu") -> Row:
+    ours, app = _commands(bench, points, device)
     times = in_turns(repeats, lambda: bench.wall_s(*ours), lambda: bench.wall_s(*app))
     return ratio_row(f"{what}, beside that app", times[0], times[1], most)
 
 
-def _commands(bench: Bench, points: Points) -> tuple[list[object], list[object]]:
+def write_suite(bench: Bench, points: Points) -> list[str]:
+    """Returns the arguments that choose it."""
     blocks = [
         {"workload": workload, "size": [size if workload == "mm" else f"{size}B" for size in sizes]}
+        | ({"workload.route": "d2d"} if workload == "copy" else {})
         for workload, sizes in points.items()
     ]
-    (bench.folder / "mine/suite").mkdir(parents=True)
+    (bench.folder / "mine/suite").mkdir(parents=True, exist_ok=True)
     (bench.folder / "mine/suite/points.yaml").write_text(yaml.safe_dump({"blocks": blocks}))
-    app = [sys.executable, PEERS / "hydra_app.py", "-m"]
-    bench.run(*OURS)
+    return ["--config-dir", "mine", "suite=points"]
+
+
+def _commands(bench: Bench, points: Points, device: str = "cpu") -> tuple[list[object], list[object]]:
+    ours, app = [*OURS, f"device={device}"], [sys.executable, PEERS / "hydra_app.py", "-m", f"+device={device}"]
+    bench.run(*ours)
     bench.run(*app, "+point=mm_32")
     names = ",".join(f"{workload}_{size}" for workload, sizes in points.items() for size in sizes)
-    return [*OURS, "--config-dir", "mine", "suite=points"], [*app, f"+point={names}"]
+    return [*ours, *write_suite(bench, points)], [*app, f"+point={names}"]

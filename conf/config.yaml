@@ -16,7 +16,7 @@ env: {}          # variables for the workers, set before the framework is import
 seed: 0
 
 measure:
-  time: 0.05       # timed seconds in a round; a round is one fresh process
+  time: 0.05       # timed seconds in a round; each round has another process
   rounds: null     # null is at least 3, then more until one of the next two is reached
   precision: 0.05  # the interval to aim for: ±5%
   max_time: 3      # the seconds that a task may take in getting there

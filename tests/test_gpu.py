@@ -21,6 +21,15 @@ NAMED = os.environ.get("TENSORBENCH_TEST_DEVICES")
 FOUND = [f"{name}:{kind}" for name, kinds in KINDS.items() for kind in kinds.split()]
 TARGETS = NAMED.split(",") if NAMED else FOUND if machine.may_have_accelerator() else ["none:none"]
 STRESS = ["workload=integrity", "workload.parallel=2", "workload.repeat=20"]
+SIDE_STREAM = """
+import torch
+def aside(device):
+    x, stream = torch.randn(2048, 2048, device=device), torch.cuda.Stream()
+    def run():
+        with torch.cuda.stream(stream):
+            return x @ x
+    return run
+"""
 
 
 @functools.cache
@@ -90,6 +99,31 @@ def test_device_time_is_most_of_a_long_kernel_and_less_of_a_short_one(gpu):
         assert 0.4 < long["device_time_s"] / long["time_s"] < 1.5
     else:
         assert "device_time_s" not in long
+
+
+def test_a_profile_gives_the_kernels_own_time_and_memory_is_exact(gpu):
+    [result] = gpu.passing("workload=pw", "size=16MB", "profile=true")
+    if gpu.kind in ("cuda", "opencl"):
+        assert (
+            result["metrics"]["kernels"] == 1 and result["metrics"]["kernel_time_s"] < 1.5 * result["metrics"]["time_s"]
+        )
+        assert result["metrics"].get("tensor_memory_bytes") == (None if gpu.framework == "jax" else 2**24)
+
+
+def test_a_long_round_has_a_timeline_and_on_nvidia_energy(gpu):
+    [result] = gpu.passing("size=1024", "measure.duration=5")
+    assert result["details"]["timeline"][-1]["at_s"] >= 5
+    if "NVIDIA" in result["environment"]["device"]["name"] and gpu.kind == "cuda":
+        assert {"clock_mhz", "power_w", "temperature_c"} <= result["details"]["timeline"][-1].keys()
+        assert 10 < result["metrics"]["power_w"] < 2000
+
+
+def test_device_time_covers_a_side_stream(gpu):
+    if (gpu.framework, gpu.kind) != ("torch", "cuda"):
+        pytest.skip("is written for torch on cuda")
+    gpu.bench.write("ops.py", SIDE_STREAM)
+    [result] = gpu.sweep("workload=custom", "workload.function=ops.py:aside")
+    assert 0.5 < result["metrics"]["device_time_s"] / result["metrics"]["time_s"] < 1.5
 
 
 def test_tf32_is_off_unless_asked_for(gpu):

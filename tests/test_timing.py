@@ -12,7 +12,7 @@ from runner.core.result import Round
 from runner.core.statistics import Estimate, geometric_mean
 from runner.core.task import Job, Measure, Task
 from runner.core.verdict import is_disturbed, verdict
-from runner.engine.bound import Roof, standing
+from runner.engine.bound import Evidence, Roof, standing
 from runner.engine.rounds import TaskRounds
 from runner.worker import sampling
 from runner.worker.timer import Timer
@@ -179,5 +179,22 @@ def test_verdicts(ratio, expected):
     ],
 )
 def test_a_results_place_under_the_roof(flops, traffic, time_s, cold, bound, share):
-    found = standing(Roof(gflops=100, gbps=10, cache_bytes=2**25, launch_s=1e-6), flops, traffic, time_s, cold)
+    found = standing(
+        Roof(gflops=100, gbps=10, cache_bytes=2**25, launch_s=1e-6), flops, traffic, time_s, cold, Evidence()
+    )
     assert found == (bound, pytest.approx(share))
+
+
+@pytest.mark.parametrize(
+    ("flops", "traffic", "time_us", "seen", "bound"),
+    [
+        (2**22, 3 * 2**24, 18.2, Evidence(busy=1.0), "cache"),  # within three launches, and busy throughout
+        (2**22, 3 * 2**24, 18.2, Evidence(queueing=0.29), "cache"),
+        (2**20, 3 * 2**22, 6.1, Evidence(busy=0.56), "launch"),
+        (2**29, 2**22, 9000, Evidence(busy=0.02), "launch"),  # far beyond three launches, and all of it Python
+        (2**29, 2**22, 9000, Evidence(queueing=0.99), "launch"),
+        (2**37, 2**27, 3000, Evidence(queueing=0.99), "compute"),  # a full queue
+    ],
+)
+def test_the_bound_follows_the_evidence_of_who_sets_the_pace(flops, traffic, time_us, seen, bound):
+    assert standing(Roof(49000, 3020, 50 * 2**20, 6.1e-6), flops, traffic, time_us / 1e6, False, seen)[0] == bound

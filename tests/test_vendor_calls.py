@@ -1,6 +1,7 @@
 """The order and arguments of calls to hardware that is not here."""
 
 import ctypes
+import importlib.util
 import json
 import subprocess
 import sys
@@ -105,8 +106,8 @@ def test_events_enclose_side_streams_and_are_not_used_across_devices(framework, 
     gpu, own = names(framework)
     up, down = f"side0@{own}1", f"side1@{own}1"
     assert seen["bidir"]["timing"][-10:-2] == [
-        *("record", f"{up} follows default", f"{down} follows default"),
-        *(f"copy pinned to {gpu}1 on {up}", f"copy {gpu}1 to pinned on {down}"),
+        *("record", f"{up} follows the event", f"copy pinned to {gpu}1 on {up}"),
+        *(f"{down} follows the event", f"copy {gpu}1 to pinned on {down}"),
         *(f"default follows {up}", f"default follows {down}", "record"),
     ]
     assert [seen[name]["device_time_s"] for name in ("h2d", "bidir", "p2p", "fanout")] == [0.002, 0.002, None, None]
@@ -164,7 +165,7 @@ def test_paddle_keeps_to_the_device_and_precision_that_were_asked_for(seen):
 @pytest.mark.parametrize(("caught_up", "expected_s"), [([False], 0.001), ([True, False], 0.001), ([True, True], None)])
 def test_the_event_timer_reports_only_what_it_held_the_device_for(caught_up, expected_s):
     event, work = mock.Mock(**{"query.side_effect": [True, *caught_up], "elapsed_time.return_value": 1.0}), []
-    timer = EventTimer(lambda: event, lambda: work.append("hold"))
+    timer = EventTimer(lambda: event, lambda: work.append("hold"), mock.Mock())
     work.clear()
     assert timer.time_s(lambda: work.append("run"), 0.005, current=None) == expected_s
     holds_ms = [len(part.split()) for part in " ".join(work).split("run")[:-1]]
@@ -243,15 +244,50 @@ def library(monkeypatch):
     return library
 
 
-@pytest.mark.parametrize("name", ["Event", "Throttle"])
-def test_nvml_reports_throttling_under_either_name(library, name):
-    if name == "Throttle":
-        library.nvmlDeviceGetCurrentClocksEventReasons.side_effect = pynvml.NVMLError_FunctionNotFound()
-    reasons = [pynvml.nvmlClocksEventReasonGpuIdle, pynvml.nvmlClocksEventReasonSwPowerCap]
-    getattr(library, f"nvmlDeviceGetCurrentClocks{name}Reasons").side_effect = reasons
-    library.nvmlDeviceGetClockInfo.return_value, library.nvmlDeviceGetMaxClockInfo.return_value = 1200, 1980
-    assert nvml.Gpu(0).throttling() is None
-    assert "1200 of 1980 MHz (power cap)" in nvml.Gpu(0).throttling()
+def healthy(library, reasons=0, clock=1980):
+    library.nvmlDeviceGetCurrentClocksEventReasons.return_value = reasons
+    library.nvmlDeviceGetClockInfo.return_value, library.nvmlDeviceGetMaxClockInfo.return_value = clock, 1980
+    library.nvmlDeviceGetComputeRunningProcesses.return_value = ["ours"]
+    library.nvmlDeviceGetCurrPcieLinkWidth.return_value = library.nvmlDeviceGetMaxPcieLinkWidth.return_value = 16
+    return nvml.Gpu(0)
+
+
+def test_a_gpu_at_its_power_cap_gets_a_note_and_no_warning(library):
+    cap = pynvml.nvmlClocksEventReasonSwPowerCap
+    for reasons, clock in ((pynvml.nvmlClocksEventReasonGpuIdle, 300), (cap, 1980)):
+        assert (healthy(library, reasons, clock).note(), nvml.Gpu(0).warnings(1)) == (None, [])
+    assert "power cap, at 1365 of 1980 MHz" in healthy(library, cap, 1365).note() and not nvml.Gpu(0).warnings(1)
+    library.nvmlDeviceGetCurrentClocksEventReasons.side_effect = pynvml.NVMLError_FunctionNotFound()
+    library.nvmlDeviceGetCurrentClocksThrottleReasons.return_value = cap
+    assert nvml.Gpu(0).note()
+
+
+def test_heat_a_stranger_and_a_narrow_link_each_get_a_warning(library):
+    gpu = healthy(library, pynvml.nvmlClocksEventReasonSwThermalSlowdown | pynvml.nvmlClocksEventReasonSwPowerCap, 1200)
+    library.nvmlDeviceGetComputeRunningProcesses.return_value = ["ours", "another"]
+    library.nvmlDeviceGetCurrPcieLinkWidth.return_value = 8
+    heat, stranger, link = gpu.warnings(1)
+    assert "heat, to 1200 of 1980 MHz" in heat and "other processes" in stranger and "8 of 16 lanes" in link
+    assert gpu.note() is None and gpu.warnings(2) == [heat, link]  # under `ab` the other is the rival
+
+
+def test_nvml_senses_what_the_gpu_has(library):
+    gpu = healthy(library)
+    library.nvmlDeviceGetPowerUsage.return_value, library.nvmlDeviceGetTotalEnergyConsumption.return_value = (
+        670000,
+        1500,
+    )
+    library.nvmlDeviceGetTemperature.side_effect = pynvml.NVMLError_NotSupported()
+    assert (gpu.sense(), gpu.energy_j()) == ({"clock_mhz": 1980, "power_w": 670}, 1.5)
+
+
+@pytest.mark.parametrize("framework", CASES)
+def test_the_frameworks_own_way_onto_a_stream_goes_through_set_stream(framework):
+    """Which is how the event timer learns of the streams of a user's function."""
+    module = {"torch": "cuda", "paddle": "device"}[framework]
+    source = Path(importlib.util.find_spec(framework).origin).with_name(module).joinpath("__init__.py").read_text()
+    guard = source[source.index("class StreamContext" if framework == "torch" else "class stream_guard") :]
+    assert "set_stream(cur_stream)" in guard[: guard.index("def __exit__")]
 
 
 def test_nvml_describes_the_gpu_that_the_framework_means(library, monkeypatch):

@@ -116,14 +116,3 @@ def test_compiled_mode_keeps_the_first_call_apart(bench):
 def test_peak_memory_is_the_workloads_own(bench):
     for result in bench.sweep("workload=pw", "size=64MB", EVERY_FRAMEWORK):
         assert result["metrics"]["peak_memory_bytes"] == pytest.approx(3 * 2**26, rel=0.1), result["task"]
-
-
-def test_an_asynchronous_device_has_its_own_times(bench):
-    """tests/test_gpu.py holds them against each other, which needs an idle machine."""
-    results = bench.sweep("framework=tinygrad", "device=opencl", "size=256", "measure.sync=each", status=None)
-    if "finds no opencl" in (results[0]["reason"] or ""):
-        pytest.skip("needs an OpenCL driver")
-    metrics = results[0]["metrics"]
-    assert results[0]["checked"] and metrics["queue_s"] < metrics["time_s"]
-    assert metrics["device_time_s"] > 0
-    assert results[0]["environment"]["device"].keys() == {"name", "memory_bytes", "driver"}

@@ -38,12 +38,19 @@ class Stream:
     def wait_stream(self, other):
         note(self.name, "follows", other.name)
 
+    def wait_event(self, event):
+        note(self.name, "follows the event")
+
+    def __eq__(self, other):
+        return self.name == other.name
+
     def synchronize(self):
         note("wait", self.name)
 
 
 @contextlib.contextmanager
-def make_current(stream):
+def make_current(module, stream):
+    module.set_stream(stream)  # as the real ones do
     current.append(stream.name)
     yield
     current.pop()
@@ -100,7 +107,9 @@ def equip_torch(patch, kind, rocm):
         "driver_allocated_memory": lambda: 1,
         "recommended_max_memory": lambda: 2**34,
         "current_stream": lambda index: Stream(),
-        "stream": make_current,
+        "stream": lambda stream: make_current(getattr(torch, kind), stream),
+        "set_stream": lambda stream: None,
+        "memory_stats": lambda index: {},
         "_sleep": lambda cycles: note("hold"),
         "Stream": Stream,
         "Event": event,
@@ -151,7 +160,8 @@ def equip_paddle(patch, kind, rocm):
         "reset_max_memory_allocated": lambda index: None,
         "max_memory_allocated": lambda index: 1,
         "current_stream": lambda device: Stream(),
-        "stream_guard": make_current,
+        "stream_guard": partial(make_current, paddle.device),
+        "set_stream": lambda stream: None,
         "Stream": Stream,
         "Event": lambda *args, **options: event(**options),
     }

@@ -1,6 +1,6 @@
 """A plain Hydra app in one process: torch.utils.benchmark for 0.2 s a point, logged to MLflow.
 
-python hydra_app.py -m +point=mm_256,pw_1024
+python hydra_app.py -m +point=mm_256,pw_1024 [+device=cuda]
 """
 
 from __future__ import annotations
@@ -16,7 +16,8 @@ from torch.utils.benchmark import Timer
 @hydra.main(version_base="1.3")
 def main(config: DictConfig) -> None:
     workload, size = config.point.split("_")
-    timer = Timer("step()", globals={"step": operation(workload, int(size))}, num_threads=get_num_threads())
+    step = operation(workload, int(size), config.get("device", "cpu"))
+    timer = Timer("step()", globals={"step": step}, num_threads=get_num_threads())
     measured = timer.blocked_autorange(min_run_time=0.2)
     with mlflow.start_run():
         mlflow.log_params({"workload": workload, "size": size})

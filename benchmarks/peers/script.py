@@ -10,10 +10,10 @@ from typing import Any
 import torch
 
 
-def operation(workload: str, size: int) -> Callable[[], Any]:
+def operation(workload: str, size: int, device: str = "cpu") -> Callable[[], Any]:
     """The size is N for mm, and the bytes of an array for pw and copy."""
     shape = (size, size) if workload == "mm" else (size // 4,)
-    a, b = torch.rand(shape), torch.rand(shape)
+    a, b = torch.rand(shape, device=device), torch.rand(shape, device=device)
     return {"mm": lambda: a @ b, "pw": lambda: a + b, "copy": lambda: b.copy_(a)}[workload]
 
 

@@ -7,6 +7,7 @@ template: |
     tensorbench workload=mm size=1024 framework=torch device=cuda:1 dtype=bfloat16
     tensorbench -m workload=pw,mm framework=torch,tinygrad,paddle size=small,medium
     tensorbench suite=quick                              six workloads on every installed framework
+    tensorbench suite=peak                               the best that each device can do
     tensorbench suite=llm llm=llama3-8b                  a model's operators, and its tokens a second
     tensorbench suite=sizes workload=mm dry_run=true     list the tasks, and run nothing
     tensorbench workload=kernel workload.inputs=ops.py:make workload.function=ops.py:mine workload.reference=ops.py:plain
@@ -29,5 +30,5 @@ template: |
   Keys (set with key=value, or sweep with key=a,b):
 
   $CONFIG
-  Also passes=backward|both|train, label=TEXT, which names a row, tags=[a,b] for MLflow, and --format json|csv|markdown.
+  Also profile=true, passes=backward|both|train, label=TEXT, which names a row, tags=[a,b] for MLflow, and --format json|csv|markdown.
   `tensorbench workload=copy --help` shows that workload's options, and --hydra-help shows Hydra's flags.

@@ -1,0 +1,154 @@
+"""What is learnt beside the time: profiles, tensors' memory, and the device's own time."""
+
+import json
+from dataclasses import replace
+
+import pytest
+from mlflow_support import artifacts, runs
+from support import by, warned
+from test_table import ok, task
+
+from runner.analysis.comparison import stored_ratio
+from runner.analysis.table import render
+from runner.core.result import Round
+from runner.worker.profiling import covered, own_times
+
+OPS = """
+import torch
+def make(size): return torch.randn(size, size)
+def plain(x): return (x @ x).relu()
+def other(x): return (x @ x).relu() * 1
+"""
+OPENCL = ["framework=tinygrad", "device=opencl"]
+
+
+@pytest.fixture(scope="module")
+def opencl(shared_bench):
+    (result,) = shared_bench.sweep(*OPENCL, "size=256", "profile=true", "measure.sync=each", status=None)
+    if "finds no opencl" in (result["reason"] or ""):
+        pytest.skip("needs an OpenCL driver")
+    return result
+
+
+def test_every_framework_is_profiled_by_its_own_profiler(bench):
+    args = ["workload=mm_pw", "size=64", "workload.adds=3", "framework=torch,tinygrad,paddle,jax,numpy"]
+    results = by(bench.sweep(*args, "profile=true", "tracking.enabled=true"), "framework")
+    assert warned(results.pop("numpy"), "has no profiler")
+    for framework, result in results.items():
+        operators = result["details"]["operators"]
+        times, calls = [each["time_s"] for each in operators], {each["name"]: each["calls"] for each in operators}
+        assert times == sorted(times, reverse=True) and times[0] > 0 and operators[0]["name"] in bench.last.stdout
+        assert framework not in ("torch", "paddle") or calls.get("add", calls.get("aten::add")) == 3
+        events = json.loads(next(bench.outputs.glob(f"*/traces/{result['task']['id']}.json")).read_text())[
+            "traceEvents"
+        ]
+        assert any(each.get("name") == operators[0]["name"] and each["ph"] == "X" for each in events)
+        assert "kernel_time_s" not in result["metrics"]
+    assert "aten::mm" in bench.run("report", "-o", "/dev/stdout").stdout
+    run = next(each for each in runs(bench.outputs) if each.data.params["framework"] == "torch")
+    assert "own time" in run.data.tags["mlflow.note.content"] and "trace.json" in artifacts(run)
+
+
+def test_ab_shows_which_operators_changed(bench):
+    bench.write("ops.py", OPS)
+    shared = [
+        "workload=kernel",
+        "workload.inputs=ops.py:make",
+        "size=64",
+        "profile=true",
+        "measure.rounds=1",
+        "roofline=false",
+    ]
+    sides = ["--a", "workload.function=ops.py:plain", "--b", "workload.function=ops.py:other"]
+    output = bench.run("ab", *shared, "tracking.enabled=false", *sides).stdout
+    assert "the operators that changed most" in output and any(" none " in line for line in output.splitlines())
+
+
+def test_profile_is_no_part_of_the_task_and_a_key_of_the_users_keeps_its_meaning(tasks):
+    assert tasks("profile=true")[0]["id"] == tasks()[0]["id"]
+    assert tasks("+profile=7", "size=${profile}")[0]["size"] == "7"
+
+
+def test_own_time_leaves_out_children_and_kernel_time_counts_overlap_once():
+    def event(name, start, length, thread=1):
+        return {"name": name, "ts": start, "dur": length, "pid": 1, "tid": thread}
+
+    events = [event("linear", 0, 10), event("mm", 1, 6), event("add", 7, 2), event("mm", 5, 10, 2), event("add", 20, 1)]
+    assert own_times(events) == ({"linear": 2, "mm": 16, "add": 3}, {"linear": 1, "mm": 2, "add": 2})
+    assert covered(events) == 16
+
+
+def test_tensor_memory_is_exact_for_a_plain_operation_and_left_out_where_unknown(bench):
+    args = ["workload=pw", "size=1e6", "workload.out=new,reuse", "framework=torch,tinygrad,paddle,numpy,jax"]
+    for (framework, out), result in by(bench.sweep(*args), "framework", "out").items():
+        assert result["metrics"].get("tensor_memory_bytes") == (None if framework == "jax" else 4e6 * (out == "new"))
+    assert "tensors" in bench.last.stdout
+    bench.write(
+        "ops.py",
+        "import torch, torch._dynamo\ndef f(size):\n    x = torch.ones(size)\n    return lambda: (x + 1) * 2\n",
+    )
+    (result,) = bench.sweep("workload=custom", "workload.function=ops.py:f", "size=1000")
+    assert result["metrics"]["tensor_memory_bytes"] == 8000
+
+
+def test_an_asynchronous_device_has_its_own_times(opencl):
+    """tests/test_gpu.py holds them against each other, which needs an idle machine."""
+    metrics = opencl["metrics"]
+    assert opencl["checked"] and metrics["queue_s"] < metrics["time_s"]
+    assert metrics["kernel_time_s"] > 0 and metrics["kernels"] == 1
+    assert opencl["environment"]["device"].keys() == {"name", "memory_bytes", "driver"}
+
+
+def test_ab_compares_device_times(opencl, bench):
+    args = [
+        *OPENCL,
+        "--a",
+        "size=256",
+        "--b",
+        "size=768",
+        "measure.rounds=1",
+        "roofline=false",
+        "tracking.enabled=false",
+    ]
+    (row,) = json.loads(bench.run("ab", *args, "--metric", "device_time_s", "--format", "json").stdout)
+    assert row["ratio"] > 1
+
+
+def test_tinygrad_computes_on_a_device_whatever_clang_there_is(opencl, bench):
+    bench.write("bin/clang", "#!/bin/sh\nexit 1\n").chmod(0o755)
+    args = [*OPENCL, "workload=pw,copy", "size=64"]
+    broken = {"PATH": f"{bench.path / 'bin'}:{bench.env['PATH']}", "CC": "gcc", "CCACHE": "0"}
+    assert all(each["checked"] for each in bench.sweep(*args, env=broken))  # with the one in ziglang
+    bench.write("hiding/ziglang.py", "")
+    computed, copied = bench.sweep(*args, f"env.PYTHONPATH={bench.path / 'hiding'}", env=broken)
+    assert computed["checked"] and copied["status"] == "skipped" and "clang" in copied["reason"]
+
+
+def on_gpu(time_s, device_s, reference_s=1.0, size=256):
+    rounds = [
+        Round([time_s * n], [1.2e-5], readings={"device_time_s": device_s * n, "waits": 0.01})
+        for n in (1, 1.001, 0.999)
+    ]
+    metrics = {"device_time_s": device_s, "reference_s": reference_s}
+    return ok(replace(task(size=size), device="cuda", threads=16), time_s, metrics=metrics, rounds=rounds)
+
+
+@pytest.mark.parametrize(("time_s", "device_s"), [(3e-5, 4e-8), (1.2e-5, 4e-8), (3e-4, 3e-5)])
+def test_a_device_time_that_missed_a_stream_gives_no_verdict(time_s, device_s):
+    assert stored_ratio(on_gpu(3e-5, 3e-5), on_gpu(time_s, device_s), "device_time_s").lo is None
+    assert stored_ratio(on_gpu(3e-5, 3e-5), on_gpu(1.2e-5, 2e-6), "device_time_s").hi < 0.1  # it is launch-bound
+
+
+def test_the_cpus_drift_does_not_widen_a_comparison_of_gpus():
+    old = on_gpu(1e-3, 1e-3)
+    steady, drifted = (stored_ratio(old, on_gpu(1.04e-3, 1.04e-3, reference_s=each), "time_s") for each in (1, 1.5))
+    assert steady == drifted and steady.lo > 1
+
+
+def test_a_gpus_table_has_what_its_user_wants():
+    fast = replace(on_gpu(1.3e-7, 1.2e-7), bound="compute", details={"notes": ["at its power cap"]})
+    text = render([fast, replace(on_gpu(1e-5, 2e-6, size=8), bound="launch")])
+    assert all(part in text for part in ("on device", "769 TFLOP/s", "note: at its power cap"))
+    assert not any(part in text for part in ("threads", "suite=peak", "warning"))
+    assert "suite=peak" in render([replace(fast, bound="launch"), replace(on_gpu(1, 1, size=8), bound="link")])
+    assert "×" not in render([fast, ok(task(framework="numpy"))])
