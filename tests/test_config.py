@@ -67,8 +67,8 @@ def test_a_custom_task_has_one_id_however_its_file_is_spelt(tasks, bench):
         (["device=cpu", "device.index=all"], "device", ["cpu"]),
         (["dtype=half,BF16,double"], "dtype", ["float16", "bfloat16", "float64"]),
         (["Framework=PyTorch,paddlepaddle"], "framework", ["torch", "paddle"]),
-        (["framework=installed"], "framework", ["torch", "tinygrad", "paddle", "numpy"]),
-        (["workload=glob(*,exclude=[mm*,mh*,i*])"], "workload", ["copy", "offload", "pw"]),
+        (["framework=installed"], "framework", ["torch", "tinygrad", "paddle", "numpy", "jax"]),
+        (["workload=glob(*,exclude=[a*,e*,i*,m*,r*,s*])"], "workload", ["copy", "offload", "pw"]),
         (["size=range(2,7,2)"], "size", ["2", "4", "6"]),
         (["size=sort(3,1,2)"], "size", ["1", "2", "3"]),
         (["size=1", "++size=2"], "size", ["2"]),
@@ -109,8 +109,8 @@ def test_spellings(tasks, args, key, expected):
         (["workload=pw,mm", "workload.heads=2"], "no option of workload=pw,mm"),
         (["workload=pw", "workload.op=sub"], "add, add_square, mul_add"),
         (["workload=mmm"], "Did you mean mm?"),
-        (["framework=jax"], "no framework=jax"),
-        (["dtype=int8"], "float32, float16"),
+        (["framework=mlx"], "no framework=mlx"),
+        (["dtype=int4"], "float32, float16"),
         (["size=64,0"], "size=0"),
         (["size=-4"], "at least 1"),
         (["size=2XB"], "size=2XB"),
@@ -172,7 +172,7 @@ def test_resolving_loads_neither_mlflow_nor_a_framework(bench, args):
 
 def test_help_opens_with_examples(cli):
     status, stdout, _ = cli("--help")
-    assert status == 0 and stdout.startswith("Examples:") and "workload: copy, custom" in stdout
+    assert status == 0 and stdout.startswith("Examples:") and "workload: attention, copy, custom" in stdout
     assert "route: h2d" in cli("workload=copy", "--help")[1]
 
 
@@ -197,7 +197,7 @@ def test_a_users_primary_config_and_groups_compose(tasks, bench):
 def test_a_workloads_yaml_lists_every_option_with_its_default(path):
     data = yaml.safe_load(path.read_bytes())
     assert {key: value for key, value in data.items() if key not in WORKLOAD_KEYS} == vars(load(data["_target_"])())
-    assert list(data["sizes"]) == ["small", "medium", "large", "huge"]
+    assert list(data["sizes"])[:4] == ["small", "medium", "large", "huge"]
 
 
 def test_the_primary_yaml_agrees_with_the_schema():

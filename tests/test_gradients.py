@@ -114,3 +114,29 @@ def test_finite_differences_allow_for_kinks_and_for_float32_inside_and_no_more()
         differences(np.sin, lambda x: np.where(x > 3, np.nan, np.cos(x)))
     with pytest.raises(Uncheckable, match="too rough"):
         differences(lambda x: x + np.random.default_rng().random(x.shape), np.ones_like)
+
+
+def test_masks_neither_accuse_an_honest_gradient_nor_hide_a_wrong_one():
+    x, weights = np.random.default_rng(0).normal(size=(2, 30, 30))
+    mask = np.triu(np.full((30, 30), -1e9), 1)
+
+    def check(forward, values, gradients):
+        return FiniteDifferences(
+            forward, values, [weights], gradients, ["x", "mask"][: len(values)], "float32", 3e-5
+        ).check()
+
+    slope = np.exp(x + mask) * weights
+    assert check(lambda values: [np.exp(values[0] + values[1])], [x, mask], [slope, slope]) < 3e-5
+    with pytest.raises(WrongOutput):
+        check(lambda values: [np.where(mask, mask, values[0])], [x], [2 * weights * (mask == 0)])
+    with pytest.raises(Uncheckable):
+        check(lambda values: [values[0] + mask * 1e29], [x], [weights])
+
+
+def test_an_embeddings_padding_is_meant_to_have_no_gradient(bench):
+    bench.write(
+        "ops.py",
+        "import torch\ndef net(): return torch.nn.Embedding(3, 8, 0)\ndef batch(): return torch.randint(3, (20,))",
+    )
+    (result,) = bench.sweep(*MODULE, "framework=torch", "passes=both")
+    assert (result["status"], result["checked"]) == ("ok", True)

@@ -110,7 +110,7 @@ def test_a_file_with_a_built_in_name_is_refused(cli, bench):
 
 def test_the_built_in_suites_hold_what_they_promise(tasks):
     six = {"copy", "offload", "pw", "mm", "mm_pw", "mha"}
-    assert len(tasks("suite=quick")) == 24
+    assert len(tasks("suite=quick")) == 6 * 5
     assert (
         {task["workload"] for task in tasks("suite=quick")}
         == {task["workload"] for task in tasks("suite=sizes")}

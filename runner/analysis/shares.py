@@ -30,6 +30,7 @@ def shares(results: Sequence[Result]) -> list[Aside]:
     found = []
     for name, alike in grouped(uses, lambda use: use[1]["pass"]).items():
         differing = varying([{"workload": "", **own} for _, _, own in alike])
+        differing += ["passes"] * ("passes" not in differing and alike[0][0].task.passes != "forward")
         for words, own in grouped(alike, lambda use: phrase({k: use[2].get(k, "unset") for k in differing})).items():  # noqa: B023
             found.append(_shares(f"{name} ({words})" if words else name, [use[:2] for use in own]))
     return [*found, Aside(CAVEAT)] if found else []

@@ -31,12 +31,17 @@ class Autograd(ABC):
     ) -> None:
         self.task, self.step, self.call, self.wanted, self.compile = task, step, call, wanted, compile
         self.parameters: dict[str, Array] = {} if module is None else self.trained(module)
+        self.module = module
 
     def variables(self, arrays: Arrays) -> Arrays:
         return [*(arrays[place] for place in self.wanted), *self.parameters.values()]
 
     def trained(self, module: Any) -> dict[str, Array]:
         return {name: each for name, each in module.named_parameters() if each.requires_grad}
+
+    def fixed_rows(self) -> dict[str, int]:
+        """Of parameters, by name: a row that the framework gives no gradient on purpose."""
+        return {}
 
     def track(self, arrays: Arrays) -> None:  # noqa: B027
         """Marks the inputs, once, if the framework needs that."""

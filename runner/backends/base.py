@@ -45,7 +45,6 @@ class Count:
     bytes: int | None
     all_flops: int  # with an estimate for the operations that its counter leaves out
     kernels: int | None = None  # how many it launched, for a framework that fuses
-    kernel_s: float | None = None  # and on a CPU, how long they ran
 
 
 class Backend(ABC):
@@ -191,6 +190,11 @@ class Backend(ABC):
 
     def peak_bytes(self) -> int | None:
         """The most device memory in use since `settle`."""
+        return None
+
+    def cpu_kernel_s(self, run: Callable[[], Any]) -> float | None:
+        """Calls `run`, and gives how long its kernels ran, where a framework tells that from its own Python."""
+        run()
         return None
 
     def tensor_bytes(self, run: Callable[[], Any]) -> int | None:

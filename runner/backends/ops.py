@@ -39,11 +39,11 @@ class Ops(ABC):
 
         Keys may have fewer heads than queries. Under `causal`, the last query sees the last key.
         """
+        shape, causal = query.shape, causal and query.shape[1] > 1
         if heads is None:
-            return self._attention(query, key, value, causal and query.shape[1] > 1)
-        shape = query.shape
-        split = (x.reshape((shape[0], x.shape[1], -1, shape[2] // heads)) for x in (query, key, value))
-        return self.attention(*split, causal=causal).reshape(shape)  # type: ignore[misc]
+            return self._attention(query, key, value, causal)
+        q, k, v = (x.reshape((shape[0], x.shape[1], -1, shape[2] // heads)) for x in (query, key, value))
+        return self._attention(q, k, v, causal).reshape(shape)
 
     def _attention(self, query: Array, key: Array, value: Array, causal: bool) -> Array:
         raise NotImplementedError(f"{type(self).__name__} has no attention")

@@ -272,14 +272,17 @@ class TinygradBackend(Backend):
 
     def count(self, run: Callable[[], Any]) -> Count | None:
         GlobalCounters.reset()
-        kernel_s = _total_s(timed_kernels(run)) if self.on_cpu else run()
+        run()
         flops = int(GlobalCounters.global_ops)
-        return Count(flops, int(GlobalCounters.global_mem), flops, GlobalCounters.kernel_count, kernel_s)
+        return Count(flops, int(GlobalCounters.global_mem), flops, GlobalCounters.kernel_count)
 
     def device_time_s(self, run: Callable[[], Any], queue_s: float) -> float | None:
         if self.on_cpu:
             return None
         return _total_s(self._by_device(timed_kernels(run))) or None
+
+    def cpu_kernel_s(self, run: Callable[[], Any]) -> float | None:
+        return _total_s(timed_kernels(run)) if self.on_cpu else super().cpu_kernel_s(run)
 
     def trace(self, run: Callable[[], Any]) -> Trace | None:
         events = timed_kernels(run)

@@ -5,6 +5,7 @@ from __future__ import annotations
 import contextlib
 import io
 import re
+import sys
 import time
 from collections.abc import Callable
 from typing import Any
@@ -21,8 +22,11 @@ class _Listener(io.StringIO):
     def __init__(self) -> None:
         super().__init__()
         self.events: list[Event] = []
+        self._stdout = sys.stdout
 
     def write(self, text: str) -> int:
+        if not sys._getframe(1).f_globals.get("__name__", "").startswith("tinygrad."):  # the user's own
+            return self._stdout.write(text)
         if found := _LINE.match(helpers.ansistrip(text)):
             device, name, length_us = found[1], " ".join(found[2].split()), float(found[3]) * _MICROSECONDS[found[4]]
             earliest = self.events[-1]["ts"] + self.events[-1]["dur"] if self.events else 0

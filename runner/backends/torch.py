@@ -178,6 +178,8 @@ class TorchBackend(Backend):
             return f"torch has no {self.task.dtype} {found[1]} on {self.kind}. Use dtype=float32."
         if self.task.item_bytes == 1 and re.search(r"greater than 16|a multiple of 8|divisible by 16", str(error)):
             return f"torch's {self.task.dtype} matmul does not take these sides. Use multiples of 16, from 32."
+        if self.task.passes != "forward" and "use_reentrant=True" in str(error):
+            return "a reentrant checkpoint cannot return its gradients. Pass it use_reentrant=False."
         if "InvalidCxxCompiler" in f"{type(error).__name__} {error}":
             return "torch.compile finds no C++ compiler. Install g++, or use mode=eager."
         return None

@@ -11,6 +11,15 @@ from runner.core.errors import UsageError
 
 
 class TorchAutograd(Tape):
+    def fixed_rows(self) -> dict[str, int]:
+        layers = self.module.modules() if self.module is not None else ()
+        padded = {
+            id(each.weight): each.padding_idx
+            for each in layers
+            if isinstance(each, torch.nn.Embedding | torch.nn.EmbeddingBag)
+        }
+        return {name: row for name, each in self.parameters.items() if (row := padded.get(id(each))) is not None}
+
     def track(self, arrays: Arrays) -> None:
         for place in self.wanted:
             arrays[place].requires_grad_()

@@ -55,7 +55,7 @@ def architecture(whole: dict[str, Any], source: str) -> Architecture:
     config = {key: value for key, value in (nested or whole).items() if value is not None}
     kind = str(config.get("model_type", whole.get("model_type") or "llama")).lower().removesuffix("_text")
     _refuse_others(config, kind, source)
-    if nested and "hidden_size" not in config:
+    if nested:
         config = _DEFAULTS.get(kind, {}) | config
 
     def count(key: str, default: float | None = None) -> int:
@@ -67,8 +67,6 @@ def architecture(whole: dict[str, Any], source: str) -> Architecture:
             raise UsageError(f"{source} has {given}, which must be a whole number from 1.")
         return int(value)
 
-    if nested and kind in _DEFAULTS:
-        config = {key: _LLAMA[key] for key in ("num_attention_heads", "num_hidden_layers", "vocab_size")} | config
     hidden, heads = count("hidden_size"), count("num_attention_heads")
     if heads % (kv_heads := count("num_key_value_heads", heads)):
         raise UsageError(f"{source} has num_key_value_heads={kv_heads}, which must divide num_attention_heads={heads}.")

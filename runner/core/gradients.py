@@ -9,7 +9,7 @@ from __future__ import annotations
 import itertools
 import math
 from collections.abc import Callable
-from dataclasses import dataclass
+from dataclasses import dataclass, field
 from statistics import median
 
 import numpy as np
@@ -27,6 +27,7 @@ GROUPS = 4  # of variables that move together. One that fails is halved
 LEAN = 4
 LEAST_LIMIT = 1e-6  # what float64 differences can tell
 NOTHING = 1e-9  # of its terms: what is left in float64 of a sum that cancels
+MASK = 1e4  # a variable's largest value is taken for a mask from this size on, and is not moved
 DOUBTS = 4  # a slope may be off by this many times what it is seen to be uncertain by
 
 
@@ -55,6 +56,7 @@ class FiniteDifferences:
     names: list[str]
     dtype: str  # that the gradients were computed in
     limit: float
+    fixed_rows: dict[str, int] = field(default_factory=dict)  # by name: a row that is meant to get no gradient
 
     def check(self) -> float:
         """The largest error of a slope, relative to a typical slope. Raises WrongOutput or Uncheckable."""
@@ -64,11 +66,18 @@ class FiniteDifferences:
             if not np.isfinite(gradient).all():
                 raise WrongOutput(f"the gradient of {name} is not finite")
         self._draw, self._terms = generator(0, "directions"), self._weighted(self.values)
-        self._largest = norm(self._terms)
-        if self._largest < NOTHING * (weights := math.hypot(*map(norm, self.cotangents))) * max(map(rms, self.values)):
-            self._largest = weights * max(map(rms, self.values))  # the outputs cancel too
+        self._movable = [self._may_move(each, name) for each, name in zip(self.values, self.names, strict=True)]
+        self._sizes = [rms(each[free]) or 1.0 for each, free in zip(self.values, self._movable, strict=True)]
+        self._lengths = [norm(each[free]) for each, free in zip(self.gradients, self._movable, strict=True)]
         groups = np.array_split(np.arange(len(self.values)), min(GROUPS, len(self.values)))
         return max(self._halving(group.tolist()) for group in groups)
+
+    def _may_move(self, values: np.ndarray, name: str) -> np.ndarray:
+        sizes = np.abs(values)
+        movable = np.array(sizes < max(MASK, sizes.max(where=np.isfinite(sizes), initial=0)))
+        if name in self.fixed_rows:
+            movable[self.fixed_rows[name]] = False
+        return movable
 
     def _halving(self, group: list[int]) -> float:
         try:
@@ -87,18 +96,29 @@ class FiniteDifferences:
         tries = []
         for step in STEPS:
             slopes, roughness = self._slopes(direction, step)
-            # Where the output does not follow the variable at all, the gradient is what is left of terms that cancel.
-            cancels = norm(slopes) < LEAST_LIMIT * self._largest
-            scale = max(spread, norm(slopes), cancels * self._largest / math.sqrt(limit)) + DOUBTS * floor / limit
+            scale = max(spread, norm(slopes)) + DOUBTS * floor / limit
             gap = abs(claimed - float(slopes.sum()))
             if gap <= limit * scale:
                 return gap / scale if gap else 0.0
             tries.append((slopes, roughness, scale, gap / scale))
+        # Where the output does not follow the variable at all, the gradient is what is left of terms that cancel.
+        strongest = max(
+            size * max(length, *map(norm, self.cotangents))
+            for size, length in zip(self._sizes, self._lengths, strict=True)
+        )
+        if (
+            norm(tries[2][0]) <= min(10 * tries[2][1], 1e-3 * strongest)
+            and abs(claimed) <= math.sqrt(limit) * strongest
+        ):
+            return 0.0
+        unresolved = norm(self._terms) * FLOATS["float64"].epsilon  # a huge output absorbs a small change
         # Rounding spoils the short steps, and bends and kinks the long. The best agrees most with the next.
         doubt, error, slopes, scale = min(
             (
-                ((roughness + norm(slopes - longer[0])) / scale, error, slopes, scale)
-                for (slopes, roughness, scale, error), longer in itertools.pairwise(tries)
+                ((roughness + unresolved / step + norm(slopes - longer[0])) / scale, error, slopes, scale)
+                for step, ((slopes, roughness, scale, error), longer) in zip(
+                    STEPS, itertools.pairwise(tries), strict=False
+                )
             ),
             key=lambda each: each[0] if math.isfinite(each[0]) else math.inf,
         )
@@ -117,15 +137,16 @@ class FiniteDifferences:
 
     def _direction(self, group: list[int]) -> tuple[dict[int, np.ndarray], float]:
         """And the size of slope that the gradients lead one to expect. The strong do not drown the others."""
-        sizes = {index: rms(self.values[index]) or 1.0 for index in group}
-        lengths = {index: norm(self.gradients[index]) for index in group}
+        sizes, lengths = self._sizes, self._lengths
         usual = median([sizes[index] * lengths[index] for index in group if lengths[index]] or [0])
         direction, slopes = {}, []
         for index in group:
             size, length = sizes[index], lengths[index]
             size = min(size, usual / length) if length else size
             drawn = self._draw.standard_normal(self.values[index].shape)
-            direction[index] = size * (drawn + self.gradients[index] * np.float64(LEAN / (length or 1)))
+            direction[index] = (
+                size * self._movable[index] * (drawn + self.gradients[index] * np.float64(LEAN / (length or 1)))
+            )
             slopes.append(size * length)
         return direction, math.hypot(*slopes)
 

@@ -19,7 +19,7 @@ Status = Literal["ok", "skipped", "wrong", "failed", "pending"]
 
 @dataclass(frozen=True)
 class Round:
-    """One measurement in a process that had not run the task. A sample is the seconds per iteration of one block of iterations."""
+    """One measurement in one process. A sample is the seconds per iteration of one block of iterations."""
 
     samples_s: list[float]
     queue_samples_s: list[float] = field(default_factory=list)

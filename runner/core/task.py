@@ -60,8 +60,9 @@ class Task:
 
     @cached_property
     def id(self) -> str:
-        later = {each.name: each.default for each in fields(self)[FIRST_FIELDS:]}
-        return digest({name: value for name, value in field_values(self).items() if (name, value) not in later.items()})
+        return digest(
+            {name: value for name, value in field_values(self).items() if (name, value) not in LATER_FIELDS.items()}
+        )
 
     def __hash__(self) -> int:
         return hash(self.id)
@@ -84,6 +85,9 @@ class Task:
 
     def to_json(self) -> dict[str, Any]:
         return {"id": self.id, **field_values(self)}
+
+
+LATER_FIELDS = {each.name: each.default for each in fields(Task)[FIRST_FIELDS:]}
 
 
 def flatten(tree: dict[str, Any], prefix: str = "") -> dict[str, Any]:

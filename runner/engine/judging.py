@@ -60,6 +60,7 @@ class Judging:
                     file=self._file,
                     outputs=outputs,
                     first=first,
+                    slopes=first and outputs is reply["outputs"],
                     is_side=bool(job.against),
                     tolerance=job.task.options.get("tolerance"),
                     modes_differ=job.task.mode != self.standard.task.mode if job.against else compiled,

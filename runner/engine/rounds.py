@@ -201,7 +201,7 @@ class TaskRounds:
         traffic_bytes = metrics.get("bytes", 0) * (2 if self.job.declared.transfer else 1)  # a copy reads and writes
         cold = self.job.task.cache == "cold"
         count, time_s = self.facts.get("count", {}), metrics["time_s"]
-        busy_s = metrics.get("device_time_s") or metrics.get("kernel_time_s") or count.get("kernel_s")
+        busy_s = metrics.get("device_time_s") or metrics.get("kernel_time_s") or self.facts.get("cpu_kernel_s")
         seen = Evidence(
             busy=busy_s and busy_s / time_s,
             queueing=metrics["queue_s"] / time_s if self.facts.get("queues") else None,

@@ -21,6 +21,7 @@ class Facts(TypedDict, total=False):
     mechanism: str | None
     warnings: list[str]
 
+    cpu_kernel_s: float | None
     queues: bool  # its calls return before the work is done
     metrics: dict[str, float]  # what the probes found
     details: dict[str, Any]

@@ -29,9 +29,8 @@ class GradientJudge:
     def check_slopes(self, gradients: Arrays, limit: float) -> float:
         """By finite differences, which owe nothing to the framework's autograd."""
         cotangents = [each.exact() for each in self._passes.cotangent_values]
-        return FiniteDifferences(
-            self._forward, self._values, cotangents, gradients, self._names, self._dtype, limit
-        ).check()
+        known = (self._values, cotangents, gradients, self._names, self._dtype, limit, self._autograd.fixed_rows())
+        return FiniteDifferences(self._forward, *known).check()
 
     def is_near(self, index: int, actual: np.ndarray, limit: float, other: np.ndarray | None) -> bool:
         """Whether a gradient is right as a whole. Rounding may take a value across a kink, as of a ReLU, which changes

@@ -172,7 +172,7 @@ class _Session:
             try:
                 own = judge.begin(outputs[0])
                 reply["error"] = max(filter(None, (_checked(judge, each) for each in outputs)), default=0.0)
-                if self._request["first"]:
+                if self._request["slopes"]:
                     own = None  # the reference's own gradients are no excuse
                     reply["error"] = max(reply["error"], judge.check_slopes(outputs[0]))
             except Uncheckable as why:

@@ -92,7 +92,7 @@ class Trial:
         calls = 1 if self.operation.finish else self.measure.warmup if self.measure.warmup is not None else calls
         # Counters ride on these calls, so that `measure.warmup` and `measure.iters` stay exact. Memory is best
         # counted in the second, since the first allocates what is kept.
-        riders = [self._count, self._count_memory] if self.first and not self.workload.transfer else [None]
+        riders = [self._count, self._look_inside] if self.first and not self.workload.transfer else [None]
         self.warm_blocks = warm = [self._ridden(rider) for rider in riders[:calls]]
         if calls is None and not sampling.is_slow_and_settled(warm, self.measure.time):
             self.warm_blocks = warm[:-1] + sampling.warm_up(self.timer, self.measure.time, warm[-1])
@@ -210,7 +210,7 @@ class Trial:
         def ridden() -> Any:
             assert rider
             rider(lambda: outputs.append(run()))
-            return outputs.pop() if outputs else run()
+            return outputs.pop()
 
         self.operation.run = ridden if rider else run
         try:
@@ -222,9 +222,14 @@ class Trial:
         if count := self.backend.count(call):
             self.facts["count"] = field_values(count)
 
-    def _count_memory(self, call: Callable[[], None]) -> None:
-        if (found := self.backend.tensor_bytes(call)) is not None:
+    def _look_inside(self, call: Callable[[], None]) -> None:
+        def timed() -> None:
+            self.facts["cpu_kernel_s"] = self.backend.cpu_kernel_s(call)
+
+        if (found := self.backend.tensor_bytes(timed)) is not None:
             self.facts["metrics"]["tensor_memory_bytes"] = found
+        if "cpu_kernel_s" not in self.facts:
+            timed()
 
     def _compile(self) -> None:
         with self._peak.excluding() if self._peak else contextlib.nullcontext():

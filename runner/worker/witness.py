@@ -7,12 +7,14 @@ from __future__ import annotations
 
 import contextlib
 import math
+import sys
 import time
 from typing import Any
 
 import numpy as np
 
 from runner.backends.base import Backend
+from runner.backends.catalog import other_frameworks
 from runner.core.checking import identical, typical_size
 from runner.core.errors import WrongOutput
 from runner.core.nesting import leaves
@@ -101,6 +103,12 @@ class Witness:
         )
         if self._blocks == 1:
             refuse_unforced(self.timer.output, self.backend)
+            if not any(self.backend.is_array(each) or hasattr(each, "__array__") for each in leaves(self.timer.output)):
+                self.operation.warnings += [
+                    f"it imports {name} and returns no array, and what {name} has queued is not waited for. "
+                    f"If it computes there, use framework={name}."
+                    for name in sorted(other_frameworks(self.backend.name) & sys.modules.keys())
+                ]
             if self.judged or self.inputs:
                 self.kept["first"] = self.read().copied()
                 self.check_inputs()

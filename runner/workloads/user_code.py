@@ -19,7 +19,7 @@ import numpy as np
 from runner.backends.base import Array, Backend, Step
 from runner.backends.catalog import other_frameworks
 from runner.core.dtypes import FLOATS
-from runner.core.errors import UsageError
+from runner.core.errors import Skip, UsageError
 from runner.core.loading import file_of
 from runner.core.nesting import leaves
 from runner.core.operation import Operation
@@ -93,7 +93,11 @@ class SetUp:
 
         def call(step: Step, arrays: list[Array]) -> list[Array]:
             args, kwargs = inputs.arguments(arrays)
-            outputs = filter(backend.is_array, leaves(step(*args, **kwargs)))
+            outputs = list(filter(backend.is_array, leaves(step(*args, **kwargs))))
+            if any("complex" in backend.live.dtype(each) for each in outputs):
+                raise Skip(
+                    "a complex output would be left out of the backward pass. Return its real and imaginary parts."
+                )
             return [each for each in outputs if backend.live.dtype(each) in FLOATS]
 
         passes = Passes(backend, step, call, inputs.arrays, compiled, UserWorkload.renews_forward, module)
