@@ -2,6 +2,7 @@
 
 from __future__ import annotations
 
+import itertools
 import random
 from collections.abc import Iterator
 from functools import partial
@@ -18,6 +19,7 @@ from runner.engine.pool import Pool
 
 POINTS = ("workload=pw,mm,mha,softmax,copy", "size=small,medium", "device=cpu", "threads=1", "measure.time=0.02")
 PAIRS = 16
+_FIRSTS = {shares: itertools.cycle([True, False, False, False]) for shares in (True, False)}  # which also check
 
 
 def on_a_cpu(bench: Bench) -> Iterator[Row]:
@@ -45,9 +47,9 @@ def on_a_cpu(bench: Bench) -> Iterator[Row]:
 
 
 def _pass(pool: Pool, jobs: list[Job], shares: bool) -> dict[str, float]:
-    times = {}
+    times, first = {}, next(_FIRSTS[shares])
     for job in random.sample(jobs, len(jobs)):
-        with pool.start(job, "round", shares=shares, first=False) as worker:
+        with pool.start(job, "round", shares=shares, first=first) as worker:
             times[f"{job.task.workload} {job.task.size}"] = Round(**worker.receive()["round"]).median_s
     pool.settle()
     return times

@@ -111,6 +111,17 @@ def busy_cpu_s() -> float:
     return ticks / os.sysconf("SC_CLK_TCK")
 
 
+def falls_idle(within_s: float = 0.3) -> bool:
+    """Waits for this process's other threads to stop working."""
+    deadline = time.monotonic() + within_s
+    while time.monotonic() < deadline:
+        before = time.process_time()
+        time.sleep(0.005)  # longer than the kernel's tick, at which it counts a running thread's time
+        if time.process_time() - before < 0.001:
+            return True
+    return False
+
+
 def may_have_accelerator() -> bool:
     """False means that `device=auto` is the CPU, which saves loading a framework to ask."""
     return sys.platform != "linux" or any(glob.glob(f"/dev/{node}") for node in _DEVICE_NODES)

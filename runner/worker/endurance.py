@@ -8,6 +8,7 @@ from dataclasses import dataclass
 from statistics import median
 from typing import NamedTuple, Protocol
 
+from runner.core import machine
 from runner.core.errors import WrongOutput
 from runner.core.units import clock
 from runner.worker import sampling
@@ -50,6 +51,7 @@ class Endurance:
     def run(self, last: Block) -> list[Block]:
         """Returns the second half, a block for each point. `last` was the warm-up's, and its output is checked."""
         self.recheck()
+        machine.falls_idle()  # the threads of that check's BLAS would slow the burst
         point_s, now = max(self.duration_s / POINTS, SHORTEST_POINT_S), self.timer.clock
         began, check_at, tell_at, point_ends, point = now(), 0.0, 0.0, point_s, None
         self._mark()

@@ -103,7 +103,8 @@ class _Session:
                 self._backend.release()
         except Exception:
             return False
-        return True
+        # The threads of the BLAS that checked this task go on spinning, and would take cores from the next.
+        return not (self._backend and self._backend.on_cpu and self._request.get("first")) or machine.falls_idle()
 
     def _probe(self) -> Message:
         backend = self._backend_class
@@ -219,7 +220,8 @@ class _Session:
         if trial.first:
             caches = trial.backend.save_caches()
             reply["caches"] = caches and base64.b64encode(caches).decode()
-            reply["warm_calls"] = sampling.useful_warm_up(trial.warm_blocks, blocks, trial.measure.time)
+            may_skip = trial.backend.on_cpu and self._request.get("stays", False)
+            reply["warm_calls"] = sampling.useful_warm_up(trial.warm_blocks, blocks, trial.measure.time, may_skip)
         return reply
 
 

@@ -14,6 +14,7 @@ BLOCKS = 10  # a round's time is cut into this many samples
 CPU_BLOCKS = 50  # a CPU has no wait to spread over a block, and most of such short ones escape every interrupt
 GROWTH_BYTES = 2**19
 GROWTH_PER_S = 2**26  # bytes of new pages that take about 2% of a second
+LONG_CALL_S = 0.1  # starting a CPU library is lost in such a call
 FALLING = 0.97  # a time below this share of the best so far is still falling
 UNTIMED_FACTOR = 6  # preparing may stretch a round to this multiple of its timed seconds
 
@@ -97,11 +98,16 @@ def take_exactly(timer: Timer, iters: int) -> list[Block]:
     return [timer.block(iters // count + (index < iters % count)) for index in range(count)]
 
 
-def useful_warm_up(warm: list[Block], timed: list[Block], time_s: float) -> int | None:
-    """For an operation so slow that a round is a few calls: how many calls a later round needs to warm up."""
+def useful_warm_up(warm: list[Block], timed: list[Block], time_s: float, may_skip: bool = False) -> int | None:
+    """For an operation so slow that a round is a few calls: how many calls a later round needs to warm up.
+
+    It `may_skip` them all if it is a built-in task on a CPU, whose first call was shown to be like the others.
+    """
     settled_s = median(block.each_s for block in timed)
     if settled_s < time_s / 4:
         return None
+    if may_skip and warm and settled_s >= LONG_CALL_S and warm[0].each_s < 1.03 * settled_s:
+        return 0
     calls = 0
     for block in warm:
         if block.each_s < 1.15 * settled_s:
