@@ -17,8 +17,8 @@ from runner.core.task import Job
 from runner.engine.autodetect import Autodetect
 from runner.engine.pool import Pool
 
-POINTS = ("workload=pw,mm,mha,softmax,copy", "size=small,medium", "device=cpu", "threads=1", "measure.time=0.02")
-PAIRS = 16
+POINTS = ("workload=pw,mm,mha,softmax,copy", "size=small,medium", "device=cpu", "threads=1")
+PAIRS = 24
 _FIRSTS = {shares: itertools.cycle([True, False, False, False]) for shares in (True, False)}  # which also check
 
 

@@ -153,7 +153,9 @@ def test_a_duration_has_its_ordinary_spellings():
     assert {text: parse_duration(text) for text in spellings} == spellings
 
 
-@pytest.mark.parametrize(("command", "text"), [([], "0"), ([], "-5s"), ([], "2d"), (["ab"], "1")])
+@pytest.mark.parametrize(
+    ("command", "text"), [([], "0"), ([], "-5s"), ([], "2d"), (["ab"], "1"), (["hydra/launcher=submitit_local"], "1h")]
+)
 def test_a_duration_that_cannot_be_is_refused(cli, command, text):
     status, _, stderr = cli(*command, f"measure.duration={text}")
     assert status == 2 and "measure.duration" in stderr

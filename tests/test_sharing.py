@@ -72,4 +72,4 @@ def test_suite_peak_has_each_dtype_and_link(bench):
     }
     assert len(results) == 15 and results.pop("matmul float8_e4m3")["status"] == "skipped"
     assert all(each["checked"] for each in results.values())
-    assert {"matmul int8", "matmul tf32", "memory copy", "link bidir", "launch"} <= results.keys()
+    assert {"matmul int8", "memory copy", "link bidir", "launch"} <= results.keys()

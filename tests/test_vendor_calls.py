@@ -12,6 +12,7 @@ from unittest import mock
 import numpy as np
 import pynvml
 import pytest
+import vendor_stand_ins as stand_ins
 
 from runner.backends import drivers, raw
 from runner.backends.events import EventTimer
@@ -165,11 +166,24 @@ def test_paddle_keeps_to_the_device_and_precision_that_were_asked_for(seen):
 @pytest.mark.parametrize(("caught_up", "expected_s"), [([False], 0.001), ([True, False], 0.001), ([True, True], None)])
 def test_the_event_timer_reports_only_what_it_held_the_device_for(caught_up, expected_s):
     event, work = mock.Mock(**{"query.side_effect": [True, *caught_up], "elapsed_time.return_value": 1.0}), []
-    timer = EventTimer(lambda: event, lambda: work.append("hold"), mock.Mock())
+    timer = EventTimer(lambda: event, lambda: work.append("hold"), [])
     work.clear()
     assert timer.time_s(lambda: work.append("run"), 0.005, current=None) == expected_s
     holds_ms = [len(part.split()) for part in " ".join(work).split("run")[:-1]]
     assert len(holds_ms) == len(caught_up) and holds_ms[0] > 10 and holds_ms == sorted(set(holds_ms))
+
+
+def test_the_event_timer_joins_a_stream_that_is_entered_and_gives_up_on_one_of_another_kind():
+    event, accelerator = mock.Mock(**{"query.return_value": False, "elapsed_time.return_value": 1.0}), mock.Mock()
+    timer = EventTimer(lambda: event, lambda: None, [(stand_ins.Stream, "__enter__"), (accelerator, "set_stream")])
+
+    def aside():
+        with stand_ins.Stream(0):
+            pass
+
+    assert timer.time_s(aside, 0, stand_ins.Stream()) == 0.001
+    assert stand_ins.calls == ["side0@0 follows the event", "default follows side0@0"]
+    assert timer.time_s(lambda: accelerator.set_stream("another kind"), 0, stand_ins.Stream()) is None
 
 
 class Runtime:
@@ -279,6 +293,10 @@ def test_nvml_senses_what_the_gpu_has(library):
     )
     library.nvmlDeviceGetTemperature.side_effect = pynvml.NVMLError_NotSupported()
     assert (gpu.sense(), gpu.energy_j()) == ({"clock_mhz": 1980, "power_w": 670}, 1.5)
+    healthy(library, pynvml.nvmlClocksEventReasonHwThermalSlowdown)
+    gpu.sense()
+    healthy(library)
+    assert "slowed by heat" in gpu.warnings(1)[0]  # though that is over
 
 
 @pytest.mark.parametrize("framework", CASES)

@@ -41,8 +41,15 @@ class Stream:
     def wait_event(self, event):
         note(self.name, "follows the event")
 
-    def __eq__(self, other):
-        return self.name == other.name
+    def __enter__(self):
+        current.append(self.name)
+
+    def __exit__(self, *error):
+        current.pop()
+
+    @property
+    def stream_base(self):
+        return SimpleNamespace(raw_stream=self.name)
 
     def synchronize(self):
         note("wait", self.name)
@@ -111,15 +118,16 @@ def equip_torch(patch, kind, rocm):
         "set_stream": lambda stream: None,
         "memory_stats": lambda index: {},
         "_sleep": lambda cycles: note("hold"),
-        "Stream": Stream,
         "Event": event,
     }
     if kind == "npu":
+        functions["Stream"] = Stream
         torch.utils.rename_privateuse1_backend("npu")
         switches = {"matmul": SimpleNamespace(), "conv": SimpleNamespace()}
         patch(torch, "npu", SimpleNamespace(**functions, **switches), create=True)
     else:
         module = getattr(torch, kind)
+        patch(module, "Stream", Stream, create=True)
         for name in functions.keys() & vars(module).keys():
             patch(module, name, accepted_by(getattr(module, name), functions[name]))
     patch(torch, "empty", allocate)

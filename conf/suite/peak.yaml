@@ -11,7 +11,7 @@ blocks:
     workload.layout: nt
     dtype: [float64, float32, float16, bfloat16, int8, float8_e4m3]
   - <<: *each
-    label: matmul tf32
+    label: matmul if tf32 is allowed
     workload: mm
     workload.layout: nt
     tf32: true

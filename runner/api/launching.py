@@ -2,6 +2,7 @@
 
 from __future__ import annotations
 
+import math
 import os
 import shutil
 import uuid
@@ -30,6 +31,14 @@ def is_remote(launcher: Launcher) -> bool:
 def require_usable(launcher: Launcher, remedy: str) -> None:
     if is_remote(launcher) and not shutil.which("sbatch"):
         raise UsageError(f"hydra/launcher=submitit_slurm needs Slurm, and there is no sbatch here. {remedy}")
+
+
+def require_time(launcher: Launcher, jobs: list[Job]) -> None:
+    longest_min = max(job.measure.duration or 0 for job in jobs) / 60
+    if longest_min and launcher and (launcher.get("timeout_min") or math.inf) < longest_min + 1:
+        raise UsageError(
+            f"the launcher would end a job before measure.duration does. Set hydra.launcher.timeout_min={longest_min + 10:.0f}."
+        )
 
 
 def measure(folder: SweepFolder, jobs: list[Job], pool: Pool, launcher: Launcher, observer: Observer) -> None:

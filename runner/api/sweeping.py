@@ -35,6 +35,7 @@ def run(given: argparse.Namespace, argv: list[str], commands: Sequence[str] = ()
 
         launcher = hydra_settings.launcher(sweep.first)
         launching.require_usable(launcher, "Run it on a machine of the cluster, or drop the launcher.")
+        launching.require_time(launcher, jobs)
         if launching.is_remote(launcher) and any(map(is_open, jobs)):
             jobs = launching.autodetect_on_a_node(launcher, sweep.output_dir, jobs)
         folder = destination.create(jobs := _completed(sweep, jobs, pool), argv)

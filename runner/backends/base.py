@@ -57,6 +57,7 @@ class Backend(ABC):
     accelerators: ClassVar[tuple[str, ...]] = ()  # the kinds that it can drive, best first
     single_queue = False  # all work on a device goes through one queue, so streams are not to be had
     can_pin = False
+    compiles_eagerly = False  # it generates a kernel for each new operation, and keeps it
     queues_on_cpu = False  # a call returns before the work is done there too
     counts_cpu_memory = False  # `peak_bytes` works on the CPU too
 

@@ -13,11 +13,15 @@ class EventTimer:
     """Keeps the device busy while the work is queued, so that the events see no gap left by the host.
 
     `filler` queues some fixed work. `new_event` makes an event with `record()`, `query()`, `synchronize()` and
-    `elapsed_time()`. `module` has `set_stream`, through which every change of the current stream goes.
+    `elapsed_time()`. `switches` are the functions that change the current stream, each as its owner and its name.
     """
 
-    def __init__(self, new_event: Callable[[], Any], filler: Callable[[], Any], module: Any) -> None:
-        self._new_event, self._filler, self._module = new_event, filler, module
+    def __init__(
+        self, new_event: Callable[[], Any], filler: Callable[[], Any], switches: list[tuple[Any, str]]
+    ) -> None:
+        self._new_event, self._filler = new_event, filler
+        self._switches = [(owner, name) for owner, name in switches if hasattr(owner, name)]
+        self._misses = False  # a stream was used that its events cannot be put on
         filler()  # its first call loads a kernel
         self._filler_s = max(self._between_events(lambda start: filler())[0], 1e-5)
 
@@ -33,26 +37,30 @@ class EventTimer:
                 self._filler()
             time_s, held = self._between_events(joined)
             if held:
-                return time_s
+                return None if self._misses else time_s
         return None
 
     @contextlib.contextmanager
     def _joining(self, current: Any, start: Any) -> Iterator[None]:
         """Any stream that is switched to starts after the first event, and ends before the second."""
-        switch, streams = self._module.set_stream, [current]
+        streams = {_handle(current): current}
 
-        def set_stream(stream: Any) -> Any:
-            if stream is not None and stream not in streams:
-                stream.wait_event(start)
-                streams.append(stream)
-            return switch(stream)
+        def watched(switch: Callable[[Any], Any]) -> Callable[[Any], Any]:
+            def switched(stream: Any) -> Any:
+                self._misses |= stream is not None and not isinstance(stream, type(current))
+                if isinstance(stream, type(current)) and _handle(stream) not in streams:
+                    stream.wait_event(start)
+                    streams[_handle(stream)] = stream
+                return switch(stream)
 
-        self._module.set_stream = set_stream
-        try:
+            return switched
+
+        with contextlib.ExitStack() as stack:
+            for owner, name in self._switches:
+                stack.callback(setattr, owner, name, switch := getattr(owner, name))
+                setattr(owner, name, watched(switch))
             yield
-        finally:
-            self._module.set_stream = switch
-        for stream in streams[1:]:
+        for stream in list(streams.values())[1:]:
             current.wait_stream(stream)
 
     def _between_events(self, work: Callable[[Any], Any]) -> tuple[float, bool]:
@@ -63,3 +71,8 @@ class EventTimer:
         held = not start.query()
         end.synchronize()
         return start.elapsed_time(end) / 1e3, held
+
+
+def _handle(stream: Any) -> Any:
+    """Paddle wraps a stream anew each time that it is asked for it."""
+    return stream.stream_base.raw_stream if hasattr(stream, "stream_base") else stream

@@ -2,8 +2,10 @@
 
 from __future__ import annotations
 
+import functools
 import math
 from collections.abc import Callable
+from contextlib import AbstractContextManager
 from typing import Any
 
 import numpy as np
@@ -77,3 +79,14 @@ def pool_threads(user_api: str, prefix: str = "") -> int | None:
     pools = [pool for pool in threadpoolctl.threadpool_info() if pool["user_api"] == user_api]
     preferred = [pool for pool in pools if pool["prefix"].startswith(prefix)]
     return max((pool["num_threads"] for pool in preferred or pools), default=None)
+
+
+def one_blas_thread() -> AbstractContextManager[Any]:
+    return _openblas().limit(limits=1)
+
+
+@functools.cache
+def _openblas() -> Any:
+    import threadpoolctl
+
+    return threadpoolctl.ThreadpoolController().select(internal_api="openblas")

@@ -315,7 +315,9 @@ class PaddleBackend(Backend):
     def _event_timer(self) -> EventTimer:
         square = paddle.ones([2048, 2048])
         return EventTimer(
-            partial(paddle.device.Event, enable_timing=True), partial(paddle.matmul, square, square), paddle.device
+            partial(paddle.device.Event, enable_timing=True),
+            partial(paddle.matmul, square, square),
+            [(paddle.device, "set_stream")],
         )
 
 

@@ -141,7 +141,8 @@ class TinygradBackend(Backend):
     name = "tinygrad"
     ops, live, autograd = TinygradOps(), TinygradArrays(), TinygradAutograd
     accelerators = ("cuda", "mps", "opencl")
-    single_queue = True
+    single_queue = compiles_eagerly = True
+    _preloaded = 0  # the kernels that the template has, and so every worker
     counts_cpu_memory = True
     _has_cpu = False  # a clang that compiles its kernels for the CPU, which is the host of a transfer too
 
@@ -153,7 +154,6 @@ class TinygradBackend(Backend):
             helpers.DEV.value = self._runtime
         helpers.ALLOW_TF32.value = int(task.tf32)
         self._opened = Device[self.device]
-        self._preloaded = len(private.PROGRAMS)
         if self.dtype not in self._opened.renderer.supported_dtypes():
             raise Skip(f"tinygrad has no {task.dtype} on this {self.kind} device. Use dtype=float32.")
 
@@ -171,6 +171,7 @@ class TinygradBackend(Backend):
             else:
                 cls._has_cpu = True
                 break
+        cls._preloaded = len(private.PROGRAMS)
         private.close_disk_cache()  # an SQLite connection must not cross a fork
 
     @classmethod

@@ -158,7 +158,8 @@ class Streamed(TorchDevice):
 
     @cached_property
     def _timer(self) -> EventTimer:
-        return EventTimer(partial(self.module.Event, enable_timing=True), self._filler(), self.module)
+        switches = [(self.module, "set_stream"), (self.module.Stream, "__enter__"), (torch.accelerator, "set_stream")]
+        return EventTimer(partial(self.module.Event, enable_timing=True), self._filler(), switches)
 
 
 class Nvidia(Streamed):
@@ -177,6 +178,10 @@ class Nvidia(Streamed):
         if not transposed:
             raise Skip("a GPU multiplies float8 only as x @ weight.T. Use workload.layout=nt.")
         return torch_private.float8_matmul(torch.device(self.kind, self.index))
+
+    def release(self) -> None:
+        torch_private.release_cuda_extras()
+        super().release()
 
     def _has_float8(self) -> bool:
         return (self.properties.major, self.properties.minor) >= (8, 9)

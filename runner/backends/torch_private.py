@@ -93,6 +93,12 @@ def host_tensor_bytes(run: Callable[[], Any]) -> int | None:
     return max(0, sum(sizes), *itertools.accumulate(size for size in sizes if abs(size) > 8))
 
 
+def release_cuda_extras() -> None:
+    """cuBLAS's workspace, and the pinned host memory that is kept for reuse."""
+    for name in ("_cuda_clearCublasWorkspaces", "_host_emptyCache"):
+        getattr(torch._C, name, lambda: None)()
+
+
 def int8_matmul() -> Callable[..., Any] | None:
     return getattr(torch, "_int_mm", None)
 

@@ -22,6 +22,10 @@ class Skip(Exception):
     """A valid task that cannot run here. The message names the remedy."""
 
 
+class NoRoom(Skip):
+    """It does not fit in the memory that is free."""
+
+
 class WrongOutput(Exception):
     """An output that failed its check."""
 

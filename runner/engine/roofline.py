@@ -69,7 +69,8 @@ class Rooflines:
         cache_bytes = facts["cache_bytes"]
         key = [*machine, task.dtype, task.tf32]
         gflops = self._cached(key, f"peak {task.dtype} GFLOP/s", rivals, self._peak_gflops)
-        if gflops and reached and job.workload_class == PROBES["mm"] and gflops < reached <= gflops * BEATEN_PCT / 100:
+        is_probe = job.workload_class == PROBES["mm"] and task.env == env and not task.compile
+        if gflops and reached and is_probe and gflops < reached <= gflops * BEATEN_PCT / 100:
             gflops = self._keep(key, reached, digest(key) in self._doubtful)
         return Roof(
             gflops=gflops,

@@ -29,7 +29,7 @@ from runner.worker.channel import Message
 GROUP_TASKS = 8  # few enough that results keep arriving, and that another sweep soon gets its turn
 SHARING_TASKS = 16  # if they all share their workers, each of which has to open the device
 GROUP_TEMPLATES = 4
-WINDING_UP_S = 20
+WINDING_UP_S = 60
 
 
 class Schedule:
@@ -139,12 +139,16 @@ class Schedule:
             try:
                 return self._heard(rounds, worker)
             except Stopped:
-                with contextlib.suppress(Ended):
-                    self._keep_so_far(rounds, worker)
+                self._keep_so_far(rounds, worker)
                 raise
             except Ended as ended:
-                # An earlier task may have damaged the process. A wrong output stands: it may be the hardware's.
-                if not worker.is_reused or ended.status != "failed" or time.monotonic() >= worker.deadline:
+                # An earlier task may have damaged or filled the process. A wrong output may be the hardware's.
+                if (
+                    not worker.is_reused
+                    or worker.stays
+                    or ended.status == "wrong"
+                    or time.monotonic() >= worker.deadline
+                ):
                     raise
         return self._reply(rounds, shares=False)
 
@@ -163,7 +167,8 @@ class Schedule:
                 self.add(rounds, self._heard(rounds, worker))
             except Ended as ended:
                 if ended.status != "wrong":
-                    raise
+                    self.observer.say(f"it could not be kept: {ended.reason}")
+                    return
                 self.end(rounds, ended)
             self.folder.save(result := self._result(rounds))
             self.observer.finished(rounds.job, result)

@@ -18,7 +18,7 @@ POINTS = 600
 SHORTEST_POINT_S, LONGEST_BLOCK_S = 0.01, 0.05
 CHECKING_SHARE = 0.02  # of the time: a device that rests cools down
 MARK_S = 0.25  # between readings of the energy, and words with the parent
-ENERGY_WINDOWS_S = (2.0, 0.5)  # the least for the second half to stand alone, and for the whole round to count
+ENERGY_WINDOWS_S = (2.0, 1.0)  # the least for the second half to stand alone, and for the whole round to count
 
 
 class Sensors(Protocol):
@@ -83,7 +83,8 @@ class Endurance:
         for marks, least_s in zip((half, self._marks), ENERGY_WINDOWS_S, strict=True):
             length_s, iters, used_j = (b - a for a, b in zip(marks[0], marks[-1], strict=True)) if marks else (0, 0, 0)
             if length_s >= least_s and used_j > 0:
-                return found | {"energy_j": used_j / iters, "power_w": used_j / length_s}
+                own = {} if self.timer.untimed else {"energy_j": used_j / iters}  # not with a cache's eviction in it
+                return found | own | {"power_w": used_j / length_s}
         return found
 
     def _add(self, point: Block, is_last: bool) -> None:

@@ -7,7 +7,7 @@ import ctypes
 from collections.abc import Callable, Iterator
 
 from runner.core import machine
-from runner.core.errors import Skip
+from runner.core.errors import NoRoom
 from runner.core.units import amount
 from runner.workloads.base import Footprint
 
@@ -24,7 +24,7 @@ def require_room(need: Footprint, device: str, device_free_bytes: int | None) ->
             demands.append((need.device_bytes, device_free_bytes, f"memory on {device}"))
     for needed, available, what in demands:
         if needed > available:
-            raise Skip(f"needs {amount(needed)} of {what}, and {amount(available)} is available. Use a smaller size.")
+            raise NoRoom(f"needs {amount(needed)} of {what}, and {amount(available)} is available. Use a smaller size.")
 
 
 class Peak:

@@ -30,6 +30,7 @@ MASKS = (
 class Gpu:
     def __init__(self, index: int, uuid: str | None = None) -> None:
         self._nvml: Any = None
+        self._sensed_reasons = 0
         with contextlib.suppress(Exception):  # no module, no driver, or not NVIDIA
             import pynvml
 
@@ -58,20 +59,18 @@ class Gpu:
         with self._asking():
             now, top = self._clocks_mhz()
             if self._clock_reasons() & (POWER_CAP | sum(THROTTLE_CAUSES)) == POWER_CAP and now < top:
-                return (
-                    f"the GPU was at its power cap, at {now} of {top} MHz. measure.duration=20 shows what it sustains."
-                )
+                return f"the GPU was at its power cap, at {now} of {top} MHz, as a healthy one is under load."
         return None
 
     def warnings(self, own_processes: int) -> list[str]:
-        """Of what slows it now. Processes are only counted, since a container's ids are not the driver's."""
+        """Of what slows it, or did when it was sensed."""
         found = []
         with self._asking():
-            reasons, (now, top) = self._clock_reasons(), self._clocks_mhz()
+            reasons, (now, top) = self._clock_reasons() | self._sensed_reasons, self._clocks_mhz()
             if causes := sorted({cause for bit, cause in THROTTLE_CAUSES.items() if reasons & bit}):
                 clock = f", to {now} of {top} MHz" * (now < top)
                 found.append(f"the GPU was slowed by {' and '.join(causes)}{clock}. Check its cooling and its supply.")
-        with self._asking():
+        with self._asking():  # they are only counted, since a container's ids are not the driver's
             if (others := len(self._nvml.nvmlDeviceGetComputeRunningProcesses(self._handle)) - own_processes) > 0:
                 found.append(f"other processes are on the GPU: {others}. Stop them (see nvidia-smi), and run again.")
         with self._asking():  # not the link's generation, which falls whenever it idles
@@ -84,6 +83,8 @@ class Gpu:
 
     def sense(self) -> dict[str, float]:
         found = {}
+        with self._asking():
+            self._sensed_reasons |= self._clock_reasons()
         with self._asking():
             found["clock_mhz"] = self._nvml.nvmlDeviceGetClockInfo(self._handle, self._nvml.NVML_CLOCK_SM)
         with self._asking():

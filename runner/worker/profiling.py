@@ -24,7 +24,11 @@ def profile(backend: Backend, timer: Timer, each_s: float, facts: Facts) -> str 
 
     for _ in range(2):  # a profiler's first start slows the first operator that it sees
         timer.prepare()
-        if (trace := backend.trace(run)) is None:
+        try:
+            trace = backend.trace(run)
+        except Exception as error:  # the time that was measured stands
+            return f"its profile failed: {type(error).__name__}: {' '.join(str(error).split())[:200]}"
+        if trace is None:
             return f"{backend.name} has no profiler. Use another framework, or profile=false."
     assert trace is not None
     times_us, calls = own_times(trace.kernels or trace.operators)

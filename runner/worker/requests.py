@@ -23,7 +23,7 @@ from typing import Any, NoReturn
 import runner.workloads
 from runner.backends.base import Backend
 from runner.core import machine
-from runner.core.errors import Skip, Uncheckable, UsageError, WrongOutput
+from runner.core.errors import NoRoom, Skip, Uncheckable, UsageError, WrongOutput
 from runner.core.inputs import random_values
 from runner.core.job_logging import configure_logging
 from runner.core.loading import UserCode
@@ -76,6 +76,7 @@ class _Session:
         self._job = Job.from_json(request["job"])
         self._backend: Backend | None = None
         self._facts: Facts = {}
+        self._is_cramped = False  # perhaps by what earlier tasks have left
         self._revision = Revision(self._job.revision) if self._job.revision else None
         self._code = UserCode(request.get("copies"), self._revision.moved if self._revision else lambda path: path)
 
@@ -83,6 +84,7 @@ class _Session:
         try:
             reply = {"status": "ok", **getattr(self, f"_{self._request['mode']}")()}
         except Skip as error:
+            self._is_cramped = isinstance(error, NoRoom)
             reply = {"status": "skipped", "reason": str(error) or "Skip was raised"}
         except WrongOutput as error:
             reply = {"status": "wrong", "reason": str(error)}
@@ -97,6 +99,8 @@ class _Session:
 
     def release(self) -> bool:
         """Whether the process is as good as new."""
+        if self._is_cramped:
+            return False
         gc.collect()
         try:
             if self._backend:
@@ -220,7 +224,7 @@ class _Session:
         if trial.first:
             caches = trial.backend.save_caches()
             reply["caches"] = caches and base64.b64encode(caches).decode()
-            may_skip = trial.backend.on_cpu and self._request.get("stays", False)
+            may_skip = trial.backend.on_cpu and not trial.backend.compiles_eagerly and self._request.get("stays", False)
             reply["warm_calls"] = sampling.useful_warm_up(trial.warm_blocks, blocks, trial.measure.time, may_skip)
         return reply
 

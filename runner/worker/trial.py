@@ -120,7 +120,9 @@ class Trial:
         sensors = self._gpu or (CpuSensors() if self.backend.on_cpu else None)
         run = Endurance(self.timer, duration_s, sensors, self._recheck, goes_on)
         self.facts["details"]["timeline"] = run.timeline
-        blocks = run.run(self.block(1))
+        first = self.block(1)
+        self._read_peak()  # before the checks add theirs
+        blocks = run.run(first)
         self.facts["metrics"] |= run.metrics()
         if run.elapsed_s < duration_s:
             self.facts["details"]["stopped_after_s"] = run.elapsed_s
@@ -128,6 +130,10 @@ class Trial:
                 f"it was stopped after {clock(run.elapsed_s)} of {clock(duration_s)}. `resume` starts it again."
             )
         return blocks
+
+    def _read_peak(self) -> None:
+        if self._peak:
+            self.facts["peak_memory_bytes"], self._peak = self._peak.peak_bytes(), None
 
     def _recheck(self) -> None:
         if self.witness:
@@ -147,8 +153,7 @@ class Trial:
         if self._gpu:
             self.warnings += self._gpu.warnings(company)
             self.notes += filter(None, [self._gpu.note()])
-        if self._peak:
-            self.facts["peak_memory_bytes"] = self._peak.peak_bytes()
+        self._read_peak()
         if self.witness:
             self.witness.look()
         if not self._device_times:

@@ -10,6 +10,7 @@ from typing import Any
 import numpy as np
 
 from runner.backends.base import Array, Backend
+from runner.backends.live import one_blas_thread
 from runner.core import checking
 from runner.core.dtypes import FLOATS
 from runner.core.errors import Uncheckable, WrongOutput
@@ -35,7 +36,8 @@ class ExactRun:
     def check_output(self, output: Array) -> float:
         task, dtype = self.backend.task, self.backend.task.dtype
         rows = self._rows(tuple(output.shape), 1)
-        expected = np.asarray(self.step(rows, *self._exact(rows).values()))
+        with one_blas_thread():  # others would spin for longer than they save, and the next round waits for them
+            expected = np.asarray(self.step(rows, *self._exact(rows).values()))
         if dtype in FLOATS:
             limit = self._limit(self.roundings, self.depth)
             slack = FLOATS[dtype].smallest * FLOATS[dtype].epsilon * self.roundings  # the steps of what underflows
