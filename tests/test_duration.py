@@ -135,6 +135,7 @@ def test_ctrl_c_keeps_what_was_measured_and_the_timeout_allows_for_the_duration(
     (result,) = bench.export()
     assert sweep.returncode == 130 and result["checked"] and result["details"]["timeline"]
     assert warned(result, "of 1:00:00") and result["metrics"]["time_s"] > 0
+    assert "<error" in bench.run("export", "--format", "junit").stdout
 
 
 def test_the_users_code_is_judged_after_a_long_round(bench):

@@ -11,7 +11,7 @@ from test_table import ok, task
 from runner.analysis.comparison import stored_ratio
 from runner.analysis.table import render
 from runner.core.result import Round
-from runner.worker.profiling import covered, own_times
+from runner.worker.profiling import covered, in_one, own_times
 
 OPS = """
 import torch
@@ -44,6 +44,7 @@ def test_every_framework_is_profiled_by_its_own_profiler(bench):
         ]
         assert any(each.get("name") == operators[0]["name"] and each["ph"] == "X" for each in events)
         assert "kernel_time_s" not in result["metrics"]
+    assert sum(each["calls"] for each in results["jax"]["details"]["operators"]) == 4  # and not our wait
     assert "aten::mm" in bench.run("report", "-o", "/dev/stdout").stdout
     run = next(each for each in runs(bench.outputs) if each.data.params["framework"] == "torch")
     assert "own time" in run.data.tags["mlflow.note.content"] and "trace.json" in artifacts(run)
@@ -74,7 +75,8 @@ def test_own_time_leaves_out_children_and_kernel_time_counts_overlap_once():
         return {"name": name, "ts": start, "dur": length, "pid": 1, "tid": thread}
 
     events = [event("linear", 0, 10), event("mm", 1, 6), event("add", 7, 2), event("mm", 5, 10, 2), event("add", 20, 1)]
-    assert own_times(events) == ({"linear": 2, "mm": 16, "add": 3}, {"linear": 1, "mm": 2, "add": 2})
+    assert own_times(events) == {"linear": [2], "mm": [6, 10], "add": [2, 1]}
+    assert (in_one([1, 2, 1, 50, 1, 2], 3, sum), in_one([6], 3, sum)) == (3, 2)
     assert covered(events) == 16
 
 

@@ -12,7 +12,7 @@ from runner.analysis.verdict_table import stored_metric, verdict_columns
 from runner.core.messages import inert
 from runner.core.result import Result
 
-_OUTCOMES = {"wrong": "failure", "failed": "error", "skipped": "skipped", "pending": "error"}
+_OUTCOMES = {"wrong": "failure", "skipped": "skipped"}
 
 
 class _Case(NamedTuple):
@@ -29,9 +29,8 @@ def as_junit(results: list[Result]) -> str:
         result = row.result
         figures = " ".join(filter(None, [row.text("time_s"), row.spread, row.rate, row.marks]))
         text = "\n".join(filter(None, [result.reason, *result.missed, figures, *result.warnings]))
-        cases.append(
-            _Case(result.task.workload, row.label, _OUTCOMES.get(result.status, "failure" * bool(result.missed)), text)
-        )
+        outcome = "error" if result.is_unfinished else _OUTCOMES.get(result.status, "failure" * bool(result.missed))
+        cases.append(_Case(result.task.workload, row.label, outcome, text))
     return _document(cases + _verdicts(Comparison.stored(results), stored_metric(results), ("slower", "broken")))
 
 

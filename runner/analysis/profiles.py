@@ -22,6 +22,14 @@ def profiles(results: Sequence[Result], shown: int = SHOWN) -> list[Aside]:
     for result, label in zip(results, labels(results), strict=True):
         if operators := result.details.get("operators"):
             total_s, top = sum(each["time_s"] for each in operators), operators[:shown]
+            if rest := operators[shown:]:
+                top = [
+                    *top,
+                    {
+                        "name": f"{len(rest)} more",
+                        **{key: sum(each[key] for each in rest) for key in ("calls", "time_s")},
+                    },
+                ]
             what = "kernels ran for" if "kernel_time_s" in result.metrics else "operators took"
             columns = [
                 Column("operator", [_short(each["name"]) for each in top]),
@@ -36,18 +44,18 @@ def profiles(results: Sequence[Result], shown: int = SHOWN) -> list[Aside]:
     return found
 
 
-def changes(label: str, a: Result | None, b: Result | None) -> list[Aside]:
+def changes(label: str, a: Result | None, b: Result | None, sides: tuple[str, str]) -> list[Aside]:
     first, second = (
         {each["name"]: each for each in side.details.get("operators", [])} if side else {} for side in (a, b)
     )
-    if not first or not second:
+    if not first or not second or first == second:
         return []
     gains = {
         name: second.get(name, {}).get("time_s", 0) - first.get(name, {}).get("time_s", 0) for name in first | second
     }
     names = sorted(gains, key=lambda name: -abs(gains[name]))[:SHOWN]
     columns = [Column("operator", list(map(_short, names)))]
-    for heading, side in (("A", first), ("B", second)):
+    for heading, side in zip(sides, (first, second), strict=True):
         cells = [
             f"{duration(each['time_s'])} in {each['calls']:g}" if (each := side.get(name)) else "none" for name in names
         ]

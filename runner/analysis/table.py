@@ -165,6 +165,8 @@ def _summary(rows: list[Row]) -> str:
         sentences.append(f"{missed} missed a pass mark.")
     if "pending" in counts:
         sentences.append("`tensorbench resume` runs what is pending.")
+    if stopped := sum(row.timed and row.result.is_unfinished for row in rows):
+        sentences.append(f"{stopped} stopped early.")
     if any(row.standing == "unsure" for row in rows):
         lacking = any(row.ratio and row.interval_s is None for row in rows)
         sentences.append(f"Unsure: {'no interval; measure.rounds=3 gives one' if lacking else 'ab can settle it'}.")

@@ -35,7 +35,7 @@ def render(
     ]
     counts = Counter(each.verdict for each in comparisons)
     summary = ", ".join(f"{counts[name]} {name}" for name in VERDICTS if counts[name])
-    changed = changed_operators(comparisons)
+    changed = changed_operators(comparisons, names)
     if as_markdown:
         parts = [markdown_table(columns), asides.as_markdown(changed), *(f"Note on {escaped(note)}" for note in notes)]
         return "\n\n".join(filter(None, [*parts, summary]))
@@ -43,9 +43,11 @@ def render(
     return inert("\n".join([*aligned_lines(columns), "", *beneath, *notes, summary]))
 
 
-def changed_operators(comparisons: Sequence[Comparison]) -> list[Aside]:
+def changed_operators(comparisons: Sequence[Comparison], names: tuple[str, str] = ("A", "B")) -> list[Aside]:
     tasks = verdict_columns(comparisons, "time_s")[0].cells
-    return [aside for each, task in zip(comparisons, tasks, strict=True) for aside in changes(task, each.a, each.b)]
+    return [
+        aside for each, task in zip(comparisons, tasks, strict=True) for aside in changes(task, each.a, each.b, names)
+    ]
 
 
 def of_stored(results: Sequence[Result], as_markdown: bool = False) -> str:

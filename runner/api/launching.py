@@ -37,7 +37,8 @@ def require_time(launcher: Launcher, jobs: list[Job]) -> None:
     longest_min = max(job.measure.duration or 0 for job in jobs) / 60
     if longest_min and launcher and (launcher.get("timeout_min") or math.inf) < longest_min + 1:
         raise UsageError(
-            f"the launcher would end a job before measure.duration does. Set hydra.launcher.timeout_min={longest_min + 10:.0f}."
+            f"the launcher would end a job before measure.duration does. "
+            f"Set hydra.launcher.timeout_min={longest_min + 10:.0f}."
         )
 
 

@@ -20,82 +20,15 @@ from jax.sharding import SingleDeviceSharding
 
 from runner.backends import drivers
 from runner.backends.base import Array, Backend, Place, Step
+from runner.backends.jax_arrays import BARRIER, JaxArrays, waiter_for
 from runner.backends.jax_buffers import Buffer
 from runner.backends.jax_ops import JaxAutograd, JaxOps
-from runner.backends.live import LiveArrays
 from runner.backends.streams import SingleQueue, Stream
-from runner.backends.traces import Trace, scratch
-from runner.core import machine
+from runner.backends.traces import Event, Trace, scratch
 from runner.core.dtypes import DTYPES, array_dtype
 from runner.core.errors import UsageError
 from runner.core.inputs import Values
-from runner.core.task import Task, device_name
-
-_barrier = jax.jit(lambda x: x + 1)
-
-
-def _waiter(devices: Any) -> Callable[[], None]:
-    """JAX waits only for an array. But a device works in order, so a tiny sum ends after all that came before it,
-    even after work whose result was dropped."""
-    tokens = [jax.device_put(np.int32(0), device) for device in devices]
-
-    def wait() -> None:
-        for token in tokens:
-            _barrier(token).block_until_ready()
-
-    wait()
-    return wait
-
-
-class JaxArrays(LiveArrays):
-    kind = jax.Array
-
-    def device(self, array: Array) -> str:
-        first = min(array.devices(), key=lambda device: device.id)
-        return "cpu" if first.platform == "cpu" else device_name(first.platform.replace("gpu", "cuda"), first.id)
-
-    def dtype(self, array: Array) -> str:
-        return str(array.dtype)
-
-    def clone(self, array: Array) -> Array:
-        return array.copy()
-
-    def read(self, array: Array) -> np.ndarray:
-        host = np.asarray(jax.random.key_data(array) if _is_key(array) else array)
-        return host if host.dtype.isbuiltin == 1 else host.astype(np.float32)
-
-    def equal(self, first: Array, second: Array) -> bool:
-        return bool(jnp.array_equal(first, second))
-
-    def size_bytes(self, array: Array) -> int:
-        return array.nbytes
-
-    def is_plain(self, array: Array) -> bool:
-        return type(array).__module__.startswith(("jaxlib.", "jax."))
-
-    def write(self, array: Array, source: Any) -> Array:
-        if _is_key(array):
-            return (
-                source
-                if isinstance(source, jax.Array)
-                else jax.random.wrap_key_data(source, impl=jax.random.key_impl(array))
-            )
-        with jax.enable_x64():  # or float64 would pass through float32
-            new = jnp.array(source, array.dtype)
-        return jax.device_put(new, array.sharding) if array.committed else new  # or it would be compiled for anew
-
-    def widened(self, array: Array) -> Array:
-        return array.astype(jnp.float64)
-
-    def waiter(self, array: Array) -> Callable[[], None]:
-        return _waiter(array.devices())
-
-    def threads(self) -> int:
-        return int(os.environ.get("PJRT_NPROC") or os.environ.get("NPROC") or len(machine.allowed_cpus()))
-
-
-def _is_key(array: Array) -> bool:
-    return jnp.issubdtype(array.dtype, jax.dtypes.prng_key)
+from runner.core.task import Task
 
 
 class JaxBackend(Backend):
@@ -162,7 +95,11 @@ class JaxBackend(Backend):
             with jax.profiler.trace(folder, profiler_options=options):
                 run()
             text = gzip.decompress(next(folder.rglob("*.trace.json.gz")).read_bytes())
-        trace = Trace.of(text, lambda event: "hlo_op" in event.get("args", ()), lambda event: True)
+
+        def is_theirs(event: Event) -> bool:
+            return event.get("args", {}).get("hlo_module") != BARRIER
+
+        trace = Trace.of(text, lambda event: "hlo_op" in event.get("args", ()) and is_theirs(event), is_theirs)
         names = {
             (each["pid"], each.get("tid")): each["args"]["name"]
             for each in trace.events
@@ -264,7 +201,7 @@ class JaxBackend(Backend):
 
     @cached_property
     def _wait(self) -> Callable[[], None]:
-        return _waiter([self.device])
+        return waiter_for([self.device])
 
     @property
     def _is_amd(self) -> bool:

@@ -4,7 +4,6 @@ from __future__ import annotations
 
 import contextlib
 import ctypes
-import math
 import os
 import re
 from collections.abc import Callable
@@ -13,97 +12,25 @@ from typing import Any
 
 import numpy as np
 import paddle
-import paddle.nn.functional as F
 
 from runner.backends import drivers
-from runner.backends.base import Array, Backend, Ops, Place, Step
+from runner.backends.base import Array, Backend, Place, Step
 from runner.backends.events import EventTimer
-from runner.backends.live import LiveArrays, pool_threads
+from runner.backends.live import pool_threads
 from runner.backends.offloading import Offloader
+from runner.backends.paddle_arrays import PaddleArrays
 from runner.backends.paddle_autograd import PaddleAutograd
 from runner.backends.paddle_loader import AsyncLoader
+from runner.backends.paddle_ops import PaddleOps
 from runner.backends.streams import DeviceStream, SingleQueue, Stream
 from runner.backends.traces import Trace, scratch
 from runner.core.dtypes import array_dtype
 from runner.core.errors import UsageError
-from runner.core.inputs import Values, widen
-from runner.core.task import Task, device_name
+from runner.core.inputs import Values
+from runner.core.task import Task
 
 # On by default: an operation that the device lacks then runs on the CPU, without a word.
 FALLBACK = "FLAGS_enable_api_kernel_fallback"
-
-
-class PaddleOps(Ops):
-    def add(self, a: Array, b: Array, out: Array) -> Array:
-        return paddle.add(a, b, out=out)
-
-    def multiply(self, a: Array, b: Array, out: Array) -> Array:
-        return paddle.multiply(a, b, out=out)
-
-    def matmul(self, x: Array, weight: Array, transposed: bool = False, out: Array = None) -> Array:
-        return paddle.matmul(x, weight, transpose_y=transposed, out=out)
-
-    def linear(self, x: Array, weight: Array, bias: Array) -> Array:
-        return F.linear(x, weight, bias)
-
-    def _attention(self, query: Array, key: Array, value: Array, causal: bool) -> Array:
-        queries, keys, mask = query.shape[1], key.shape[1], None
-        if causal and queries != keys:  # is_causal lets the first query see only the first key
-            mask = paddle.full([1, 1, queries, keys], -math.inf, query.dtype).triu(keys - queries + 1)
-        return F.scaled_dot_product_attention(
-            query, key, value, mask, is_causal=causal and mask is None, training=False
-        )
-
-    def rmsnorm(self, x: Array, weight: Array, eps: float = 1e-6) -> Array:
-        if not paddle.get_device().startswith("gpu"):  # only CUDA has the kernel
-            return super().rmsnorm(x, weight, eps)
-        return F.rms_norm(x, weight.shape, weight, eps)[0]
-
-    def swiglu(self, a: Array, b: Array) -> Array:
-        return F.swiglu(a, b)
-
-    def embedding(self, indices: Array, table: Array) -> Array:
-        return F.embedding(indices, table)
-
-    def silu(self, x: Array) -> Array:
-        return F.silu(x)
-
-    def softmax(self, x: Array) -> Array:
-        return F.softmax(x, axis=-1)
-
-    def relu(self, x: Array) -> Array:
-        return F.relu(x)
-
-    def exp(self, x: Array) -> Array:
-        return paddle.exp(x)
-
-
-class PaddleArrays(LiveArrays):
-    kind = paddle.Tensor
-
-    def device(self, array: Array) -> str:
-        found = re.search(r"(\w+):(\d+)", str(array.place))  # as in Place(gpu:0); the host's places have no index
-        return device_name(found[1].replace("gpu", "cuda"), int(found[2])) if found else "cpu"
-
-    def clone(self, array: Array) -> Array:
-        copy = array.detach().clone()
-        copy.stop_gradient = array.stop_gradient
-        return copy
-
-    def read(self, array: Array) -> np.ndarray:
-        host = (array.astype("float32") if "float8" in self.dtype(array) else array).numpy()
-        return widen(host, "bfloat16").astype(np.float32) if array.dtype == paddle.bfloat16 else host
-
-    def write(self, array: Array, source: Any) -> None:
-        source = source if isinstance(source, paddle.Tensor) else paddle.to_tensor(source)
-        with paddle.no_grad():
-            array.copy_(source.astype(array.dtype), True)
-
-    def widened(self, array: Array) -> Array:
-        return array.detach().astype("float64").clone()
-
-    def waiter(self, array: Array) -> Callable[[], None] | None:
-        return None if self.device(array) == "cpu" else partial(paddle.device.synchronize, array.place)
 
 
 class PaddleBackend(Backend):

@@ -15,109 +15,22 @@ from tinygrad import Device, GlobalCounters, Tensor, TinyJit, dtypes, helpers
 
 from runner.backends import tinygrad_devices as devices
 from runner.backends import tinygrad_private as private
-from runner.backends.base import Array, Backend, Count, Ops, Place, Step
+from runner.backends.base import Array, Backend, Count, Place, Step
 from runner.backends.clang import clangs
-from runner.backends.live import LiveArrays
 from runner.backends.streams import SingleQueue, Stream
+from runner.backends.tinygrad_arrays import TinygradArrays, own_dtype
 from runner.backends.tinygrad_autograd import TinygradAutograd
+from runner.backends.tinygrad_ops import TinygradOps
 from runner.backends.tinygrad_profile import timed_kernels
 from runner.backends.traces import Event, Trace
 from runner.core import machine
-from runner.core.dtypes import DTYPES, array_dtype
+from runner.core.dtypes import DTYPES
 from runner.core.errors import Skip
 from runner.core.inputs import Values
-from runner.core.nesting import leaves
-from runner.core.task import Task, device_name
+from runner.core.task import Task
 
 # A transfer to the device that a tensor is on does nothing, so the host is a CPU device of its own.
 HOST = "CPU:999"
-
-
-class TinygradOps(Ops):
-    """`out` is left to `TinygradBackend.store`: nothing runs before it, so the whole step still fuses."""
-
-    def add(self, a: Array, b: Array, out: Array) -> Array:
-        return a + b
-
-    def multiply(self, a: Array, b: Array, out: Array) -> Array:
-        return a * b
-
-    def matmul(self, x: Array, weight: Array, transposed: bool = False, out: Array = None) -> Array:
-        return x @ (weight.transpose(-1, -2) if transposed else weight)
-
-    def linear(self, x: Array, weight: Array, bias: Array) -> Array:
-        return x.linear(weight, bias)
-
-    def _attention(self, query: Array, key: Array, value: Array, causal: bool) -> Array:
-        q, k, v = (x.transpose(1, 2) for x in (query, key, value))
-        queries, keys = q.shape[2], k.shape[2]
-        # Its own is_causal lets the first query see only the first key.
-        mask = (
-            q.const_like(True, dtypes.bool)[0, 0, :, :1].expand(queries, keys).tril(keys - queries) if causal else None
-        )
-        return q.scaled_dot_product_attention(k, v, mask, enable_gqa=q.shape[1] != k.shape[1]).transpose(1, 2)
-
-    def rmsnorm(self, x: Array, weight: Array, eps: float = 1e-6) -> Array:
-        wide = x if x.dtype == dtypes.float64 else x.float()  # as nn.RMSNorm, which would narrow float64
-        return (wide * (wide.square().mean(-1, keepdim=True) + eps).rsqrt()).cast(x.dtype) * weight
-
-    def silu(self, x: Array) -> Array:
-        return x.silu()
-
-
-class TinygradArrays(LiveArrays):
-    kind = Tensor
-
-    def device(self, array: Array) -> str:
-        runtime, _, index = _devices_of(array)[0].partition(":")
-        kind = next((kind for kind, runtimes in devices.RUNTIMES.items() if runtime in runtimes), runtime.lower())
-        return device_name(kind, int(index) if index.isdigit() else 0)
-
-    def dtype(self, array: Array) -> str:
-        return next((array_dtype(name) for name in DTYPES if array.dtype == _dtype(name)), super().dtype(array))
-
-    def clone(self, array: Array) -> Array:
-        return array.realize().clone().realize()
-
-    def read(self, array: Array) -> np.ndarray:
-        return array.numpy()
-
-    def write(self, array: Array, source: Any) -> None:
-        source = source if isinstance(source, Tensor) else Tensor(np.array(source))
-        array.assign(source.to(array.device).cast(array.dtype)).realize()
-
-    def widened(self, array: Array) -> Array:
-        return array.cast(dtypes.float64).clone().realize()
-
-    def forcing(self, step: Step) -> Step:
-        def realized(*arrays: Array) -> Any:
-            output = step(*arrays)
-            if output is not None and (tensors := [each for each in leaves(output) if isinstance(each, Tensor)]):
-                Tensor.realize(*tensors)
-            return output
-
-        return realized
-
-    def waiter(self, array: Array) -> Callable[[], None]:
-        opened = [Device[name] for name in _devices_of(array)]
-
-        def wait() -> None:
-            for device in opened:
-                device.synchronize()
-
-        return wait
-
-    def threads(self) -> int:
-        return 1
-
-
-def _dtype(name: str) -> Any:
-    return dtypes.fp8e4m3 if name == "float8_e4m3" else getattr(dtypes, name)
-
-
-def _devices_of(array: Array) -> tuple[str, ...]:
-    """A sharded tensor has several, and a constant none."""
-    return array.device if isinstance(array.device, tuple) else (array.device or Device.DEFAULT,)
 
 
 def _total_s(events: list[Event]) -> float:
@@ -149,7 +62,7 @@ class TinygradBackend(Backend):
     def __init__(self, task: Task) -> None:
         super().__init__(task)
         self._runtime = str(devices.runtime_for(self.kind))
-        self.device, self.dtype = self._device(self.place), _dtype(task.dtype)
+        self.device, self.dtype = self._device(self.place), own_dtype(task.dtype)
         if self._runtime != helpers.DEV.device:
             helpers.DEV.value = self._runtime
         helpers.ALLOW_TF32.value = int(task.tf32)
@@ -230,7 +143,7 @@ class TinygradBackend(Backend):
         return "its backward pass has no work to compile. Use mode=eager." if idle else None
 
     def array(self, values: Values, place: Place | None = None) -> Array:
-        array = Tensor.empty(*values.shape, dtype=_dtype(values.dtype), device=self._device(place or self.place))
+        array = Tensor.empty(*values.shape, dtype=own_dtype(values.dtype), device=self._device(place or self.place))
         buffer = private.allocated(array)
         if array.device.startswith("CPU"):
             values.fill(np.frombuffer(buffer.as_memoryview(force_zero_copy=True), np.uint8))
@@ -259,7 +172,7 @@ class TinygradBackend(Backend):
     def eight_bit_matmul(self, transposed: bool) -> Step:
         if not private.has_tensor_cores(self._opened, self.dtype):
             raise self.no_eight_bits()
-        sums = _dtype(str(DTYPES[self.task.dtype].summed_in))
+        sums = own_dtype(str(DTYPES[self.task.dtype].summed_in))
         return lambda x, weight: x.matmul(weight.T if transposed else weight, dtype=sums)
 
     def store(self, result: Array, out: Array) -> Array:

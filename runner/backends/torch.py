@@ -7,100 +7,26 @@ import importlib
 import os
 import re
 from collections.abc import Callable
-from functools import partial
 from typing import Any
 
 import numpy as np
 import torch
-import torch.nn.functional as F
 
 from runner.backends import torch_private
-from runner.backends.base import Array, Backend, Count, Ops, Place, Step
-from runner.backends.live import LiveArrays
+from runner.backends.base import Array, Backend, Count, Place, Step
 from runner.backends.raw import RawMemory
 from runner.backends.streams import Stream
+from runner.backends.torch_arrays import TorchArrays
 from runner.backends.torch_autograd import TorchAutograd
 from runner.backends.torch_devices import open_device
+from runner.backends.torch_ops import TorchOps
 from runner.backends.traces import Trace, scratch
 from runner.core.dtypes import array_dtype
 from runner.core.errors import Skip, UsageError
 from runner.core.inputs import Values
-from runner.core.task import Task, device_name
+from runner.core.task import Task
 
 TOOLKITS = ("cuda", "hip", "xpu")
-
-
-class TorchOps(Ops):
-    def add(self, a: Array, b: Array, out: Array) -> Array:
-        return torch.add(a, b, out=out)
-
-    def multiply(self, a: Array, b: Array, out: Array) -> Array:
-        return torch.mul(a, b, out=out)
-
-    def matmul(self, x: Array, weight: Array, transposed: bool = False, out: Array = None) -> Array:
-        return torch.matmul(x, weight.mT if transposed else weight, out=out)
-
-    def linear(self, x: Array, weight: Array, bias: Array) -> Array:
-        return F.linear(x, weight.T, bias)
-
-    def _attention(self, query: Array, key: Array, value: Array, causal: bool) -> Array:
-        q, k, v = query.transpose(1, 2), key.transpose(1, 2), value.transpose(1, 2)
-        (_, queries, heads, _), (_, keys, key_heads, _), mask = query.shape, key.shape, None
-        if causal and queries != keys:  # is_causal lets the first query see only the first key
-            if q.is_cuda:  # where a mask in memory would rule the flash kernel out
-                from torch.nn.attention.bias import causal_lower_right
-
-                mask = causal_lower_right(queries, keys)
-            else:
-                mask = torch.ones(queries, keys, dtype=torch.bool, device=q.device).tril(keys - queries)
-        causal, grouped = causal and mask is None, heads != key_heads
-        return F.scaled_dot_product_attention(q, k, v, mask, is_causal=causal, enable_gqa=grouped).transpose(1, 2)
-
-    def rmsnorm(self, x: Array, weight: Array, eps: float = 1e-6) -> Array:
-        return F.rms_norm(x, weight.shape, weight, eps)
-
-    def embedding(self, indices: Array, table: Array) -> Array:
-        return F.embedding(indices, table)
-
-    def silu(self, x: Array) -> Array:
-        return F.silu(x)
-
-
-class TorchArrays(LiveArrays):
-    kind = torch.Tensor
-
-    def device(self, array: Array) -> str:
-        return device_name(array.device.type, array.device.index or 0)
-
-    def clone(self, array: Array) -> Array:
-        copy = array.detach().clone()
-        if type(copy) is torch.Tensor and array.layout == torch.strided and copy.stride() != array.stride():
-            copy.set_(array.untyped_storage().clone(), array.storage_offset(), array.shape, array.stride())
-        return copy.requires_grad_(array.requires_grad)
-
-    def read(self, array: Array) -> np.ndarray:
-        host = torch.Tensor.detach(array).cpu()  # not its own attribute, which anyone may set
-        host = host if host.layout == torch.strided else host.to_dense()
-        lacking = host.is_floating_point() and host.element_size() <= 2 and host.dtype != torch.float16  # in NumPy
-        return (host.float() if lacking else host).numpy(force=True)
-
-    def equal(self, first: Array, second: Array) -> bool:
-        return torch.equal(first, second)
-
-    def is_plain(self, array: Array) -> bool:
-        return type(array) in (torch.Tensor, torch.nn.Parameter)
-
-    def write(self, array: Array, source: Any) -> None:
-        array.data.copy_(torch.as_tensor(source).detach())  # `data` has a version counter of its own
-
-    def widened(self, array: Array) -> Array:
-        return array.detach().to(torch.float64, copy=True).requires_grad_(array.requires_grad)
-
-    def waiter(self, array: Array) -> Callable[[], None] | None:
-        return None if array.is_cpu else partial(torch.accelerator.synchronize, array.device)
-
-    def threads(self) -> int:
-        return torch.get_num_threads()
 
 
 class TorchBackend(Backend):

@@ -53,7 +53,7 @@ def read_config(path: Path) -> dict[str, Any]:
 def architecture(whole: dict[str, Any], source: str) -> Architecture:
     nested = next((each for key in ("text_config", "llm_config") if isinstance(each := whole.get(key), dict)), None)
     config = {key: value for key, value in (nested or whole).items() if value is not None}
-    kind = str(config.get("model_type", whole.get("model_type") or "llama")).lower().removesuffix("_text")
+    kind = str(config.get("model_type", whole.get("model_type") or "llama")).strip().lower().removesuffix("_text")
     _refuse_others(config, kind, source)
     if nested:
         config = _DEFAULTS.get(kind, {}) | config

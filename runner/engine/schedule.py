@@ -41,10 +41,12 @@ class Schedule:
     def run(self, jobs: list[Job]) -> None:
         for group in groups(jobs):
             with self.alone_with(group) as results:
-                keys = [sharing_key(job) or job.key for job in group]
+                keys = [sharing_key(job) or job.key for job in group]  # those that can share a worker go together
                 unfinished = [
                     TaskRounds(job)
-                    for _, job in sorted(zip(map(keys.index, keys), group, strict=True), key=lambda each: each[0])
+                    for key in dict.fromkeys(keys)
+                    for job, own in zip(group, keys, strict=True)
+                    if own == key
                 ]
                 while unfinished:
                     for rounds in list(unfinished):
@@ -170,7 +172,11 @@ class Schedule:
                     self.observer.say(f"it could not be kept: {ended.reason}")
                     return
                 self.end(rounds, ended)
-            self.folder.save(result := self._result(rounds))
+            result, earlier_s = self._result(rounds), self.folder.result(rounds.job).details.get("stopped_after_s", 0)
+            if result.is_unfinished and result.details["stopped_after_s"] < earlier_s:
+                self.observer.say("an earlier attempt got further, and is kept instead")
+                return
+            self.folder.save(result)
             self.observer.finished(rounds.job, result)
 
 

@@ -3,13 +3,18 @@
 from __future__ import annotations
 
 import json
-from collections import Counter, defaultdict
+from collections import defaultdict
+from collections.abc import Callable, Sequence
+from operator import itemgetter
+from statistics import median
+from typing import TypeVar
 
 from runner.backends.base import Backend
 from runner.backends.traces import Event
 from runner.worker.facts import Facts
 from runner.worker.timer import Timer
 
+T = TypeVar("T")
 MAX_ITERS, ENOUGH_S = 10, 0.02
 MAX_OPERATORS = 200
 
@@ -31,38 +36,51 @@ def profile(backend: Backend, timer: Timer, each_s: float, facts: Facts) -> str 
         if trace is None:
             return f"{backend.name} has no profiler. Use another framework, or profile=false."
     assert trace is not None
-    times_us, calls = own_times(trace.kernels or trace.operators)
-    facts["trace"] = json.dumps({"traceEvents": trace.events})
-    facts["details"]["operators"] = [
-        {"name": name, "calls": _whole(calls[name] / iters), "time_s": times_us[name] / iters / 1e6}
-        for name in sorted(times_us, key=lambda name: -times_us[name])[:MAX_OPERATORS]
+    owns = own_times(trace.kernels or trace.operators)
+    operators = [
+        {"name": name, "calls": _whole(len(each) / iters), "time_s": in_one(each, iters, sum) / 1e6}
+        for name, each in owns.items()
     ]
-    if trace.kernels:
+    facts["trace"] = json.dumps({"traceEvents": trace.events})
+    facts["details"]["operators"] = sorted(operators, key=itemgetter("time_s"), reverse=True)[:MAX_OPERATORS]
+    if kernels := sorted(trace.kernels, key=itemgetter("ts")):
         facts["metrics"] |= {
-            "kernel_time_s": covered(trace.kernels) / iters / 1e6,
-            "kernels": _whole(len(trace.kernels) / iters),
+            "kernel_time_s": in_one(kernels, iters, covered) / 1e6,
+            "kernels": _whole(len(kernels) / iters),
         }
     elif not backend.on_cpu:
         return f"{backend.name}'s profiler saw no kernel by the device's clock, so its operators' times are the host's."
     return None
 
 
-def own_times(events: list[Event]) -> tuple[dict[str, float], Counter[str]]:
-    """By name: the time less that of the events within them on the same thread, and how many there are."""
-    times: dict[str, float] = defaultdict(float)
+def in_one(things: Sequence[T], iters: int, total: Callable[[Sequence[T]], float]) -> float:
+    """Of the median iteration, since the profiler's own work lands in a few. The mean, if they are not all alike."""
+    each, left = divmod(len(things), iters)
+    return (
+        total(things) / iters if left else median(total(things[at : at + each]) for at in range(0, len(things), each))
+    )
+
+
+def own_times(events: list[Event]) -> dict[str, list[float]]:
+    """By name, in order: each one's time less that of the events within it on the same thread."""
+    own: list[Event] = [
+        dict(each, own=each["dur"]) for each in sorted(events, key=lambda each: (each["ts"], -each["dur"]))
+    ]
     around: dict[tuple[object, object], list[Event]] = defaultdict(list)
-    for event in sorted(events, key=lambda each: (each["ts"], -each["dur"])):
+    for event in own:
         stack = around[event["pid"], event["tid"]]
         while stack and stack[-1]["ts"] + stack[-1]["dur"] < event["ts"] + event["dur"] / 2:  # clocks are rounded
             stack.pop()
         if stack:
-            times[stack[-1]["name"]] -= event["dur"]
-        times[event["name"]] += event["dur"]
+            stack[-1]["own"] -= event["dur"]
         stack.append(event)
-    return {name: max(each, 0.0) for name, each in times.items()}, Counter(each["name"] for each in events)
+    times = defaultdict(list)
+    for event in own:
+        times[event["name"]].append(max(event["own"], 0.0))
+    return times
 
 
-def covered(events: list[Event]) -> float:
+def covered(events: Sequence[Event]) -> float:
     """The time in which any of them ran."""
     total, reached = 0.0, -float("inf")
     for event in sorted(events, key=lambda each: each["ts"]):
