@@ -14,7 +14,7 @@ from runner.analysis.markdown import as_markdown
 from runner.core.messages import inert
 from runner.core.metrics import METRICS
 from runner.core.result import Result
-from runner.core.task import LATER_FIELDS
+from runner.core.task import Task
 
 __all__ = ["as_csv", "as_json", "as_junit", "as_markdown", "as_records", "as_table"]
 
@@ -34,14 +34,15 @@ def as_csv(results: list[Result]) -> str:
 def as_records(results: list[Result]) -> list[list[Any]]:
     """The headings, then a row for each task in the sweep's order. Each field and metric that any has is a column."""
     tasks = [result.task.flat() for result in results]
-    fields = list(dict.fromkeys(name for task in tasks for name in task if name not in LATER_FIELDS))
+    later = Task.later_fields()
+    fields = list(dict.fromkeys(name for task in tasks for name in task if name not in later))
     present = dict.fromkeys(name for result in results for name in result.metrics)
     metrics = [name for name in dict.fromkeys([*METRICS, *present]) if name in present]
     before = ["sweep", "host", *(["side", "pair"] if any(result.side for result in results) else [])]
     outcome = ["status", "reason", "checked"]
     after = ["bound", "mechanism", "missed", "warnings", "label", "commit", "code"]
     judged = ["verdict", "ratio", "ratio_lo", "ratio_hi"] if any(result.comparison for result in results) else []
-    records: list[list[Any]] = [[*before, "id", *fields, *outcome, *metrics, *after, *judged, *LATER_FIELDS]]
+    records: list[list[Any]] = [[*before, "id", *fields, *outcome, *metrics, *after, *judged, *later]]
     for result, task in zip(results, tasks, strict=True):
         values = [
             *(getattr(result, name) for name in before),
@@ -51,7 +52,7 @@ def as_records(results: list[Result]) -> list[list[Any]]:
             *(result.metrics.get(name) for name in metrics),
             *(" | ".join(value) if isinstance(value := getattr(result, name), list) else value for name in after),
         ]
-        records.append([*values, *map((result.comparison or {}).get, judged), *map(task.get, LATER_FIELDS)])
+        records.append([*values, *map((result.comparison or {}).get, judged), *map(task.get, later)])
     return records
 
 

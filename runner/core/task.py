@@ -60,9 +60,13 @@ class Task:
 
     @cached_property
     def id(self) -> str:
-        return digest(
-            {name: value for name, value in field_values(self).items() if (name, value) not in LATER_FIELDS.items()}
-        )
+        later = self.later_fields().items()
+        return digest({name: value for name, value in field_values(self).items() if (name, value) not in later})
+
+    @classmethod
+    def later_fields(cls) -> dict[str, Any]:
+        """Those that the first release lacked, with their defaults."""
+        return {each.name: each.default for each in fields(cls)[FIRST_FIELDS:]}
 
     def __hash__(self) -> int:
         return hash(self.id)
@@ -85,9 +89,6 @@ class Task:
 
     def to_json(self) -> dict[str, Any]:
         return {"id": self.id, **field_values(self)}
-
-
-LATER_FIELDS = {each.name: each.default for each in fields(Task)[FIRST_FIELDS:]}
 
 
 def flatten(tree: dict[str, Any], prefix: str = "") -> dict[str, Any]:
@@ -148,9 +149,7 @@ class Job:
     larger: list[dict[str, Any]] = field(default_factory=list)  # sizes and options for the device to choose from
     label: str | None = None
     tags: dict[str, str] = field(default_factory=dict)
-    parts: list[dict[str, Any]] = field(
-        default_factory=list
-    )  # of a model's passes that it stands for: see config/llm.py
+    parts: list[dict[str, Any]] = field(default_factory=list)  # of a model's passes: see config/llm.py
     number: int = 0  # of its point in the sweep, which is Hydra's job.num
     directory: str | None = None  # Hydra's folder for the job, within the sweep's, if anything uses it
     chdir: bool = False  # its workers run there
