@@ -70,6 +70,23 @@ def test_a_slow_call_that_took_new_memory_is_replaced_for_a_second_at_most(growi
     assert (len(kept), len(discarded)) == (2, dropped)
 
 
+@pytest.mark.parametrize(("share", "first_s"), [(1, 0.12), (0, 0)])
+def test_new_threads_are_run_in_once_in_a_process(share, first_s):
+    device = Device(lambda call: 1e-3)
+    timer, run_in, spent = device.timer(), sampling.RunIn(lambda: share * device.now), []
+    for _ in range(2):
+        run_in.watch()
+        spent.append(sum(each.wall_s for each in run_in.blocks(timer, 0.05, [timer.block(1), timer.block(5)])))
+    assert spent == [pytest.approx(first_s, abs=0.025), 0]
+
+
+@pytest.mark.parametrize(("queue_s", "least"), [(2e-3, 10), (1e-6, 1)])
+def test_a_batch_is_long_enough_for_its_first_call_to_weigh_little(queue_s, least):
+    timer = Device(lambda call: 3e-3, queue_s).timer()
+    kept, _ = sampling.take_for(timer, 0.05, [], timer.block(2), True, queues=True)
+    assert least <= kept[0].iters <= 2 * least
+
+
 def test_a_pair_is_disturbed_by_a_change_of_speed_between_its_medians_and_not_by_a_difference():
     assert is_disturbed([1.0] * 26 + [1.6] * 24, [1.03] * 24 + [1.648] * 26, 10)
     assert not is_disturbed([1.0] * 35 + [1.6] * 15, [3.0] * 33 + [4.8] * 17, 10)

@@ -51,8 +51,7 @@ class Bench:
         if not side.rounds.ended and not self.once:
             with side.load.running():
                 side.warm_up(MEASURE_S)
-                most = sampling.CPU_BLOCKS if side.on_cpu else sampling.BLOCKS
-                side.blocks, _ = sampling.take_for(side.timer, MEASURE_S, [], side.guide, True, most)
+                side.blocks, _ = sampling.take_for(side.timer, MEASURE_S, [], side.guide, True, side.call.queues)
         return side.result(flops)
 
     def ab(
@@ -101,7 +100,6 @@ class _Side:
         self.blocks: list[Block] = []
         declared = Declaration("elements", settings=["function"] if side else [])
         task = self.call.task()
-        self.on_cpu = task.device_kind == "cpu"
         self.rounds = TaskRounds(Job(task, "", "", declared, label=label, side=side, pair=0 if side else None))
         self._readings: dict[str, float] = {}
         self._warnings = [] if side else [ONE_PROCESS]
@@ -147,7 +145,7 @@ def _pair(sides: list[_Side]) -> float:
             with side.load.running():
                 if side.guide.each_s < PAIR_S / 2:
                     side.timer.block(1)  # refills the caches
-                blocks += map(side.timer.block, sampling.turn_counts(side.guide, PAIR_S, side.on_cpu))
+                blocks += map(side.timer.block, sampling.turn_counts(side.guide, PAIR_S, side.call.queues))
                 side.timer.output = None
             side.guide = sorted(blocks, key=lambda block: block.each_s)[len(blocks) // 2]
         if turn % 2 and any(side.guide.each_s >= PAIR_S / 2 for side in sides):

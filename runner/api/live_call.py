@@ -95,6 +95,11 @@ class LiveCall:
     def versions(self) -> dict[str, str]:
         return {name: str(getattr(sys.modules[name], "__version__", "unknown")) for name, _ in self._seen}
 
+    @property
+    def queues(self) -> bool:
+        """Whether it returns before the work is done."""
+        return any(device != "cpu" or live.queues_on_cpu for (_, device), (live, _) in self._seen.items())
+
     def task(self) -> Task:
         """Its size is the elements of its largest array."""
         arrays = self._given or self._made

@@ -58,7 +58,6 @@ class Backend(ABC):
     single_queue = False  # all work on a device goes through one queue, so streams are not to be had
     can_pin = False
     compiles_eagerly = False  # it generates a kernel for each new operation, and keeps it
-    queues_on_cpu = False  # a call returns before the work is done there too
     counts_cpu_memory = False  # `peak_bytes` works on the CPU too
 
     device: Any = "cpu"  # the framework's own objects, as a user's function gets them

@@ -35,7 +35,7 @@ class JaxBackend(Backend):
     name = "jax"
     ops, live, autograd = JaxOps(), JaxArrays(), JaxAutograd
     accelerators = ("cuda",)
-    single_queue = queues_on_cpu = compiles_eagerly = True
+    single_queue = compiles_eagerly = True
 
     def __init__(self, task: Task) -> None:
         if task.device_kind == "cpu":

@@ -38,6 +38,7 @@ def waiter_for(devices: Any) -> Callable[[], None]:
 
 class JaxArrays(LiveArrays):
     kind = jax.Array
+    queues_on_cpu = True
 
     def device(self, array: Array) -> str:
         first = min(array.devices(), key=lambda device: device.id)

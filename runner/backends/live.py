@@ -17,6 +17,7 @@ class LiveArrays:
     """The defaults are NumPy's."""
 
     kind: Any = np.ndarray
+    queues_on_cpu = False  # a call returns before the work is done there too
 
     def device(self, array: Any) -> str:
         """As a task names it."""

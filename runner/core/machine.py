@@ -111,6 +111,11 @@ def busy_cpu_s() -> float:
     return ticks / os.sysconf("SC_CLK_TCK")
 
 
+def other_threads_s() -> float:
+    """The processor time of this process, less that of the calling thread."""
+    return time.process_time() - time.thread_time()
+
+
 def falls_idle(within_s: float = 0.3) -> bool:
     """Waits for this process's other threads to stop working."""
     deadline = time.monotonic() + within_s

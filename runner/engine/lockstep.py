@@ -23,6 +23,7 @@ class Rank:
         self.reply: Message = {}
         self.findings: Message = {}  # its operation's, as last heard
         self.steps = 0
+        self.queues = False  # its calls return before the work is done
         self.blocks: list[Block] = []  # of those steps
         self.guide: Block | None = None  # a recent block, to size the next by
         self._take_turns, self._idle_since = take_turns, 0.0
@@ -46,6 +47,7 @@ class Rank:
             self.ended = ended
             return True
         self.reply, self.findings = reply, reply.get("findings", self.findings)
+        self.queues = reply.get("queues", self.queues)
         if self._take_turns:
             self.worker.signal(signal.SIGSTOP)  # an idle thread pool spins, and would take a core from the rival
         self._idle_since = time.monotonic()

@@ -50,7 +50,7 @@ def _take_turn(rank: Rank, job: Job) -> None:
     elif measure.iters is not None:
         tell([rank], kind="step", counts=[min(-(-measure.iters // BLOCKS), measure.iters - rank.iters)])
     else:
-        counts = sampling.turn_counts(guide, measure.time, job.task.device_kind == "cpu")
+        counts = sampling.turn_counts(guide, measure.time, rank.queues)
         tell([rank], kind="step", counts=counts, wake=guide.each_s < measure.time / 2 and measure.warmup is None)
 
 

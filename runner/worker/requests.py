@@ -122,7 +122,7 @@ class _Session:
     def _round(self) -> Message:
         trial = self._trial()
         with trial.load.running():
-            trial.warm_up(self._request.get("warm_calls"))
+            trial.warm_up(self._request.get("warm_calls"), runs_in=True)
             blocks = trial.endure(duration, self._goes_on) if (duration := trial.measure.duration) else trial.take()
         return self._conclude(trial, blocks)
 
@@ -150,7 +150,9 @@ class _Session:
         trial.warm_up(self._request.get("warm_calls"))
         trial.timer.on_finding = lambda: self._channel.send(kind="found", findings=trial.operation.findings)
         blocks: list[Block] = []
-        self._channel.send(kind="ready", blocks=[vars(block) for block in trial.warm_blocks[-1:]])
+        self._channel.send(
+            kind="ready", blocks=[vars(block) for block in trial.warm_blocks[-1:]], queues=self._facts["queues"]
+        )
         while (order := self._channel.receive()) is not None and order["kind"] == "step":
             with trial.load.running():  # only in its own steps: a rival is no stranger
                 machine.move_to(core)

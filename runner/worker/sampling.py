@@ -11,11 +11,12 @@ from runner.core.result import Round
 from runner.worker.timer import Block, Timer
 
 BLOCKS = 10  # a round's time is cut into this many samples
-CPU_BLOCKS = 50  # a CPU has no wait to spread over a block, and most of such short ones escape every interrupt
+SHORT_BLOCKS = 50  # where there is no queue to drain after each, since most of such short ones escape every interrupt
 GROWTH_BYTES = 2**19
 GROWTH_PER_S = 2**26  # bytes of new pages that take about 2% of a second
 LONG_CALL_S = 0.1  # starting a CPU library is lost in such a call
 FALLING = 0.97  # a time below this share of the best so far is still falling
+NEW_THREADS_S = 0.12  # for about this long, a new pool of threads is 5 to 15% slower
 UNTIMED_FACTOR = 6  # preparing may stretch a round to this multiple of its timed seconds
 
 
@@ -48,6 +49,27 @@ def warm_up(
     return blocks
 
 
+class RunIn:
+    """Keeps a process's threads at work until they are no longer new."""
+
+    def __init__(self, others_s: Callable[[], float] = machine.other_threads_s) -> None:
+        self._others_s, self._spent_s, self._before_s = others_s, 0.0, 0.0
+
+    def watch(self) -> None:
+        self._before_s = self._others_s()
+
+    def blocks(self, timer: Timer, time_s: float, warm: list[Block]) -> list[Block]:
+        """None if the warm-up since `watch` used no other thread."""
+        blocks, warm_s = warm[-1:], sum(block.wall_s for block in warm[1:])  # the first call may have compiled
+        if not warm or self._others_s() - self._before_s < warm_s / 10:
+            return []
+        self._spent_s += warm_s
+        while self._spent_s + warm[-1].each_s / 2 < min(NEW_THREADS_S, 3 * time_s):
+            blocks.append(timer.block(block_size(blocks[-1], time_s / 2)))
+            self._spent_s += blocks[-1].wall_s
+        return blocks[1:]
+
+
 def is_slow_and_settled(warm: list[Block], time_s: float) -> bool:
     """Whether calls that each outlast a round have stopped getting faster."""
     return len(warm) > 1 and warm[-1].each_s >= max(time_s, FALLING * warm[-2].each_s) and warm[-2].each_s >= time_s
@@ -59,11 +81,11 @@ def take_for(
     taken: list[Block],
     last: Block | None,
     may_discard: bool,
-    count: int = BLOCKS,
+    queues: bool = True,
     resident: Callable[[], int] = machine.resident_bytes,
 ) -> tuple[list[Block], list[Block]]:
     """Blocks that fill `time_s` with those already taken, and the early ones that turned out to be warm-up."""
-    kept = list(taken)
+    kept, block_s = list(taken), time_s / block_count(queues)
     discarded: list[Block] = []
 
     def may_go_on() -> bool:
@@ -72,9 +94,9 @@ def take_for(
     while True:
         while not _enough(kept, time_s):
             left_s = time_s - sum(block.timed_s for block in kept)
-            target_s = max(min(time_s / count, left_s), time_s / count / 4)
-            # A slow operation has had few calls to warm up, and its allocator may still be handing out new pages.
-            before = resident() if last and last.each_s >= time_s / 4 and may_go_on() else math.inf
+            target_s = max(min(max(block_s, _filled_s(timer, last) * queues), left_s), block_s / 4)
+            # An allocator may hand out new pages long after the warm-up: glibc does for each thread that first asks.
+            before = resident() if last and may_go_on() else math.inf
             last = timer.block(block_size(last, target_s) if last else 1)
             grew = before < math.inf and resident() - before > max(GROWTH_BYTES, GROWTH_PER_S * last.timed_s)
             (discarded if grew else kept).append(last)
@@ -85,9 +107,13 @@ def take_for(
         del kept[:half]
 
 
-def turn_counts(guide: Block, time_s: float, on_cpu: bool) -> list[int]:
+def block_count(queues: bool) -> int:
+    return BLOCKS if queues else SHORT_BLOCKS
+
+
+def turn_counts(guide: Block, time_s: float, queues: bool) -> list[int]:
     """The blocks of one turn, a tenth of a round. It goes by the wall clock, since a rival is waiting."""
-    turn_s, most = time_s / BLOCKS, CPU_BLOCKS // BLOCKS if on_cpu else 1
+    turn_s, most = time_s / BLOCKS, block_count(queues) // BLOCKS
     iters = block_size(guide, turn_s / most)
     return [iters] * min(most, math.ceil(turn_s / max(iters * guide.wall_s / guide.iters, 1e-9)))
 
@@ -125,6 +151,11 @@ def as_round(blocks: list[Block], warmup: int, readings: dict[str, float]) -> Ro
         warmup=warmup,
         readings=readings,
     )
+
+
+def _filled_s(timer: Timer, last: Block | None) -> float:
+    """The device is idle while a batch's first call is queued. In a batch this long, that weighs little."""
+    return 0.0 if last is None or timer.wait_each else 20 * last.queue_s / last.iters
 
 
 def _enough(blocks: list[Block], time_s: float) -> bool:

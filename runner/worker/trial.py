@@ -34,6 +34,7 @@ from runner.workloads.user_code import UserOperation
 
 CAPTURE_CALLS = 2  # TinyJit and CUDA graphs record in their second call and replay from the third
 DEVICE_SAMPLES = 5
+RUN_IN = sampling.RunIn()  # of this process, which several tasks may share
 
 
 class Trial:
@@ -59,7 +60,7 @@ class Trial:
         self.notes: list[str] = []
         self._profiles = job.profile and first
         self._device_times: list[float | None] = []
-        facts.update({"metrics": {}, "details": {}, "queues": backend.queues_on_cpu or not backend.on_cpu})
+        facts.update({"metrics": {}, "details": {}, "queues": backend.live.queues_on_cpu or not backend.on_cpu})
         self.load = machine.Load()
         self._warmup = 0
         self._unseen = first
@@ -87,17 +88,20 @@ class Trial:
         if self._peak:
             self._peak.restart()
 
-    def warm_up(self, calls: int | None) -> None:
-        """`calls` is what the first round found a slow operation to need."""
+    def warm_up(self, calls: int | None, runs_in: bool = False) -> None:
+        """`calls` is what the first round found a slow operation to need. Rivals that take turns need no `runs_in`."""
         calls = 1 if self.operation.finish else self.measure.warmup if self.measure.warmup is not None else calls
         # Counters ride on these calls, so that `measure.warmup` and `measure.iters` stay exact. Memory is best
         # counted in the second, since the first allocates what is kept.
         riders = [self._count, self._look_inside] if self.first and not self.workload.transfer else [None]
+        RUN_IN.watch()
         self.warm_blocks = warm = [self._ridden(rider) for rider in riders[:calls]]
         if calls is None and not sampling.is_slow_and_settled(warm, self.measure.time):
             self.warm_blocks = warm[:-1] + sampling.warm_up(self.timer, self.measure.time, warm[-1])
         elif calls and calls > len(warm):
             warm.append(self.timer.block(calls - len(warm)))
+        if runs_in and self.measure.warmup is None and self.backend.on_cpu and self.task.threads > 1:
+            self.warm_blocks += RUN_IN.blocks(self.timer, self.measure.time, self.warm_blocks)
         self._warmup = sum(block.iters for block in self.warm_blocks)
         if self.operation.spoil:
             self.operation.spoil()
@@ -108,8 +112,8 @@ class Trial:
         if self.measure.iters is not None:
             return blocks + sampling.take_exactly(self.timer, self.measure.iters - len(blocks))
         last = next(reversed(self.warm_blocks + blocks), None)
-        adapts, count = self.measure.warmup is None, sampling.CPU_BLOCKS if self.backend.on_cpu else sampling.BLOCKS
-        kept, discarded = sampling.take_for(self.timer, self.measure.time, blocks, last, adapts, count)
+        adapts, queues = self.measure.warmup is None, self.facts["queues"]
+        kept, discarded = sampling.take_for(self.timer, self.measure.time, blocks, last, adapts, queues)
         self.warm_blocks += discarded
         self._warmup += sum(block.iters for block in discarded)
         return kept
