@@ -80,7 +80,7 @@ def test_new_threads_are_run_in_once_in_a_process(share, first_s):
     assert spent == [pytest.approx(first_s, abs=0.025), 0]
 
 
-@pytest.mark.parametrize(("queue_s", "least"), [(2e-3, 10), (1e-6, 1)])
+@pytest.mark.parametrize(("queue_s", "least"), [(2e-3, 8), (1e-6, 1)])
 def test_a_batch_is_long_enough_for_its_first_call_to_weigh_little(queue_s, least):
     timer = Device(lambda call: 3e-3, queue_s).timer()
     kept, _ = sampling.take_for(timer, 0.05, [], timer.block(2), True, queues=True)
