@@ -1,5 +1,7 @@
 PYTHON ?= python3
 BIN := .venv/bin
+# Paddle's CPU build would overwrite one for an accelerator, such as paddlepaddle-gpu.
+PADDLE = $(if $(wildcard .venv/lib/*/site-packages/paddlepaddle_*.dist-info),own-paddle,paddle)
 
 .PHONY: help run test lint format bench wheel-check
 
@@ -37,7 +39,7 @@ $(BIN)/pip:
 	$(PYTHON) -m venv .venv
 
 .venv/installed: pyproject.toml constraints.txt | $(BIN)/pip
-	$(BIN)/pip install -c constraints.txt -e '.[all]'
+	$(BIN)/pip install -c constraints.txt -e '.[torch,tinygrad,jax,$(PADDLE)]'
 	@touch $@
 
 .venv/installed-dev: .venv/installed

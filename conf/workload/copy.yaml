@@ -8,5 +8,5 @@ route: h2d
 source: reuse  # new allocates and fills a source for every copy, untimed
 out: reuse     # new lets the copy allocate its destination, timed
 pinned: true   # page-locked host memory, where there is any
-devices: all   # for fanout; on a CPU, all is 2
-peer: null     # for p2p; null is the next device
+devices: all   # for fanout and peer=all; on a CPU, all is 2
+peer: null     # for p2p; null is the next device, and all is every pair of devices

@@ -15,9 +15,10 @@ K = TypeVar("K", bound=Hashable)
 
 Fields = dict[str, str]  # a task's flat fields as text; one that is unset is left out
 
-_ORDER = ("label", "workload", "size", "options", "passes", "framework", "device", "dtype", "mode")
-_BARE = ("label", "workload", "framework", "device", "dtype", "mode")
+_ORDER = ("label", "workload", "size", "options", "passes", "nodes", "framework", "host", "device", "dtype", "mode")
+_BARE = ("label", "workload", "framework", "host", "device", "dtype", "mode")
 _USUAL = {"tf32": "false", "mode": "eager", "cache": "hot", "sync": "batch", "seed": "0", "passes": "forward"}
+_USUAL |= {"nodes": "1", "together": "false"}
 _FOLLOWS = "size"
 
 
@@ -60,6 +61,7 @@ def result_fields(results: Sequence[Result]) -> list[Fields]:
             if name.removeprefix("options.") not in result.declared.in_label
         }
         values |= {"label": result.label, "size": size_text(result), "sweep": result.sweep if several else None}
+        values["host"] = result.node
         values["code"] = result.code if mixed & result.files.keys() else None
         described.append({name: _text(value) for name, value in values.items() if value is not None})
     return described

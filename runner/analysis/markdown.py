@@ -4,13 +4,13 @@ from __future__ import annotations
 
 from runner.analysis import asides, verdict_table
 from runner.analysis.columns import Column, figure_columns, filled, metric_columns
+from runner.analysis.findings import findings
 from runner.analysis.labels import heading, title, varying
 from runner.analysis.markup import escaped, markdown_table
 from runner.analysis.notes import notes, numbered
-from runner.analysis.profiles import profiles
 from runner.analysis.provenance import measured_on
 from runner.analysis.ranking import ranked
-from runner.analysis.shares import shares
+from runner.analysis.soundness import soundness
 from runner.core.result import Result
 
 
@@ -32,8 +32,9 @@ def as_markdown(results: list[Result]) -> str:
             f"{number}. {note.kind}: {escaped(' '.join(note.message.split()))}" for number, note in found.items()
         ),
         key if any(row.standing for row in rows) else "",
-        asides.as_markdown([*profiles(results), *shares(results)]),
+        asides.as_markdown(findings(results)),
         verdict_table.of_stored(results, as_markdown=True),
         escaped(measured_on(results)),
+        escaped(sound.line) if (sound := soundness(results)) else "",
     ]
     return "\n\n".join(filter(None, parts)) + "\n"

@@ -2,6 +2,7 @@
 
 from __future__ import annotations
 
+from runner.analysis.soundness import soundness
 from runner.storage.folder import SweepFolder
 
 
@@ -23,4 +24,6 @@ def meets_marks(folder: SweepFolder) -> bool:
 def passed(folder: SweepFolder) -> bool:
     results = folder.results()
     is_whole = not any(result.is_unfinished for result in results)
+    if (sound := soundness(results)) and not sound.is_sound:
+        return False
     return {result.status for result in results} - {"skipped"} == {"ok"} and is_whole and meets_marks(folder)

@@ -25,7 +25,7 @@ class Provenance:
 
 def provenance(name: str, manifest: Manifest, results: list[Result]) -> Provenance:
     """The environment lists every value that a worker saw, and the command's own where no worker recorded one."""
-    environment = _facts([manifest.environment]) | _facts([{"host": each.host, **each.environment} for each in results])
+    environment = facts([manifest.environment]) | facts([{"host": each.host, **each.environment} for each in results])
     # A name that exists is refused, so the command would not run a second time with it.
     arguments = [argument for argument in manifest.command if not argument.lstrip("+").startswith("name=")]
     return Provenance(
@@ -39,18 +39,18 @@ def provenance(name: str, manifest: Manifest, results: list[Result]) -> Provenan
 
 def measured_on(results: list[Result]) -> str:
     """A sentence on the machine, the libraries and the commit."""
-    facts = _facts(
+    known = facts(
         [{"host": each.host, "commit": each.commit and each.commit[:12], **each.environment} for each in results]
     )
-    machine = ", ".join(dict.fromkeys(facts[name] for name in ("host", "device.name", "cpu") if name in facts))
-    versions = [f"{name.partition('.')[2]} {value}" for name, value in facts.items() if name.startswith("versions.")]
-    parts = [machine, ", ".join(versions), facts.get("commit") and f"commit {facts['commit']}"]
+    machine = ", ".join(dict.fromkeys(known[name] for name in ("host", "device.name", "cpu") if name in known))
+    versions = [f"{name.partition('.')[2]} {value}" for name, value in known.items() if name.startswith("versions.")]
+    parts = [machine, ", ".join(versions), known.get("commit") and f"commit {known['commit']}"]
     return f"Measured by tensorbench on {'; '.join(filter(None, parts))}." if machine else ""
 
 
 def environment_changes(old: list[dict[str, Any]], new: list[dict[str, Any]], in_both: bool = False) -> list[str]:
     """A line for each fact whose values differ between two sets of environments."""
-    before, after = _facts(old), _facts(new)
+    before, after = facts(old), facts(new)
     names = sorted(before.keys() & after.keys() if in_both else before | after)
     return [f"{n}: {before.get(n, 'none')} → {after.get(n, 'none')}" for n in names if before.get(n) != after.get(n)]
 
@@ -62,11 +62,11 @@ def side_by_side(sweeps: list[Provenance]) -> dict[str, list[str]]:
     return {key: [sweep.environment.get(key, "") for sweep in sweeps] for key in ordered}
 
 
-def _facts(environments: list[dict[str, Any]]) -> dict[str, str]:
+def facts(environments: list[dict[str, Any]]) -> dict[str, str]:
     """Each fact with all the values that it has."""
     seen = ((key, value) for each in environments for key, value in flatten(each).items() if value is not None)
     by_key = grouped(seen, lambda fact: fact[0])
-    return {key: ", ".join(sorted({_text(*fact) for fact in facts})) for key, facts in by_key.items()}
+    return {key: ", ".join(sorted({_text(*fact) for fact in own})) for key, own in by_key.items()}
 
 
 def _text(key: str, value: object) -> str:

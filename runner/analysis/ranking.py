@@ -11,7 +11,7 @@ from runner.core.result import Result
 CLOSE = 0.10  # a tie is shown to be within this much
 
 # The same work under another of these is another question, so they are ranked only where nothing else differs.
-_CONDITIONS = (("device",), ("dtype", "tf32"), ("cache", "sync"))
+_CONDITIONS = (("device",), ("dtype", "tf32"), ("cache", "sync"), ("together",))
 
 
 def ranked(results: list[Result]) -> list[list[Row]]:
@@ -27,7 +27,7 @@ def ranked(results: list[Result]) -> list[list[Row]]:
     for number, group in enumerate(groups):
         for row in group:
             row.rivalry = number
-        _rank([row for row in group if row.timed and not row.result.declared.processes])  # a stress test is no race
+        _rank([row for row in group if row.timed and not row.result.declared.iterations])  # a stress test is no race
     return groups
 
 

@@ -41,7 +41,7 @@ class Row:
 
     def names_work(self, name: str) -> bool:
         is_setting = any(f"{name}.".startswith(f"options.{each}.") for each in self.result.declared.settings)
-        return name in ("workload", "size", "passes") or (name.startswith("options.") and not is_setting)
+        return name in ("workload", "size", "passes", "nodes") or (name.startswith("options.") and not is_setting)
 
     def text(self, metric: str) -> str:
         shown = metric in self.metrics and (self.timed or not METRICS[metric].unit)  # counts hold for a wrong result

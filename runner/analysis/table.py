@@ -8,12 +8,12 @@ from rich.cells import set_cell_size
 
 from runner.analysis import asides
 from runner.analysis.columns import Column, aligned_lines, figure_columns, filled, metric_columns
+from runner.analysis.findings import findings
 from runner.analysis.labels import Fields, assignments, grouped, heading, title, varying
 from runner.analysis.notes import Note, notes, numbered, status_counts
-from runner.analysis.profiles import profiles
 from runner.analysis.ranking import ranked
 from runner.analysis.rows import Row
-from runner.analysis.shares import shares
+from runner.analysis.soundness import soundness
 from runner.analysis.text import one_line, wrap
 from runner.core.result import Result
 
@@ -34,8 +34,8 @@ def render(results: list[Result], width: int = 100) -> str:
         wrap(heading([row.result for row in rows], [row.fields for row in rows]), width),
         grid,
         _problems([note for note in found if note.kind != "warning"], width) + _warnings(warnings, width, len(grid)),
-        *asides.as_lines([*profiles(results), *shares(results)], width),
-        wrap(_summary(rows), width),
+        *asides.as_lines(findings(results), width),
+        wrap(_summary(rows), width) + ([one_line(sound.line)] if (sound := soundness(results)) else []),
     ]
     return "\n\n".join("\n".join(lines) for lines in parts if lines)
 

@@ -48,12 +48,8 @@ class Contest:
         self._b.told_folder = self._a.told_folder
         sides = [first, self._b.jobs()]
         self._a.told_folder = self._b.told_folder
-        for job in (job for jobs in sides for job in jobs if job.declared.processes):
-            raise UsageError(
-                f"ab compares times, and workload={job.task.workload} is a stress test. Run it as a sweep."
-            )
-        if any(job.measure.duration for jobs in sides for job in jobs):
-            raise UsageError("ab's sides take turns, and measure.duration is one unbroken round. Run it as a sweep.")
+        for job in (job for jobs in sides for job in jobs if job.why_apart):
+            raise UsageError(f"ab's sides take turns, and {job.why_apart}. Run it as a sweep.")
         hydra_settings.configure_logging(self._a.first)
         destination, callbacks = Destination(self._a), Callbacks({"a": self._a, "b": self._b}, warn)
         with Pool() as pool:

@@ -2,23 +2,26 @@
 
 from __future__ import annotations
 
+import contextlib
 import math
 import os
 import shutil
-import uuid
+import time
+from collections.abc import Iterator
 from pathlib import Path
 from typing import Any
 
-from runner.config.launcher import Launch
-from runner.core.errors import StorageError, UsageError
-from runner.core.files import writing
-from runner.core.messages import say
+from runner.analysis.labels import grouped
+from runner.config.launcher import Call, Launch
+from runner.core import slurm
+from runner.core.errors import UsageError
 from runner.core.result import Result
 from runner.core.task import Job
-from runner.engine.launcher_job import AutodetectOnNode, MeasureOne
+from runner.engine import order, together
+from runner.engine.launcher_job import MeasureSome
 from runner.engine.observer import Observer
 from runner.engine.pool import Pool
-from runner.engine.schedule import Schedule
+from runner.engine.schedule import AWAITS_ROOF, Schedule
 from runner.storage.folder import SweepFolder
 
 Launcher = dict[str, Any] | None
@@ -34,7 +37,14 @@ def require_usable(launcher: Launcher, remedy: str) -> None:
 
 
 def require_time(launcher: Launcher, jobs: list[Job]) -> None:
-    longest_min = max(job.measure.duration or 0 for job in jobs) / 60
+    def length_s(batch: list[Job]) -> float:
+        return sum(
+            {
+                together.company(job) if job.task.together else job.key: job.measure.duration or 0 for job in batch
+            }.values()
+        )
+
+    longest_min = max(map(length_s, grouped(jobs, _batch).values())) / 60
     if longest_min and launcher and (launcher.get("timeout_min") or math.inf) < longest_min + 1:
         raise UsageError(
             f"the launcher would end a job before measure.duration does. "
@@ -45,29 +55,9 @@ def require_time(launcher: Launcher, jobs: list[Job]) -> None:
 def measure(folder: SweepFolder, jobs: list[Job], pool: Pool, launcher: Launcher, observer: Observer) -> None:
     with pool:
         if launcher is None:
-            Schedule(folder, pool, observer).run(jobs)
+            order.measure(Schedule(folder, pool, observer), jobs)
         else:
             _launch(folder, jobs, launcher, observer)
-
-
-def autodetect_on_a_node(launcher: Any, output_dir: Path, jobs: list[Job]) -> list[Job]:
-    say("asking a node of the cluster for its frameworks, devices and cores")
-    scratch = output_dir / f".autodetect-{uuid.uuid4().hex}"
-    with writing(scratch):
-        scratch.mkdir(parents=True)
-    launch = Launch(launcher, scratch, AutodetectOnNode(jobs), [0], on_slurm=True)
-    try:
-        while not launch.is_over(0.5):
-            pass
-        launch.settle()
-    except KeyboardInterrupt:
-        launch.cancel()
-        raise
-    finally:
-        shutil.rmtree(scratch, ignore_errors=True)
-    if not launch.returns:
-        raise StorageError(f"the cluster did not run the job that asks: {_cause(launch)}")
-    return launch.returns[0].return_value
 
 
 def _launch(folder: SweepFolder, jobs: list[Job], launcher: dict[str, Any], observer: Observer) -> None:
@@ -75,35 +65,63 @@ def _launch(folder: SweepFolder, jobs: list[Job], launcher: dict[str, Any], obse
     observer.group_begins()
     if not remote:
         observer.fall_silent()
-    for job in jobs:  # an earlier failure must not pass for this attempt's
-        folder.forget(job)
+    earlier = {job.key: folder.result(job) for job in folder.stored(jobs)}
+    for job in jobs:
         observer.working_on(job, 0)
-    numbers = {job.key: number for number, job in enumerate(folder.jobs)}
-    function = MeasureOne(folder.path, None if remote else os.getpid())
-    launch = Launch(launcher, folder.path / "launcher", function, [numbers[job.key] for job in jobs], remote)
-    waiting, over = jobs, False
-    try:
-        while waiting and not over:
-            over = launch.is_over(1.0)
-            arrived = {job.key: folder.result(job) for job in waiting if folder.has_result(job)}
-            for job in waiting:
-                if job.key in arrived:
-                    observer.finished(job, arrived[job.key])
-            waiting = [job for job in waiting if job.key not in arrived]
-            if waiting:
-                observer.working_on(waiting[0], 0)
-            if remote and arrived:  # on this machine, logging would disturb the job that is measuring
-                observer.group_finished(list(arrived.values()))
-    except BaseException:
-        launch.cancel()
-        raise
-    for job in waiting:
-        reason = f"its job ended without a result: {_cause(launch)}. Its log is under launcher/."
-        folder.save(result := Result.of(job, folder.name, "failed", reason=reason))
+
+    def arrive(job: Job, result: Result) -> None:
         observer.finished(job, result)
+        arrived.append(result)
+
+    arrived: list[Result] = []
+    troubles = (slurm.troubles() or {}) if any(job.node for job in jobs) else {}
+    for job in jobs:
+        if state := troubles.get(job.node or ""):
+            arrive(
+                job, folder.save(_failure(folder, job, f"Slurm has {job.node} as {state}, so nothing can run there"))
+            )
+    batches = list(grouped((job for job in jobs if not troubles.get(job.node or "")), _batch).values())
+    numbers = {job.key: number for number, job in enumerate(folder.jobs)}
+    calls = [Call([numbers[job.key] for job in own], own[0].task.nodes, own[0].node) for own in batches]
+    waiting = {job.key: (job, place) for place, own in enumerate(batches) for job in own}
+    if not calls:
+        return
+    function = MeasureSome(folder.path, None if remote else os.getpid())
+    with launched(launcher, folder.path / "launcher", function, calls) as launch:
+        while waiting:
+            ended = launch.ended(1.0)  # before looking, so that all which those jobs wrote is seen
+            stored = {job.key: folder.result(job) for job in folder.stored([job for job, _ in waiting.values()])}
+            for key, (job, place) in list(waiting.items()):
+                result = stored.get(key)
+                is_new = result is not None and result != earlier.get(key) and result.status != "pending"
+                # Until its job has ended, Slurm may yet requeue one that failed.
+                is_final = result and AWAITS_ROOF not in result.details and not (remote and result.is_unfinished)
+                if place in ended and not is_new:
+                    cause = f"its job ended without a result: {launch.cause(place)}. Its log is under launcher/."
+                    result = folder.save(_failure(folder, job, cause))
+                if result and (place in ended or (is_new and is_final)):
+                    arrive(waiting.pop(key)[0], result)
+            for job, _ in list(waiting.values())[:1]:
+                observer.working_on(job, 0)
+            if remote and arrived:  # on this machine, logging would disturb the job that is measuring
+                observer.group_finished(arrived.copy())
+                arrived.clear()
 
 
-def _cause(launch: Launch) -> str:
-    errors = [f"{type(error).__name__}: {error}" for error in launch.errors]
-    lines = [line.strip() for error in errors for line in error.splitlines() if line.strip()]
-    return " ".join(lines[:3])[:400] or "it was cancelled, ran out of time or lost its node"
+@contextlib.contextmanager
+def launched(launcher: Any, folder: Path, function: Any, calls: list[Call]) -> Iterator[Launch]:
+    with contextlib.closing(Launch(launcher, folder, function, calls, is_remote(launcher))) as launch:
+        try:
+            yield launch
+        except BaseException:
+            launch.cancel()
+            raise
+
+
+def _batch(job: Job) -> str:
+    """The same for the jobs that one job of the launcher measures."""
+    return job.node or (together.company(job) if job.task.together else job.key)
+
+
+def _failure(folder: SweepFolder, job: Job, reason: str) -> Result:
+    return Result.of(job, folder.name, "failed", reason=reason, ended_at=time.time())

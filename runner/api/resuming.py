@@ -30,6 +30,10 @@ def resume(folder: SweepFolder, uri: str | None, experiment: str | None, local: 
                 raise UsageError("--timeout takes seconds above 0, and for a sweep that used a launcher needs --local.")
             jobs = [replace(job, timeout=timeout_s) for job in jobs]
         launcher = None if local or not jobs else manifest.launcher
+        if local and any(job.node or job.task.nodes > 1 for job in jobs):
+            raise UsageError(
+                "--local cannot measure what is for other hosts, or for several. Resume it on the cluster."
+            )
         launching.require_usable(launcher, "Resume it on the cluster, or add --local to measure it on this machine.")
         folder.enter_working_dir()
         for file in folder.code.keep((file for job in jobs for file in job.files), manifest.working_dir):

@@ -13,7 +13,7 @@ from runner.config.sweep import Sweep
 from runner.core.errors import UsageError
 from runner.core.messages import warn
 from runner.core.task import Job
-from runner.engine.autodetect import Autodetect, is_open
+from runner.engine.autodetect import Autodetect
 from runner.engine.pool import Pool
 from runner.storage.folder import SweepFolder
 
@@ -29,16 +29,24 @@ def run(given: argparse.Namespace, argv: list[str], commands: Sequence[str] = ()
     hydra_settings.configure_logging(sweep.first)
     destination, callbacks = Destination(sweep), Callbacks({None: sweep}, warn)
     with Pool() as pool:
-        if sweep.settings.dry_run:
-            return _completed(sweep, jobs, pool)
-        from runner.api import launching, watching  # late, since a dry run needs neither
-
         launcher = hydra_settings.launcher(sweep.first)
+        if sweep.settings.dry_run and not launcher and not any(job.node for job in jobs):
+            return _completed(sweep, jobs, pool)
+
+        from runner.api import cluster, launching, watching  # late, since a plain dry run needs none
+
+        jobs = cluster.spanning(launcher, jobs)
+        if sweep.settings.dry_run:
+            return once_each(cluster.on_each_host(_completed(sweep, jobs, pool)))
         launching.require_usable(launcher, "Run it on a machine of the cluster, or drop the launcher.")
+        if launching.is_remote(launcher):
+            launching.require_time(launcher, jobs)
+            jobs = once_each(cluster.completed(launcher, sweep.output_dir, jobs))
+            sweep.refuse_above_limit(len({job.task for job in jobs}))
+        else:
+            jobs = _completed(sweep, jobs, pool)
         launching.require_time(launcher, jobs)
-        if launching.is_remote(launcher) and any(map(is_open, jobs)):
-            jobs = launching.autodetect_on_a_node(launcher, sweep.output_dir, jobs)
-        folder = destination.create(jobs := _completed(sweep, jobs, pool), argv)
+        folder = destination.create(jobs, argv)
         with folder.running(), watching.watching(folder, jobs, destination.tracking, callbacks) as watchers:
             launching.measure(folder, jobs, pool, launcher, watchers)
     return folder

@@ -58,10 +58,8 @@ def tune(sources: Sources, shared: list[str], over: list[str], command: list[str
     if hydra_settings.launcher(sweep.first):
         raise UsageError("hydra/launcher is not supported by tune, whose settings take turns. Run it under srun.")
     jobs = sweep.jobs()
-    for job in (job for job in jobs if job.declared.processes):
-        raise UsageError(f"tune compares times, and workload={job.task.workload} is a stress test. Run it as a sweep.")
-    if any(job.measure.duration for job in jobs):
-        raise UsageError("tune's settings take turns, and measure.duration is one unbroken round. Run it as a sweep.")
+    for job in (job for job in jobs if job.why_apart):
+        raise UsageError(f"tune's settings take turns, and {job.why_apart}. Run it as a sweep.")
     hydra_settings.configure_logging(sweep.first)
     destination, callbacks = Destination(sweep), Callbacks({None: sweep}, warn)
     with Pool() as pool:

@@ -11,6 +11,7 @@ from typing import Any, ClassVar
 import numpy as np
 
 from runner.backends.autograd import Autograd
+from runner.backends.group import Group, Meeting
 from runner.backends.live import LiveArrays
 from runner.backends.offloading import Offloader
 from runner.backends.ops import Array, Ops, Step
@@ -272,3 +273,13 @@ class Backend(ABC):
 
     def raw_memory(self) -> RawMemory:
         raise Skip(f"workload.raw=true is not to be had on {self.name}. Use framework=torch, or workload.raw=false.")
+
+    # Several processes.
+
+    def group(self, rank: int, meeting: Meeting) -> Group:
+        """Returns when all the ranks have met."""
+        raise Skip(f"collectives run on torch.distributed, and not on {self.name}. Use framework=torch.")
+
+    def is_lost_peer(self, error: BaseException) -> bool:
+        """Whether the error is another rank's fault."""
+        return False

@@ -14,12 +14,17 @@ class EventTimer:
 
     `filler` queues some fixed work. `new_event` makes an event with `record()`, `query()`, `synchronize()` and
     `elapsed_time()`. `switches` are the functions that change the current stream, each as its owner and its name.
+    `submit` returns when all that was queued has left the host, for a framework that keeps a queue there.
     """
 
     def __init__(
-        self, new_event: Callable[[], Any], filler: Callable[[], Any], switches: list[tuple[Any, str]]
+        self,
+        new_event: Callable[[], Any],
+        filler: Callable[[], Any],
+        switches: list[tuple[Any, str]],
+        submit: Callable[[], object] = lambda: None,
     ) -> None:
-        self._new_event, self._filler = new_event, filler
+        self._new_event, self._filler, self._submit = new_event, filler, submit
         self._switches = [(owner, name) for owner, name in switches if hasattr(owner, name)]
         self._misses = False  # a stream was used that its events cannot be put on
         filler()  # its first call loads a kernel
@@ -68,6 +73,7 @@ class EventTimer:
         start.record()
         work(start)
         end.record()
+        self._submit()
         held = not start.query()
         end.synchronize()
         return start.elapsed_time(end) / 1e3, held

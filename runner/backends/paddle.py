@@ -8,6 +8,7 @@ import os
 import re
 from collections.abc import Callable
 from functools import cached_property, partial
+from importlib import metadata
 from typing import Any
 
 import numpy as np
@@ -43,7 +44,7 @@ class PaddleBackend(Backend):
         _allow_tf32(task)  # before the device's libraries are set up
         self.device = paddle.set_device("cpu" if self.on_cpu else f"{self.kind.replace('cuda', 'gpu')}:{self.index}")
         self.dtype = getattr(paddle, array_dtype(task.dtype))
-        self.can_pin = self.kind == "cuda"
+        self.can_pin = self.kind in ("cuda", "xpu")
         self.single_queue = self.kind == "mps"
         self._alone = True  # no other device has been used
         if "OMP_NUM_THREADS" not in task.env:
@@ -75,6 +76,13 @@ class PaddleBackend(Backend):
             return paddle.device.xpu.device_count() if paddle.is_compiled_with_xpu() else 0
         plugged_in = paddle.device.get_available_custom_device() or []
         return 1 if kind == "cpu" else sum(name.partition(":")[0] == kind for name in plugged_in)
+
+    @classmethod
+    def remedy(cls, kind: str) -> str:
+        builds = {each.name for each in metadata.distributions() if (each.name or "").startswith("paddlepaddle")}
+        if others := sorted(builds - {"paddlepaddle"}) * ("paddlepaddle" in builds):  # they share one folder
+            return f"The CPU build has overwritten {others[0]}. Uninstall both, and install {others[0]} alone."
+        return super().remedy(kind)
 
     def describe_device(self) -> dict[str, Any]:
         if self.on_cpu:
@@ -232,7 +240,8 @@ class PaddleBackend(Backend):
 
     def _place(self, place: Place) -> Any:
         if self.on_cpu or place.is_host:
-            return paddle.CUDAPinnedPlace() if place.pinned else paddle.CPUPlace()
+            pinned = paddle.XPUPinnedPlace if self.kind == "xpu" else paddle.CUDAPinnedPlace
+            return pinned() if place.pinned else paddle.CPUPlace()
         self._alone &= place.index == self.index
         if self.kind in ("cuda", "xpu"):
             return (paddle.CUDAPlace if self.kind == "cuda" else paddle.XPUPlace)(place.index)

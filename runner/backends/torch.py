@@ -14,11 +14,13 @@ import torch
 
 from runner.backends import torch_private
 from runner.backends.base import Array, Backend, Count, Place, Step
+from runner.backends.group import Group, Meeting
 from runner.backends.raw import RawMemory
 from runner.backends.streams import Stream
 from runner.backends.torch_arrays import TorchArrays
 from runner.backends.torch_autograd import TorchAutograd
 from runner.backends.torch_devices import open_device
+from runner.backends.torch_group import TorchGroup, is_lost_peer
 from runner.backends.torch_ops import TorchOps
 from runner.backends.traces import Trace, scratch
 from runner.core.dtypes import array_dtype
@@ -226,6 +228,12 @@ class TorchBackend(Backend):
 
     def raw_memory(self) -> RawMemory:
         return self._hardware.raw_memory()
+
+    def group(self, rank: int, meeting: Meeting) -> Group:
+        return TorchGroup(self.task, self.device, rank, meeting)
+
+    def is_lost_peer(self, error: BaseException) -> bool:
+        return is_lost_peer(error)
 
     def _device(self, place: Place) -> Any:
         if self.on_cpu or place.is_host:

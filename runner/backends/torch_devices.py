@@ -156,10 +156,13 @@ class Streamed(TorchDevice):
         square = torch.ones(2048, 2048, device=torch.device(self.kind, self.index))
         return partial(torch.matmul, square, square)
 
+    def _submit(self) -> object:
+        return None
+
     @cached_property
     def _timer(self) -> EventTimer:
         switches = [(self.module, "set_stream"), (self.module.Stream, "__enter__"), (torch.accelerator, "set_stream")]
-        return EventTimer(partial(self.module.Event, enable_timing=True), self._filler(), switches)
+        return EventTimer(partial(self.module.Event, enable_timing=True), self._filler(), switches, self._submit)
 
 
 class Nvidia(Streamed):
@@ -214,6 +217,9 @@ class Intel(Streamed):
         self.has_float64 = self.properties.has_fp64
 
     def allow_tf32(self, allowed: bool) -> None:
+        # 2.6 has no such switch, and takes the assignment all the same. In 2.7 it reaches only convolutions.
+        if allowed and torch.__version__ < (2, 8):
+            raise Skip("torch multiplies in TF32 on xpu only from 2.8. Upgrade it, or use tf32=false.")
         torch.backends.mkldnn.allow_tf32 = allowed
 
     def driver(self) -> str | None:
@@ -234,6 +240,10 @@ class Ascend(Streamed):
 
     def raw_memory(self) -> raw.RawMemory:
         return raw.AscendMemory()
+
+    def _submit(self) -> object:
+        # An event that is still in the host's queue reads as not reached. Asking for the raw stream empties that queue.
+        return self.module.current_stream(self.index).npu_stream
 
 
 def open_device(task: Task) -> TorchDevice:

@@ -3,6 +3,7 @@
 from __future__ import annotations
 
 import argparse
+import math
 import os
 from pathlib import Path
 from typing import NoReturn
@@ -26,7 +27,13 @@ class Parser(argparse.ArgumentParser):
         )
 
     def add_sweep(self) -> None:
-        self.add_argument("sweep", nargs="?", metavar="SWEEP", help="a sweep's name or folder (default: the latest)")
+        self.add_argument("sweep", nargs="?", metavar="SWEEP", help="a name, folder or pattern (default: the latest)")
+
+    def add_sweeps(self, default: str = "the latest") -> None:
+        self.add_argument("sweeps", nargs="*", metavar="SWEEP", help=f"names, folders or patterns (default: {default})")
+
+    def add_threshold(self, default: str, what: str) -> None:
+        self.add_argument("--threshold", type=_share, default=default, help=f"the least {what} (default: {default}%)")
 
     def add_overrides(self, help: str) -> None:
         self.set_defaults(output_dir=None)
@@ -65,3 +72,15 @@ def _as_option(word: str) -> str:
     if len(value) > 1 and value[0] == value[-1] and value[0] in "'\"":  # Hydra's quoting
         value = value[1:-1]
     return f"{_KEYS[key]}={value}"
+
+
+def _share(text: str) -> float:
+    try:
+        value = float(text.strip().removesuffix("%"))
+    except ValueError:
+        value = math.nan
+    if not 0 <= value < math.inf:
+        raise argparse.ArgumentTypeError(f"{text} is not a share. Write it as 10% or 0.1")
+    if not text.strip().endswith("%") and value >= 1:
+        raise argparse.ArgumentTypeError(f"{text} could be {value:g}% or {value * 100:g}%. Write the percent sign")
+    return value / 100 if text.strip().endswith("%") else value

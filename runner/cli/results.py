@@ -6,6 +6,7 @@ import shlex
 import sys
 
 from runner.analysis import pass_marks
+from runner.analysis.soundness import soundness
 from runner.core.messages import inert, say
 from runner.core.result import Result
 from runner.core.task import Job, Task, flatten
@@ -21,7 +22,9 @@ def show(results: list[Result], format: str) -> None:
 
 
 def conclude(folder: SweepFolder, format: str) -> int:
-    show(folder.results(), format)
+    show(results := folder.results(), format)
+    if format not in ("table", "markdown") and (sound := soundness(results)):
+        say(sound.line)
     say_failed_gates(folder)
     return int(not pass_marks.passed(folder))
 
@@ -42,12 +45,15 @@ def list_tasks(jobs: list[Job], format: str = "table") -> None:
         task = job.task
         fields = {name: getattr(task, name) for name in ("workload", "framework", "device", "size", "dtype", "threads")}
         fields |= {
-            name: value for name in ("tf32", "mode", "passes", "seed") if (value := getattr(task, name)) != plain[name]
+            name: value
+            for name in ("tf32", "mode", "passes", "seed", "nodes")
+            if (value := getattr(task, name)) != plain[name]
         }
         fields |= {
             f"measure.{name}": value for name in ("cache", "sync") if (value := getattr(task, name)) != plain[name]
         }
         fields |= {"framework.python": task.python, **flatten({key: getattr(task, name) for name, key in keys.items()})}
+        fields |= {"device.together": task.together or None, "hosts": job.node}
         fields["label"] = job.label and shlex.quote(job.label)
         words = (
             f"{name}={str(value).lower() if isinstance(value, bool) else value}"

@@ -1,4 +1,4 @@
-"""Sends to MLflow what it does not have yet of a sweep. It is safe to repeat."""
+"""Sends to MLflow what it does not have yet of these sweeps. It is safe to repeat."""
 
 from __future__ import annotations
 
@@ -16,8 +16,12 @@ _REQUEST_S = 10.0  # here a slow server holds up no measurement
 
 def main(argv: list[str]) -> int:
     args = parser().parse(argv)
-    folder = SweepFolder.find(args.sweep, args.output_dir)
-    tracking = Tracking.of(folder, args.tracking_uri, args.experiment)
+    for folder in SweepFolder.find_all(args.sweeps, args.output_dir):
+        _send(folder, Tracking.of(folder, args.tracking_uri, args.experiment))
+    return 0
+
+
+def _send(folder: SweepFolder, tracking: Tracking) -> None:
     with contextlib.ExitStack() as stack:
         with contextlib.suppress(StorageError):  # a read-only folder can still be sent
             stack.enter_context(folder.running())  # two writers would each create the missing runs
@@ -32,14 +36,13 @@ def main(argv: list[str]) -> int:
     if mirror.failure:
         raise StorageError(
             f"could not finish sending to {where} ({runs} sent): {mirror.failure}. "
-            "Run this again once it works, or give another store with --tracking-uri."
+            + (mirror.repair or "Run this again once it works, or give another store with --tracking-uri.")
         )
     say(f"Sent {runs} to {where}, which {'now has' if sent else 'already had'} {held}.")
-    return 0
 
 
 def parser() -> Parser:
     parser = Parser("sync", __doc__)
-    parser.add_sweep()
+    parser.add_sweeps()
     parser.add_tracking()
     return parser

@@ -12,7 +12,8 @@ from runner.core.redaction import MASK, redact
 from runner.storage.folder import SweepFolder
 from runner.tracking import mlflow_server, mlflow_sqlite, mlflow_store
 from runner.tracking.address import Tracking
-from runner.tracking.mirror import cause
+from runner.tracking.mirror import cause, repair
+from runner.tracking.patience import Patience
 
 _TIMEOUT_S = 5
 
@@ -67,10 +68,11 @@ def _open(tracking: Tracking, output_dir: Path) -> tuple[mlflow_store.Store, str
     """The store, and the page of its UI to open."""
     try:
         mlflow_store.load(tracking)
-        store = mlflow_store.Store(tracking, output_dir)
+        store = mlflow_store.Store(tracking, output_dir, Patience(_TIMEOUT_S, 0))
         page = store.runs_page(tracking.experiment)
     except Exception as error:
-        raise StorageError(f"cannot open MLflow at {tracking.shown(output_dir)}: {cause(error, tracking)}.") from error
+        advice = repair(why := cause(error, tracking), tracking, output_dir) or ""
+        raise StorageError(f"cannot open MLflow at {tracking.shown(output_dir)}: {why}. {advice}".strip()) from error
     if page is None:
         warn(f"the store has no experiment {tracking.experiment}. `tensorbench sync` sends a sweep to it.")
     return store, page or "#/experiments"

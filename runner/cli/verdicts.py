@@ -4,7 +4,6 @@ from __future__ import annotations
 
 import argparse
 import json
-import math
 import os
 from pathlib import Path
 
@@ -22,9 +21,7 @@ from runner.core.verdict import VERDICTS
 
 
 def add_flags(parser: Parser, threshold: str) -> None:
-    parser.add_argument(
-        "--threshold", type=_share, default=threshold, help=f"the least change that counts (default: {threshold}%)"
-    )
+    parser.add_threshold(threshold, "change that counts")
     parser.add_argument("--metric", choices=("time_s", "device_time_s"), default="time_s", help="(default: time_s)")
     parser.add_format(["table", "json", "markdown"], "table")
     for name, what in (("markdown", "as Markdown"), ("junit", "as JUnit's XML")):
@@ -61,18 +58,6 @@ def _file(text: str) -> Path:
     if os.path.isdir(path) or (os.path.isfile(path) and path.suffix.lower() in (".json", ".yaml", ".db", ".py")):
         raise argparse.ArgumentTypeError(f"{text} is a folder, or a file of another kind. Give a new name")
     return path
-
-
-def _share(text: str) -> float:
-    try:
-        value = float(text.strip().removesuffix("%"))
-    except ValueError:
-        value = math.nan
-    if not 0 <= value < math.inf:
-        raise argparse.ArgumentTypeError(f"{text} is not a share. Write it as 10% or 0.1")
-    if not text.strip().endswith("%") and value >= 1:
-        raise argparse.ArgumentTypeError(f"{text} could be {value:g}% or {value * 100:g}%. Write the percent sign")
-    return value / 100 if text.strip().endswith("%") else value
 
 
 def _verdicts(text: str) -> set[str]:

@@ -59,7 +59,7 @@ def parse_override(text: str, commands: Sequence[str] = ()) -> Axis:
 def parse_values(key: str, text: str, origin: str | None = None, added: bool = False) -> Axis:
     """Plain lists are split here, since Hydra's grammar refuses accents and reads 1.10 as 1.1. The rest is Hydra's."""
     quoted = len(text) > 1 and text[0] == text[-1] and text[0] in "'\""
-    if key in LITERAL_KEYS:
+    if key in LITERAL_KEYS or (key == "hosts" and re.search(r"\w\[[\d,-]+\]", text)):  # Slurm's ranges
         literal = text[1:-1].replace(f"\\{text[0]}", text[0]) if quoted else text
         return Axis.of(key, [None if text == "null" else literal], origin, added)
     free_text = key in PATH_KEYS or key.startswith("env.")

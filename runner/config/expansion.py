@@ -10,7 +10,7 @@ import itertools
 import math
 import re
 from collections.abc import Callable, Iterator
-from functools import cached_property
+from functools import cached_property, partial
 from typing import Any
 
 from runner.config import hydra_settings, llm, points
@@ -86,6 +86,10 @@ class Expansion:
                 tree = assign(tree, "device.index", Typed(value.partition(":")[2]))
             elif not self.composer.is_group(axis.key) and (key := _key_for(axis, options)):
                 tree = put(tree, key, value)
+        for (name, value), others in points.workload_class(tree, self.composer.folders)[1].implies.items():
+            if str(tree["workload"].get(name)).lower() == value:
+                unset = {k: v for k, v in others.items() if all(key.lower() != f"workload.{k}" for key in axes)}
+                tree = assign(tree, "workload", unset)
         return llm.applied(tree, axes) if llm.OPERATOR in axes else tree
 
     @cached_property
@@ -121,7 +125,7 @@ class Expansion:
         files = [
             self.composer.file("suite", name) for name in options_of(self.composer, axis, self._is_complete).values()
         ]
-        return [block for file in files if file for block in read_suite(file)]
+        return [block for file in files if file for block in read_suite(file, partial(self.composer.file, "suite"))]
 
     def _checked(self, axis: Axis) -> Axis:
         if self.composer.is_group(axis.key):

@@ -4,9 +4,10 @@ from __future__ import annotations
 
 import contextlib
 import logging
+import multiprocessing.util
 import os
+import pickle
 import signal
-import subprocess
 import threading
 import time
 import warnings
@@ -22,34 +23,45 @@ from omegaconf import DictConfig, OmegaConf, flag_override
 
 from runner.config.composer import Composer, Sources
 from runner.config.hydra_calls import guarded
+from runner.core import slurm
 
 QUEUE_POLL_S = 3.0
 
 
 @dataclass(frozen=True)
-class _Call:
-    function: Callable[[Any], Any]
+class Call:
+    """One of the launcher's jobs."""
 
-    def __call__(self, config: DictConfig) -> Any:
-        return self.function(config.launched)
+    numbers: list[int]
+    nodes: int = 1
+    host: str | None = None
+
+
+@dataclass(frozen=True)
+class _Function:
+    function: Callable[[list[int]], None]
+
+    def __call__(self, config: DictConfig) -> None:
+        self.function(list(config.launched))
 
 
 class Launch:
-    """Calls `function` with each argument, elsewhere. The launcher blocks, so it gets a thread."""
+    """Calls `function` with the numbers of each call, elsewhere. The launcher blocks, so it gets a thread."""
 
     def __init__(
         self,
         launcher: dict[str, Any],
         folder: Path,
-        function: Callable[[Any], Any],
-        arguments: Sequence[int],
+        function: Callable[[list[int]], None],
+        calls: Sequence[Call],
         on_slurm: bool,
     ) -> None:
-        self._launcher, self._on_slurm = launcher, on_slurm
-        self._submitted: list[Any] = []  # submitit's jobs
-        self._polled_at, self._queued = 0.0, True
-        self.returns: list[Any] = []
-        self.error: BaseException | None = None
+        self._launcher, self._calls, self._on_slurm = launcher, calls, on_slurm
+        self._submitted: dict[int, Any] = {}  # submitit's jobs, by the place of their call
+        self._refused: dict[int, BaseException] = {}
+        self._left: set[int] = set()  # the queue, as last seen
+        self._submitting, self._cancelled, self._polled_at = threading.Lock(), False, 0.0
+        self._errors: list[BaseException] = []
         quoted = str(folder).replace("\\", "\\\\").replace("'", "\\'").replace("${", "\\${")
         quiet = ["hydra/job_logging=none", "hydra/hydra_logging=none"]
         settings = [*quiet, "hydra.output_subdir=null", "hydra.sweep.subdir=."]
@@ -60,50 +72,70 @@ class Launch:
                 config.hydra.launcher = OmegaConf.create(launcher)
             context = HydraContext(composer.hydra.config_loader, Callbacks(config))
             self._plugin = Plugins.instance().instantiate_launcher(
-                hydra_context=context, task_function=_Call(function), config=config
+                hydra_context=context, task_function=_Function(function), config=config
             )
-        self._thread = threading.Thread(
-            target=self._launch, args=([[f"+launched={each}"] for each in arguments],), daemon=True
-        )
+        self._thread = threading.Thread(target=self._launch, daemon=True)
         self._thread.start()
 
-    @property
-    def errors(self) -> list[BaseException]:
-        raised = [self.error, *(each._return_value for each in self.returns)]
-        return [each for each in raised if isinstance(each, BaseException)]
+    def ended(self, wait_s: float) -> set[int]:
+        """The places of the calls that will do no more. A job that Slurm has preempted and requeued is not one."""
+        # submitit gives up at the first job that dies, and waits for ever on one that leaves no word.
+        has_jobs = bool(self._submitted or self._refused)
+        self._thread.join(wait_s) if self._thread.is_alive() or not has_jobs else time.sleep(wait_s)
+        if not self._thread.is_alive() and not (self._submitted and (self._errors or self._on_slurm)):
+            return set(range(len(self._calls)))
+        submitted = dict(self._submitted)
+        if not self._on_slurm:
+            return {place for place, job in submitted.items() if job.done()}
+        if time.monotonic() - self._polled_at > QUEUE_POLL_S:
+            if (queued := slurm.queued()) is not None:
+                self._left = {place for place, job in submitted.items() if str(job.job_id) not in queued}
+            self._polled_at = time.monotonic()
+        return self._left | set(self._refused)
 
-    def is_over(self, wait_s: float) -> bool:
-        """submitit gives up at the first job that dies, and waits for ever on one that leaves no word."""
-        if self._thread.is_alive():
-            self._thread.join(wait_s)
-        elif self.error is not None and self._submitted:
-            time.sleep(wait_s)
-        if not self._thread.is_alive() and (self.error is None or not self._submitted):
-            return True
-        return bool(self._submitted) and not self._any_left()
-
-    def settle(self) -> None:
-        """Gives the launcher a moment to collect what finished jobs returned."""
-        self._thread.join(5)
+    def cause(self, place: int) -> str:
+        """Of a call that ended before its work was done."""
+        errors = [self._refused[place]] if place in self._refused else self._errors
+        if (job := self._submitted.get(place)) and self._on_slurm:
+            errors = []
+            with contextlib.suppress(Exception):
+                outcome = pickle.loads(job.paths.result_pickle.read_bytes())[1]
+                errors = [getattr(outcome, "_return_value", None) or RuntimeError(outcome.strip().splitlines()[-1])]
+        texts = [f"{type(error).__name__}: {error}" for error in errors]
+        lines = [line.strip() for text in texts for line in text.splitlines() if line.strip()]
+        return " ".join(lines[:3])[:400] or "it was cancelled, ran out of time or lost its node"
 
     def cancel(self) -> None:
-        if self._on_slurm and self._submitted:
-            _slurm("scancel", *self._array_ids(), timeout_s=1)
-        elif self._submitted:
-            for job in self._submitted:
-                with contextlib.suppress(OSError, ValueError):
-                    os.kill(int(job.job_id), signal.SIGINT)
+        self._cancelled = True
+        self._submitting.acquire(timeout=5)  # or the job that is on its way would be missed
+        if self._on_slurm:
+            return slurm.cancel(str(job.job_id) for job in self._submitted.values())
+        for job in self._submitted.values():
+            with contextlib.suppress(OSError, ValueError):
+                os.kill(int(job.job_id), signal.SIGINT)
 
-    def _launch(self, overrides: list[list[str]]) -> None:
+    def close(self) -> None:
+        """joblib keeps its processes for another launch, and would report their semaphores as leaked."""
+        if "joblib" in self._launcher["_target_"]:
+            from joblib.externals.loky import reusable_executor
+
+            self._thread.join(0 if self._cancelled else 10)
+            if executor := reusable_executor._executor:
+                executor.terminate(kill_workers=True)
+            multiprocessing.util._run_finalizers(0)  # type: ignore[attr-defined]
+
+    def _launch(self) -> None:
+        overrides = [[f"+launched={call.numbers}"] for call in self._calls]
         try:
-            with self._noting_jobs():
-                self.returns = list(self._plugin.launch(overrides, initial_job_idx=0))
+            with self._placing_jobs():
+                returns = [each._return_value for each in self._plugin.launch(overrides, initial_job_idx=0)]
+            self._errors = [each for each in returns if isinstance(each, BaseException)]
         except BaseException as error:
-            self.error = error
+            self._errors = [error]
 
     @contextlib.contextmanager
-    def _noting_jobs(self) -> Iterator[None]:
-        """Hydra's launcher keeps submitit's jobs to itself, and they are needed to wait for the rest or to cancel."""
+    def _placing_jobs(self) -> Iterator[None]:
+        """Hydra's launcher makes one array, and keeps submitit's jobs to itself. So its submission is ours."""
         if "submitit" not in self._launcher["_target_"]:
             yield
             return
@@ -111,32 +143,35 @@ class Launch:
 
         logging.getLogger("submitit").setLevel(logging.CRITICAL)  # it warns at every poll of a cluster with no sacct
         warnings.filterwarnings("ignore", module="submitit")
-        original = submitit.AutoExecutor.map_array
 
-        def map_array(executor: Any, *arguments: Any) -> Any:
-            self._submitted = original(executor, *arguments)
-            return self._submitted
+        def map_array(executor: Any, function: Any, *columns: Any) -> Any:
+            del submitit.AutoExecutor.map_array  # which leaves the one that it inherits
+            for places in self._arrays():
+                with self._submitting:
+                    if not self._cancelled:
+                        self._submit(executor, places, function, [[each[n] for n in places] for each in columns])
+            return [] if self._on_slurm else list(self._submitted.values())  # Slurm's queue says when they end
 
         submitit.AutoExecutor.map_array = map_array
         try:
             yield
         finally:
-            submitit.AutoExecutor.map_array = original
+            if vars(submitit.AutoExecutor).get("map_array") is map_array:
+                del submitit.AutoExecutor.map_array
 
-    def _any_left(self) -> bool:
-        if not self._on_slurm:
-            return not all(job.done() for job in self._submitted)
-        if time.monotonic() - self._polled_at > QUEUE_POLL_S:
-            listing, self._polled_at = _slurm("squeue", "--noheader", "--format=%F", "--me"), time.monotonic()
-            self._queued = listing is None or bool(set(listing.split()) & self._array_ids())
-        return self._queued
+    def _arrays(self) -> Iterator[list[int]]:
+        alike: dict[object, list[int]] = {}
+        for place, call in enumerate(self._calls):
+            alike.setdefault((call.nodes, call.host), []).append(place)
+        most = slurm.largest_array() if self._on_slurm else len(self._calls)
+        return (places[start : start + most] for places in alike.values() for start in range(0, len(places), most))
 
-    def _array_ids(self) -> set[str]:
-        return {str(job.job_id).partition("_")[0] for job in self._submitted}
-
-
-def _slurm(*command: str, timeout_s: float = 30) -> str | None:
-    try:
-        return subprocess.run(command, capture_output=True, text=True, timeout=timeout_s, check=True).stdout
-    except (OSError, subprocess.SubprocessError):
-        return None
+    def _submit(self, executor: Any, places: list[int], function: Any, columns: list[list[Any]]) -> None:
+        call, given = self._calls[places[0]], self._launcher.get("additional_parameters") or {}
+        if self._on_slurm:
+            own = {**given, "nodelist": call.host} if call.host else given
+            executor.update_parameters(nodes=call.nodes, tasks_per_node=1, slurm_additional_parameters=own)
+        try:
+            self._submitted |= dict(zip(places, executor.map_array(function, *columns), strict=True))
+        except Exception as error:
+            self._refused |= dict.fromkeys(places, error)

@@ -105,7 +105,7 @@ def _job(
         )
     duration = None if measure.duration is None else parse_duration(str(measure.duration))
     waits = workload.must_wait_each() or (config.passes == "backward" and workload.renews_forward)
-    usual_sync = "each" if declared.transfer or measure.cache == "cold" else "batch"
+    usual_sync = "each" if (declared.transfer and not declared.is_collective) or measure.cache == "cold" else "batch"
     task = Task(
         workload=name,
         framework=framework.name,
@@ -123,6 +123,7 @@ def _job(
         compile=framework.compile if config.mode == "compiled" else {},
         python=_interpreter(framework.python),
         passes=config.passes,
+        together=config.device.together and not declared.processes,
     )
     return Job(
         task,
@@ -135,6 +136,8 @@ def _job(
         timeout=config.timeout,
         roofline=config.roofline,
         profile=config.profile,
+        node=_hosts(config.hosts),
+        accept=config.accept,
         skip=skip,
         label=_text(tree.get("label")),
         tags=_tags(tree.get("tags")),
@@ -201,6 +204,11 @@ def _marks(config: PointConfig) -> dict[str, dict[str, float]]:
 
 def _text(value: Any) -> str | None:
     return json.dumps(value, default=str) if isinstance(value, dict | list) else coerce(value, str | None, "") or None
+
+
+def _hosts(given: Any) -> str | None:
+    names = given if isinstance(given, list) else [given]
+    return None if given is None else ",".join(str(name).replace(" ", "") for name in names) or ","
 
 
 def _tags(given: Any) -> dict[str, str]:

@@ -16,7 +16,7 @@ LITERAL_KEYS = ("name", "output_dir", "tracking.uri", "tracking.experiment")
 OPEN_KEYS = ("env", "expect", "framework.compile", "workload.args")
 # These came after the first release. A key or group of the user's with such a name keeps its meaning, so
 # conf/config.yaml does not set them, and they take any value that something refers to.
-LATER_KEYS = ("label", "tags", "passes", "llm", "profile")
+LATER_KEYS = ("label", "tags", "passes", "llm", "profile", "hosts", "accept")
 # These have Hydra groups of the same names.
 GROUPS = ("workload", "framework", "device")
 
@@ -35,6 +35,7 @@ class DeviceConfig:
     name: str
     kind: str
     index: int | Literal["all"] = 0
+    together: bool = False
 
 
 @dataclass(frozen=True)
@@ -78,6 +79,8 @@ class PointConfig:
     passes: Literal["forward", "backward", "both", "train"] = "forward"
     llm: Any = None
     profile: bool = False
+    hosts: Any = None
+    accept: bool = False
 
 
 @dataclass(frozen=True)

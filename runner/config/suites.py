@@ -2,7 +2,7 @@
 
 from __future__ import annotations
 
-from collections.abc import Iterator
+from collections.abc import Callable, Iterator
 from pathlib import Path
 from typing import Any
 
@@ -19,18 +19,27 @@ Block = list[Axis]
 _SHAPE = "A suite is `blocks:` and under it a list, each entry starting like `- workload: mm`."
 
 
-def read_suite(path: Path) -> list[Block]:
-    root, blocks = read_nodes(path), None
+def read_suite(path: Path, find: Callable[[str], Path | None], within: tuple[Path, ...] = ()) -> list[Block]:
+    """`find` gives the file of a suite that this one includes."""
+    root, blocks, included = read_nodes(path), None, []
     if not isinstance(root, yaml.MappingNode):
         raise UsageError(f"{path} has no blocks. {_SHAPE}")
     for key, value in entries(path, root):
         if key.value.lower() == "blocks":
             blocks = value
+        elif key.value.lower() == "include":
+            for node in value.value if isinstance(value, yaml.SequenceNode) else [value]:
+                other = find(node.value.removesuffix(".yaml")) if isinstance(node.value, str) else None
+                if other is None or other in (*within, path):
+                    raise UsageError(f"{place(path, node)}: include takes the names of other suites, such as peak.")
+                included += read_suite(other, find, (*within, path))
         elif key.value.lower() != "description" and not key.value.startswith(("_", "x-")):  # those hold anchors
             raise UsageError(f"{place(path, key)}: unknown key {key.value}. {_SHAPE}")
+    if included and blocks is None:
+        return included
     if not isinstance(blocks, yaml.SequenceNode) or not blocks.value:
         raise UsageError(f"{place(path, blocks or root)}: there are no blocks. {_SHAPE}")
-    return [_block(path, node) for node in blocks.value]
+    return [*included, *(_block(path, node) for node in blocks.value)]
 
 
 def _block(path: Path, node: yaml.Node) -> Block:

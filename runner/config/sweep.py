@@ -199,7 +199,7 @@ def _users_keys(tree: Tree, expansion: Expansion, point: Point) -> set[str]:
             raise UsageError("llm is for suite=llm. Add that.")
         raise UsageError(f"unknown key {key}: nothing refers to it as ${{{key}}}. {suggest(key, all_keys())}")
     defined = {*expansion.base, *(axis.key.partition(".")[0] for axis, _ in point if axis.added)}
-    return own | {key for key in defined & {"passes", "profile"} if is_referred_to(key)}
+    return own | {key for key in defined & {"passes", "profile", "hosts", "accept"} if is_referred_to(key)}
 
 
 def _overrides(expansion: Expansion, point: Point) -> list[str]:

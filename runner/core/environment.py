@@ -22,9 +22,8 @@ _SECRET = re.compile(r"(?i)token|secret|passw|key|credential")
 
 
 def describe_machine() -> dict[str, Any]:
-    model = re.search(r"^(?:model name|Model)\s*:\s*(.+)", machine.read(machine.PROC / "cpuinfo"), re.MULTILINE)
     return {
-        "cpu": model[1] if model else machine.sysctl("machdep.cpu.brand_string") or platform.machine(),
+        "cpu": cpu_name(),
         "cores": machine.usable_cores(),
         "memory_bytes": machine.total_memory_bytes(),
         "os": f"{platform.system()} {platform.release()} {platform.machine()}",
@@ -35,6 +34,18 @@ def describe_machine() -> dict[str, Any]:
             if _RECORDED.fullmatch(name) and not _SECRET.search(name)
         },
     }
+
+
+def cpu_name() -> str:
+    """An ARM kernel gives only numbers, for which lscpu has the names. Its "Model" is the board's."""
+    info = machine.read(machine.PROC / "cpuinfo")
+    if named := re.search(r"(?m)^(?:model name|cpu)\s*:\s*(.+)", info):
+        return named[1]
+    if not info:
+        return machine.sysctl("machdep.cpu.brand_string") or platform.machine()
+    names = re.findall(r"(?m)^\s*Model name:\s*([^\s-].*)", machine.output_of("lscpu"))
+    numbers = re.findall(r"(?m)^CPU (?:implementer|part)\s*:\s*(\S+)", info)
+    return " + ".join(dict.fromkeys(names)) or " ".join([platform.machine(), *dict.fromkeys(numbers)])
 
 
 def describe_sweep(packages: list[str]) -> dict[str, Any]:

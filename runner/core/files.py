@@ -23,7 +23,8 @@ def writing(path: Path) -> Iterator[None]:
         ) from error
 
 
-def write_whole(path: Path, content: str | bytes, mode: int = 0o666) -> None:
+def write_whole(path: Path, content: str | bytes, mode: int = 0o666, replace: bool = True) -> bool:
+    """False if it may not `replace` a file that is there. A link asks the server of NFS, and not the client's cache."""
     temporary = path.with_name(f".{uuid.uuid4().hex}.tmp")
     with writing(path):
         try:
@@ -31,10 +32,32 @@ def write_whole(path: Path, content: str | bytes, mode: int = 0o666) -> None:
                 file.write(content.encode(errors="backslashreplace") if isinstance(content, str) else content)
                 file.flush()
                 os.fsync(file.fileno())
-            temporary.replace(path)
+            if replace:
+                temporary.replace(path)
+            return replace or _link(temporary, path)
         finally:
             with contextlib.suppress(OSError):
                 temporary.unlink()
+
+
+def _link(source: Path, path: Path) -> bool:
+    try:
+        os.link(source, path)
+    except FileExistsError:
+        return False
+    except OSError:  # a file system with no links
+        if path.exists():
+            return False
+        source.replace(path)
+    return True
+
+
+def listing(folder: Path) -> set[str]:
+    """The way to see what another machine has written: NFS remembers "no such file", but a listing asks afresh."""
+    try:
+        return set(os.listdir(folder))
+    except FileNotFoundError:
+        return set()
 
 
 def write_out(path: Path, text: str) -> bool:

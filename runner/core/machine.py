@@ -17,6 +17,8 @@ from pathlib import Path
 PROC = Path("/proc")
 CGROUP = Path("/sys/fs/cgroup")
 
+_APPLE_SYSTEM_CACHE_MIB = {"Pro": 24, "Max": 48, "Ultra": 96}  # the M1's
+
 # Where a driver shows that its accelerator is present.
 _DEVICE_NODES = ("nvidia*", "kfd", "dri/render*", "dxg", "accel/*", "davinci*", "xpu*", "kgsl*", "mali*", "nvhost*")
 
@@ -100,7 +102,18 @@ def last_level_cache_bytes() -> int:
                 caches[read(index / "level"), read(index / "shared_cpu_list")] = int(size[:-1]) * 1024
     last = max((level for level, _ in caches), default=None)
     found = sum(size for (level, _), size in caches.items() if level == last)
-    return found or int(sysctl("hw.l3cachesize") or 0) or int(sysctl("hw.perflevel0.l2cachesize") or 0) or 2**25
+    return found or int(sysctl("hw.l3cachesize") or 0) or _apple_cache_bytes() or 2**25
+
+
+def _apple_cache_bytes() -> int:
+    """Each cluster of cores has an L2, and behind those is a system cache whose size macOS does not tell."""
+    total = 0
+    for level in range(int(sysctl("hw.nperflevels") or 0)):
+        size, cores, each = (
+            int(sysctl(f"hw.perflevel{level}.{name}") or 1) for name in ("l2cachesize", "logicalcpu", "cpusperl2")
+        )
+        total += size * -(-cores // each)
+    return total and total + _APPLE_SYSTEM_CACHE_MIB.get(sysctl("machdep.cpu.brand_string").split()[-1], 8) * 2**20
 
 
 def busy_cpu_s() -> float:
@@ -133,10 +146,14 @@ def may_have_accelerator() -> bool:
 
 
 def sysctl(name: str) -> str:
-    if sys.platform == "darwin":
-        with contextlib.suppress(OSError):
-            return subprocess.run(["sysctl", "-n", name], capture_output=True, text=True).stdout.strip()
-    return ""
+    return output_of("/usr/sbin/sysctl", "-n", name) if sys.platform == "darwin" else ""
+
+
+def output_of(*command: str) -> str:
+    try:
+        return subprocess.run(command, capture_output=True, text=True, env=os.environ | {"LC_ALL": "C"}).stdout.strip()
+    except OSError:
+        return ""
 
 
 def _cgroups(controller: str) -> Iterator[Path]:

@@ -63,5 +63,6 @@ METRICS = {
     "drift_pct": Metric("±%", "drift", "table"),
     "energy_j": Metric("J", "energy"),
     "power_w": Metric("W", "power", "table"),
+    "bus_gbps": Metric("GB/s", "bus", "table"),
 }
 RATES = ("gflops", "gbps", "iters_per_s")  # a result's headline is one of these

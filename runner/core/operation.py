@@ -20,8 +20,12 @@ class Operation:
     finish: Callable[[], bool] | None = None  # after each, untimed; true if it has found something that cannot wait
     findings: dict[str, Any] = field(default_factory=dict)  # what `finish` has found so far, for the parent
     phases: dict[str, Callable[[], Any]] = field(default_factory=dict)  # the parts of `run`, each waited for
+    # Of a collective: the first returns when all ranks are ready for a block, and the second gives their longest times.
+    align: Callable[[], None] | None = None
+    slowest: Callable[[list[float]], list[float]] | None = None
     flops: float | None = None
     bytes: float | None = None
+    bus_bytes: float | None = None  # what a collective moves over each rank's link
     launches: int = 1  # the framework calls in `run`
     devices: int | None = None  # how many share `bytes`
     over_link: bool = False  # a transfer between two memories

@@ -75,15 +75,20 @@ class Result:
     files: dict[str, str] = field(default_factory=dict)  # the hash of each of the user's files that ran
     declared: Declaration = field(default_factory=Declaration)
     rounds: list[Round] = field(default_factory=list)
+    node: str | None = None  # as its job's
+    accept: bool = False
 
     @classmethod
     def of(cls, job: Job, sweep: str = "", status: Status = "pending", host: str | None = None, **known: Any) -> Result:
-        own = {name: getattr(job, name) for name in ("side", "pair", "label", "tags", "parts", "declared")}
-        return cls(sweep, host, job.task, status, **own, **known)
+        own = {
+            name: getattr(job, name)
+            for name in ("side", "pair", "label", "tags", "parts", "declared", "node", "accept")
+        }
+        return cls(sweep, host or job.node, job.task, status, **own, **known)
 
     @property
     def key(self) -> str:
-        return result_key(self.task, self.side, self.pair)
+        return result_key(self.task, self.side, self.pair, self.node)
 
     @property
     def is_unfinished(self) -> bool:

@@ -57,6 +57,8 @@ class Task:
     compile: dict[str, Any] = field(default_factory=dict)
     python: str | None = None
     passes: str = "forward"
+    nodes: int = 1  # of a cluster, that a collective spans
+    together: bool = False  # the other devices do the same work at the same moment
 
     @cached_property
     def id(self) -> str:
@@ -121,8 +123,9 @@ class Declaration:
     size_unit: Literal["count", "elements", "bytes"] = "count"  # the last two are amounts of data
     headline: str = "gflops"
     transfer: bool = False
-    processes: int = 0  # of a stress test, which runs once; 0 for a task that is measured in rounds
-    iterations: int = 0  # of each of those processes
+    processes: int = 0  # that run in step on each node; 0 for a task that takes one
+    iterations: int = 0  # of each of those in a stress test, which runs once; 0 for the ranks of a collective
+    counts_devices: bool = False  # it is not resolved until it has been told how many there are
     check: str | None = None  # what a process of its own checks the outputs against, if anything
     settings: list[str] = field(default_factory=list)  # the options that change how the work is done, not what it is
     subjects: list[str] = field(default_factory=list)  # those that name the user's code that is timed, or describe it
@@ -130,6 +133,10 @@ class Declaration:
     omitted: dict[str, Any] = field(default_factory=dict)  # those that the task leaves out, being at their defaults
     chosen: list[str] = field(default_factory=list)  # those that are not at their defaults
     in_label: list[str] = field(default_factory=list)  # those that need no column, since the label says them
+
+    @property
+    def is_collective(self) -> bool:
+        return bool(self.processes) and not self.iterations
 
 
 @dataclass(frozen=True)
@@ -147,6 +154,9 @@ class Job:
     roofline: bool = True
     profile: bool = False
     larger: list[dict[str, Any]] = field(default_factory=list)  # sizes and options for the device to choose from
+    hardware: str | None = None  # the name of the device that chose, until its siblings have agreed
+    node: str | None = None  # the one of `hosts` that is to run it; the whole list until that is expanded
+    accept: bool = False  # its sweep ends in a verdict on the machine
     label: str | None = None
     tags: dict[str, str] = field(default_factory=dict)
     parts: list[dict[str, Any]] = field(default_factory=list)  # of a model's passes: see config/llm.py
@@ -163,7 +173,19 @@ class Job:
 
     @property
     def key(self) -> str:
-        return result_key(self.task, self.side, self.pair)
+        return result_key(self.task, self.side, self.pair, self.node)
+
+    @property
+    def why_apart(self) -> str | None:
+        """Why it cannot take turns with a rival."""
+        kind = "a stress test" if self.declared.iterations else "run by several processes"
+        reasons = {
+            f"workload={self.task.workload} is {kind}": self.declared.processes,
+            "measure.duration is one unbroken round": self.measure.duration,
+            "device.together=true runs its tasks at one moment": self.task.together,
+            "hosts= is for other machines": self.node,
+        }
+        return next((reason for reason, holds in reasons.items() if holds), None)
 
     def to_json(self) -> dict[str, Any]:
         return {**asdict(self), "task": self.task.to_json()}
@@ -175,6 +197,6 @@ class Job:
         return from_fields(cls, {**data, **nested, "files": tuple(data.get("files", ()))})
 
 
-def result_key(task: Task, side: str | None, pair: int | None) -> str:
-    """Names a result within its sweep. The id alone will not do for `ab`, whose sides may be the same task."""
-    return task.id if side is None else f"{task.id}-{pair}{side}"
+def result_key(task: Task, side: str | None, pair: int | None, node: str | None) -> str:
+    """Names a result within its sweep. The id will not do for `ab`'s sides or several hosts, which may share a task."""
+    return task.id + (f"-{pair}{side}" if side else "") + (f"-{node}" if node else "")

@@ -2,14 +2,18 @@
 
 from __future__ import annotations
 
+import contextlib
 from collections.abc import Iterator
 from dataclasses import replace
 
 from runner.backends.catalog import frameworks, installed
 from runner.core import machine
+from runner.core.loading import load
+from runner.core.messages import say
 from runner.core.task import ALL, ALL_CORES, AUTO, INSTALLED, Job, device_name
+from runner.engine import locks
 from runner.engine.pool import Pool, template_key
-from runner.engine.saturation import saturating
+from runner.engine.saturation import agreed, saturating
 from runner.engine.worker_handle import Ended
 from runner.worker.channel import Message
 
@@ -19,6 +23,7 @@ def is_open(job: Job) -> bool:
     return (
         bool(job.larger)
         or not job.backend_class
+        or job.declared.counts_devices
         or task.threads == ALL_CORES
         or task.device_kind == AUTO
         or task.device.endswith(ALL)
@@ -34,16 +39,19 @@ class Autodetect:
 
     def complete(self, jobs: list[Job]) -> list[Job]:
         """A job becomes one for each installed framework or each device, where that was asked for."""
+        return agreed(self.gauged(jobs))
+
+    def gauged(self, jobs: list[Job]) -> list[Job]:
+        """Complete, but for their sizes being `agreed` with those of other machines."""
         jobs = [replace(job, task=replace(job.task, threads=job.task.threads or self._cores)) for job in jobs]
         jobs = [each for job in jobs for chosen in self._frameworks(job) for each in self._indices(chosen)]
         return [saturating(job, self._pool) if job.larger else job for job in jobs]
 
     def devices(self, job: Job) -> Message:
         """How many of each kind the job's framework sees, and which kind is best. Raises Ended."""
-        probe = replace(job, task=replace(job.task, device="cpu", mode="eager"), timeout=max(job.timeout, 60))
-        if (key := template_key(probe)) not in self._devices:
+        if (key := _probe_key(job)) not in self._devices:
             try:
-                with self._pool.start(probe, "probe") as worker:
+                with self._pool.start(_probe(job), "probe") as worker:
                     self._devices[key] = worker.receive()
             except Ended as ended:
                 self._devices[key] = ended
@@ -64,14 +72,41 @@ class Autodetect:
         if kind == AUTO and not self._may_have_accelerator:
             kind = "cpu"
         seen: Message = {"best": "cpu", "counts": {}}
-        if kind == AUTO or (index == ALL and kind != "cpu"):
+        if kind == AUTO or ((index == ALL or job.declared.counts_devices) and kind != "cpu"):
             try:
-                seen = self.devices(job)
+                with contextlib.nullcontext() if _probe_key(job) in self._devices else locks.probing(job, say):
+                    seen = self.devices(job)
+                    self._pool.settle()
             except Ended as ended:
                 if ended.status == "failed":  # a broken driver must not pass for a machine with only a CPU
                     reason = f"looking for {job.task.framework}'s devices failed: {ended.reason}. Name one in device="
                     yield replace(job, task=replace(job.task, device=kind), trouble=reason)
                     return
         kind = seen["best"] if kind == AUTO else kind
-        for each in range(max(1, seen["counts"].get(kind, 0))) if index == ALL else [int(index or 0)]:
-            yield replace(job, task=replace(job.task, device=device_name(kind, each)))
+        count, is_whole = seen["counts"].get(kind, 0), job.declared.counts_devices or job.declared.is_collective
+        first = 0 if index == ALL else int(index or 0)
+        for each in range(max(1, count)) if index == ALL and not is_whole else [first]:
+            placed = replace(job, task=replace(job.task, device=device_name(kind, each)))
+            yield from (
+                _for_devices(placed, None if kind == "cpu" else count) if job.declared.counts_devices else [placed]
+            )
+
+
+def _for_devices(job: Job, count: int | None) -> Iterator[Job]:
+    make, task = load(job.workload_class), job.task
+    for index, changes in make(**task.options).for_devices(task.device_index, count):
+        declared = make(**task.options | changes).declaration()
+        first, *larger = (
+            {**rung, "options": {k: v for k, v in (rung["options"] | changes).items() if k not in declared.omitted}}
+            for rung in ({"options": task.options}, *job.larger)
+        )
+        own = replace(task, device=device_name(task.device_kind, index), **first)
+        yield replace(job, task=own, declared=declared, larger=larger)
+
+
+def _probe(job: Job) -> Job:
+    return replace(job, task=replace(job.task, device="cpu", mode="eager"), timeout=max(job.timeout, 60))
+
+
+def _probe_key(job: Job) -> str:
+    return template_key(_probe(job))

@@ -1,19 +1,25 @@
-"""What a job does under a Hydra launcher. It writes only its own result, and never to MLflow."""
+"""What a job does under a Hydra launcher. It writes only its own results, and never to MLflow."""
 
 from __future__ import annotations
 
 import contextlib
+import json
 import os
+import signal
 import threading
 import time
+from collections.abc import Iterator
 from dataclasses import dataclass
 from pathlib import Path
 
 import psutil
 
-from runner.core.errors import UsageError
+from runner.core.errors import Stopped, UsageError
+from runner.core.files import write_whole
 from runner.core.task import Job
+from runner.engine import order
 from runner.engine.autodetect import Autodetect
+from runner.engine.nodes import Nodes
 from runner.engine.observer import Observer
 from runner.engine.pool import Pool
 from runner.engine.schedule import Schedule
@@ -21,25 +27,32 @@ from runner.storage.folder import SweepFolder
 
 
 @dataclass(frozen=True)
-class MeasureOne:
-    """Called with the job's place in the sweep."""
+class MeasureSome:
+    """Called with the places of some jobs in the sweep, on each node that they span."""
 
     folder: Path
     submitter: int | None  # the pid to end with, for jobs on the submitter's own machine
 
-    def __call__(self, number: int) -> None:
+    def __call__(self, numbers: list[int]) -> None:
         if self.submitter is not None and self.submitter != os.getpid():
             threading.Thread(target=_end_with, args=(self.submitter,), daemon=True).start()
         folder = SweepFolder(self.folder)
-        job = folder.jobs[number]
+        jobs = [folder.jobs[number] for number in numbers]
+        nodes = Nodes.of_this_job(folder.path) if jobs[0].task.nodes > 1 else Nodes()
         folder.enter_working_dir()
         with contextlib.ExitStack() as stack:
-            try:
-                stack.enter_context(folder.running(job.key))
-            except UsageError:  # while this job waited in a queue, `resume` submitted its task again
-                return
-            if folder.result(job).is_unfinished:
-                Schedule(folder, stack.enter_context(Pool()), Observer()).run([job])
+            if self.submitter is None:
+                stack.enter_context(_ending_on_sigterm())
+            left: list[str] = []
+            if nodes.number == 0:
+                # While this job waited in a queue, `resume` may have submitted its tasks again.
+                with contextlib.suppress(UsageError):
+                    stack.enter_context(folder.running(jobs[0].key))
+                    folder.stored(jobs)
+                    left = [job.key for job in jobs if folder.result(job).is_unfinished]
+            first = nodes.gather("left", jobs[0].timeout, keys=left)[0] or {"keys": []}
+            schedule = Schedule(folder, stack.enter_context(Pool()), Observer(), nodes)
+            order.measure(schedule, [job for job in jobs if job.key in first["keys"]])
 
 
 @dataclass(frozen=True)
@@ -47,10 +60,29 @@ class AutodetectOnNode:
     """Completes jobs on a cluster's node: the machine that submits them has other devices and cores."""
 
     jobs: list[Job]
+    folder: Path
 
-    def __call__(self, number: int) -> list[Job]:
+    def __call__(self, numbers: list[int]) -> None:
+        """The first number names the answer, and the others are places in `jobs`."""
         with Pool() as pool:
-            return Autodetect(pool).complete(self.jobs)
+            autodetect = Autodetect(pool)
+            found = [[job.to_json() for job in autodetect.gauged([self.jobs[each]])] for each in numbers[1:]]
+        write_whole(self.folder / f"{numbers[0]}.json", json.dumps(found))
+
+
+@contextlib.contextmanager
+def _ending_on_sigterm() -> Iterator[None]:
+    """That is how Slurm cancels or preempts. submitit ignores it, and the workers' deaths would pass for failures."""
+
+    def stop(number: int, frame: object) -> None:
+        signal.signal(number, signal.SIG_IGN)
+        raise Stopped(number)
+
+    signal.signal(signal.SIGTERM, stop)
+    try:
+        yield
+    except Stopped as stopped:
+        os._exit(stopped.exit_status)
 
 
 def _end_with(pid: int) -> None:

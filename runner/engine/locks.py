@@ -16,7 +16,7 @@ from pathlib import Path
 
 from runner.core.errors import StorageError
 from runner.core.task import Job
-from runner.worker.nvml import physical_name
+from runner.worker import cards
 
 HOST = "host"
 NOTICE_AFTER_S = 0.1
@@ -27,28 +27,50 @@ def lock_dir() -> Path:
     return Path(os.environ.get("TENSORBENCH_LOCK_DIR") or "/tmp/tensorbench-locks")
 
 
-def scope(job: Job) -> str:
+def scopes(job: Job) -> set[str]:
     task = job.task
     if job.declared.transfer or task.device_kind in ("cpu", "opencl"):
-        return HOST
-    return re.sub(r"[^\w-]", "_", f"{task.device_kind}-{physical_name(task.device_index, os.environ | task.env)}")
+        return {HOST}
+    return _named(task.device_kind, cards.candidates(task.device_kind, task.device_index, os.environ | task.env))
+
+
+def holding(
+    jobs: list[Job], holder: str, say: Callable[[str], None], fellows: str = ""
+) -> contextlib.AbstractContextManager[None]:
+    """Waits for what these jobs need. The kernel releases it however the process ends.
+
+    Holders with the same `fellows` are the nodes of one task, which may share a folder of locks.
+    """
+    return _holding({name for job in jobs for name in scopes(job)}, holder, say, fellows)
+
+
+def probing(job: Job, say: Callable[[str], None]) -> contextlib.AbstractContextManager[None]:
+    """For counting a framework's devices, which may open every one that it can see."""
+    kinds = [kind for kind in ("cuda", "xpu", "npu") if cards.are_listed(kind)]
+    names = {name for kind in kinds for name in _named(kind, cards.visible(kind, os.environ | job.task.env))}
+    return _holding(names or {HOST}, "a look for devices", say, "")
+
+
+def _named(kind: str, names: list[str]) -> set[str]:
+    return {re.sub(r"[^\w-]", "_", f"{kind}-{name}") for name in names}
 
 
 @contextlib.contextmanager
-def holding(jobs: list[Job], holder: str, say: Callable[[str], None]) -> Iterator[None]:
-    """Waits for what these jobs need. The kernel releases it however the process ends."""
-    scopes = {scope(job) for job in jobs}
+def _holding(names: set[str], holder: str, say: Callable[[str], None], fellows: str) -> Iterator[None]:
     wanted = [(HOST, fcntl.LOCK_EX)]
-    if HOST not in scopes:
-        wanted = [*((name, fcntl.LOCK_EX) for name in sorted(scopes)), (HOST, fcntl.LOCK_SH)]
+    if HOST not in names:
+        wanted = [*((name, fcntl.LOCK_EX) for name in sorted(names)), (HOST, fcntl.LOCK_SH)]
     with contextlib.ExitStack() as stack:
         for name, mode in wanted:
             lock = stack.enter_context(_opened(f"{name}.lock"))
+            if fellows and f" {fellows})".encode() in os.pread(lock, 400, 0):
+                continue
             # Whoever waits holds the queue, so a sweep that lets go cannot take the lock straight back.
             with _opened(f"{name}.queue") as queue:
                 _acquire([(queue, fcntl.LOCK_EX), (lock, mode)], name, say)
             with contextlib.suppress(OSError):  # a full disk costs only the name in the message
-                os.pwrite(lock, f"{holder} (pid {os.getpid()})".encode(errors="replace")[-400:].ljust(400), 0)
+                who = f"{holder} (pid {os.getpid()}{fellows and f', {fellows}'})"
+                os.pwrite(lock, who.encode(errors="replace")[-400:].ljust(400), 0)
         yield
 
 

@@ -22,6 +22,7 @@ class Rank:
         self.ended: Ended | None = None
         self.reply: Message = {}
         self.findings: Message = {}  # its operation's, as last heard
+        self.left_s: float | None = None  # of its long round, as last heard
         self.steps = 0
         self.queues = False  # its calls return before the work is done
         self.blocks: list[Block] = []  # of those steps
@@ -39,8 +40,8 @@ class Rank:
 
     def has_answered(self, wait: bool) -> bool:
         try:
-            while (reply := self.worker.receive(None if wait else time.monotonic()))["kind"] == "found":
-                self.findings = reply["findings"]
+            while (reply := self.worker.receive(None if wait else time.monotonic()))["kind"] in ("found", "progress"):
+                self.findings, self.left_s = reply.get("findings", self.findings), reply.get("left_s")
         except TimeoutError:
             return False
         except Ended as ended:
@@ -58,11 +59,18 @@ class Rank:
         return True
 
 
+Watch = Callable[[list[Rank]], None]  # is shown all the ranks, at least twice a second while any is awaited
+
+
 @contextlib.contextmanager
 def in_step(
-    count: int, start: Callable[[int], contextlib.AbstractContextManager[Worker]], take_turns: bool = False
+    count: int,
+    start: Callable[[int], contextlib.AbstractContextManager[Worker]],
+    take_turns: bool = False,
+    meeting: Watch | None = None,
 ) -> Iterator[list[Rank]]:
-    """The ranks, once each is ready or has ended. Those that take turns are suspended while they are idle."""
+    """The ranks, once each is ready or has ended. Those that take turns are suspended while they are idle. Those that
+    have a `meeting` to watch start all at once, since none can be ready without the others."""
     ranks = [Rank(take_turns) for _ in range(count)]
     with contextlib.ExitStack() as stack:
         for number, rank in enumerate(ranks):
@@ -70,20 +78,25 @@ def in_step(
                 rank.worker = stack.enter_context(start(number))
             except Ended as ended:
                 rank.ended = ended
-            if take_turns or number == 0:  # PoCL, for one, crashes when several compile one kernel at once
-                _gather([rank])
-        _gather([rank for rank in ranks if not rank.reply])
+            if take_turns or (number == 0 and not meeting):  # PoCL crashes when several compile one kernel at once
+                gather([rank])
+        gather([rank for rank in ranks if not rank.reply], meeting)
         yield ranks
 
 
-def tell(ranks: list[Rank], **order: Any) -> None:
-    """Gives all of them one order, a "step" or to "finish", and returns when each has carried it out or ended."""
+def tell(ranks: list[Rank], watch: Watch | None = None, **order: Any) -> None:
+    """Gives all of them one order, a "step", to "endure" or to "finish", and returns when each has done so or ended."""
     for rank in ranks:
         if not rank.ended:
             rank.order(**order)
-    _gather(ranks)
+    gather(ranks, watch)
 
 
-def _gather(ranks: list[Rank]) -> None:
-    while ranks := [rank for rank in ranks if not rank.ended and not rank.has_answered(wait=len(ranks) == 1)]:
-        select.select([rank.worker.channel.socket for rank in ranks], [], [], 0.5)
+def gather(ranks: list[Rank], watch: Watch | None = None) -> None:
+    awaited = ranks
+    while awaited := [
+        rank for rank in awaited if not rank.ended and not rank.has_answered(wait=len(awaited) == 1 and not watch)
+    ]:
+        if watch:
+            watch(ranks)
+        select.select([rank.worker.channel.socket for rank in awaited], [], [], 0.5)

@@ -27,9 +27,9 @@ def worker_variables(task: Task) -> dict[str, str]:
     pools = ("OMP_NUM_THREADS", "MKL_NUM_THREADS", "OPENBLAS_NUM_THREADS", "VECLIB_MAXIMUM_THREADS", "NUM_CPU_THREADS")
     variables = dict.fromkeys((*pools, "POCL_MAX_PTHREAD_COUNT"), str(task.threads))
     # glibc raises these as a process frees large blocks, which can make the same add twenty times faster. They are
-    # fixed where a long-running process ends up.
-    for name, value in (("MALLOC_MMAP_THRESHOLD_", 2**25), ("MALLOC_TRIM_THRESHOLD_", 2**26)):
-        variables[name] = os.environ.get(name, str(value))
+    # fixed where a long-running process ends up. Without the pad, a thread's heap is unmapped whenever it is empty.
+    for name, value in (("MMAP_THRESHOLD", 2**25), ("TRIM_THRESHOLD", 2**26), ("TOP_PAD", 2**26)):
+        variables[f"MALLOC_{name}_"] = os.environ.get(f"MALLOC_{name}_", str(value))
     if task.device_kind == "cuda" and not task.tf32:
         variables["NVIDIA_TF32_OVERRIDE"] = "0"  # also reaches the libraries that a framework's own switch misses
     return variables | task.env
@@ -134,6 +134,9 @@ class Template:
         if message["kind"] == "ready":
             return None
         where = f" in {self._task.python}" if self._task.python else ""
+        if message["kind"] == "too_old":
+            remedy = "Give framework.python one of {}.{} or newer.".format(*boot.OLDEST_PYTHON)
+            return Ended("skipped", f"{self._task.python} is Python {message['python']}. {remedy}")
         if (absent := message["absent"]) in (framework, "numpy"):
             remedy = f"pip install {'paddlepaddle' if absent == 'paddle' else absent}"
             return Ended(

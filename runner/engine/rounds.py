@@ -61,8 +61,9 @@ class TaskRounds:
         self.taken.append(taken)
         for warning in reply.get("warnings", []):
             self._warnings.setdefault(re.sub(r"\d+", "", warning), warning)
-        if notes := reply.get("notes"):
-            self.details.setdefault("notes", notes)
+        for name in ("notes", "faults"):
+            if said := reply.get(name):
+                self.details.setdefault(name, said)
         for file, version in reply["facts"].get("imported", {}).items():
             if self.imported.setdefault(file, version) != version:
                 self._warnings["edit"] = (
@@ -76,7 +77,7 @@ class TaskRounds:
     @property
     def finished(self) -> bool:
         measure, count = self.job.measure, len(self.taken)
-        if self.ended is not None or self.job.declared.processes or measure.duration:
+        if self.ended is not None or self.job.declared.iterations or measure.duration:
             return self.ended is not None or count > 0
         if measure.rounds is not None:
             return count >= measure.rounds
@@ -176,6 +177,7 @@ class TaskRounds:
             "gbps_per_device": size_bytes / facts["devices"] / time_s / 1e9
             if size_bytes and facts["devices"]
             else None,
+            "bus_gbps": bus_bytes / time_s / 1e9 if (bus_bytes := facts.get("bus_bytes")) else None,
             "intensity": flops / size_bytes if flops and size_bytes else None,
             "counted_flops": count.get("flops"),
             "counted_bytes": count.get("bytes"),

@@ -1,4 +1,4 @@
-"""Measures jobs in groups of neighbours, whose rounds take turns so that drift falls on all of them alike."""
+"""What every way of measuring shares: holding the devices, a round's workers, and storing the result."""
 
 from __future__ import annotations
 
@@ -6,7 +6,6 @@ import contextlib
 import time
 from collections.abc import Iterator
 from dataclasses import replace
-from functools import partial
 from typing import Any
 
 from runner.core.environment import git_state
@@ -14,53 +13,32 @@ from runner.core.errors import Stopped
 from runner.core.loading import file_hash
 from runner.core.result import Result
 from runner.core.task import Job
-from runner.engine import locks
 from runner.engine.bound import BEATEN_PCT
-from runner.engine.lockstep import in_step
+from runner.engine.nodes import Nodes
 from runner.engine.observer import Observer
-from runner.engine.pool import Pool, sharing_key, template_key
+from runner.engine.pool import Pool
 from runner.engine.roofline import Rooflines
 from runner.engine.rounds import TaskRounds
-from runner.engine.stress import run_stress
 from runner.engine.worker_handle import Ended, Worker
 from runner.storage.folder import SweepFolder
 from runner.worker.channel import Message
 
-GROUP_TASKS = 8  # few enough that results keep arriving, and that another sweep soon gets its turn
-SHARING_TASKS = 16  # if they all share their workers, each of which has to open the device
-GROUP_TEMPLATES = 4
 WINDING_UP_S = 60
+AWAITS_ROOF = "awaits_roof"  # in the details of a result that will be written again
 
 
 class Schedule:
-    def __init__(self, folder: SweepFolder, pool: Pool, observer: Observer) -> None:
-        self.folder, self.pool, self.observer = folder, pool, observer
+    def __init__(self, folder: SweepFolder, pool: Pool, observer: Observer, nodes: Nodes | None = None) -> None:
+        self.folder, self.pool, self.observer, self.nodes = folder, pool, observer, nodes or Nodes()
         self._rooflines = Rooflines(pool, observer.say)
         self._commit = (git_state() or {}).get("commit")
-
-    def run(self, jobs: list[Job]) -> None:
-        for group in groups(jobs):
-            with self.alone_with(group) as results:
-                keys = [sharing_key(job) or job.key for job in group]  # those that can share a worker go together
-                unfinished = [
-                    TaskRounds(job)
-                    for key in dict.fromkeys(keys)
-                    for job, own in zip(group, keys, strict=True)
-                    if own == key
-                ]
-                while unfinished:
-                    for rounds in list(unfinished):
-                        self.round(rounds, shares=True)
-                        if rounds.finished:
-                            results.append(self.store(rounds))
-                            unfinished.remove(rounds)
 
     @contextlib.contextmanager
     def alone_with(self, jobs: list[Job]) -> Iterator[list[Result]]:
         """Holds the jobs' devices, with nothing else at work. Importing and logging would disturb another sweep as
         much as measuring, so they are done inside too."""
         results: list[Result] = []
-        with locks.holding(jobs, f"sweep {self.folder.name}", self.observer.say):
+        with self.nodes.holding(jobs, f"sweep {self.folder.name}", self.observer.say):
             self.observer.working_on(jobs[0], 0)
             self.observer.group_begins()
             self.pool.load(jobs)
@@ -71,8 +49,8 @@ class Schedule:
 
     @contextlib.contextmanager
     def worker(self, rounds: TaskRounds, mode: str, job: Job | None = None, **request: Any) -> Iterator[Worker]:
-        """A worker for the task's next round, or with `job` to judge one."""
-        request = request if job else {**rounds.request(), **rounds.judging.request(), **request}
+        """A worker for the task's next round, or to judge one. `job` is the rank's or the judge's own."""
+        request = request if mode == "judge" else {**rounds.request(), **rounds.judging.request(), **request}
         job, began = job or rounds.job, time.monotonic()
         request |= {"copies": self.folder.code.latest(job.files), "directory": str(self.folder.directory(job))}
         if job.trouble or job.skip:
@@ -107,13 +85,15 @@ class Schedule:
         wants_roof = job.roofline and rounds.ended is None and not job.declared.processes
         if wants_roof and not facts["over_link"] and (facts["flops"] or facts["bytes"]):
             if not self._rooflines.knows(job):  # the roof may take seconds, and a kill may come first
-                self.folder.save(self._result(rounds))
+                early = self._result(rounds)
+                self.folder.save(replace(early, details=early.details | {AWAITS_ROOF: True}))
             rounds.roof = self._rooflines.roof(job, facts, reached=rounds.result("").metrics.get("gflops"))
         result = self._result(rounds)
         if result.metrics.get("roofline_pct", 0) > BEATEN_PCT and not job.files:  # a user's flops prove nothing
             rounds.roof = self._rooflines.roof(job, facts, doubt=True)
             result = self._result(rounds)
-        self.folder.save(result)
+        if self.nodes.number == 0:
+            self.folder.save(result)
         self.observer.finished(job, result)
         return result
 
@@ -125,16 +105,9 @@ class Schedule:
     def round(self, rounds: TaskRounds, shares: bool = False) -> None:
         self.observer.working_on(rounds.job, rounds.progress)
         try:
-            if rounds.job.declared.processes:
-                with in_step(rounds.job.declared.processes, partial(self._rank, rounds)) as ranks:
-                    run_stress(ranks, rounds, self.observer)
-            else:
-                self.add(rounds, self._reply(rounds, shares))
+            self.add(rounds, self._reply(rounds, shares))
         except Ended as ended:
             self.end(rounds, ended)
-
-    def _rank(self, rounds: TaskRounds, rank: int) -> contextlib.AbstractContextManager[Worker]:
-        return self.worker(rounds, "steps", rank=rank, company=rounds.job.declared.processes)
 
     def _reply(self, rounds: TaskRounds, shares: bool) -> Message:
         with self.worker(rounds, "round", shares=shares) as worker:
@@ -168,29 +141,18 @@ class Schedule:
             try:
                 self.add(rounds, self._heard(rounds, worker))
             except Ended as ended:
-                if ended.status != "wrong":
-                    self.observer.say(f"it could not be kept: {ended.reason}")
-                    return
-                self.end(rounds, ended)
-            result, earlier_s = self._result(rounds), self.folder.result(rounds.job).details.get("stopped_after_s", 0)
-            if result.is_unfinished and result.details["stopped_after_s"] < earlier_s:
-                self.observer.say("an earlier attempt got further, and is kept instead")
-                return
-            self.folder.save(result)
-            self.observer.finished(rounds.job, result)
+                self.keep_stopped(rounds, ended)
+            else:
+                self.keep_stopped(rounds, None)
 
-
-def groups(jobs: list[Job]) -> Iterator[list[Job]]:
-    """Runs of neighbours. One ends early rather than part a point's frameworks, which are what people compare."""
-    group: list[Job] = []
-    for job in jobs:
-        templates = {template_key(each) for each in (*group, job)}
-        most = SHARING_TASKS if all(map(sharing_key, (*group, job))) else GROUP_TASKS
-        if len(group) >= most or len(templates) > GROUP_TEMPLATES:
-            same = [(each.task.workload, each.task.size) == (job.task.workload, job.task.size) for each in group]
-            cut = len(group) - same[::-1].index(False) if False in same else len(group)
-            yield group[:cut]
-            group = group[cut:]
-        group.append(job)
-    if group:
-        yield group
+    def keep_stopped(self, rounds: TaskRounds, ended: Ended | None) -> None:
+        """Of a long round that was told to stop, and has."""
+        if ended and ended.status != "wrong":
+            return self.observer.say(f"it could not be kept: {ended.reason}")
+        if ended:
+            self.end(rounds, ended)
+        result, earlier_s = self._result(rounds), self.folder.result(rounds.job).details.get("stopped_after_s", 0)
+        if result.is_unfinished and result.details["stopped_after_s"] < earlier_s:
+            return self.observer.say("an earlier attempt got further, and is kept instead")
+        self.folder.save(result)
+        self.observer.finished(rounds.job, result)

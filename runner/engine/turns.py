@@ -4,9 +4,10 @@ from __future__ import annotations
 
 import random
 from collections.abc import Sequence
+from typing import Any
 
 from runner.core import machine
-from runner.core.task import Job, Measure
+from runner.core.task import Measure
 from runner.engine.lockstep import Rank, in_step, tell
 from runner.engine.rounds import TaskRounds
 from runner.engine.schedule import Schedule
@@ -25,13 +26,18 @@ def take_turns(schedule: Schedule, tasks: Sequence[TaskRounds], times_device: bo
         def going() -> bool:
             return not any(rank.ended for rank in ranks)
 
-        while going() and not all(_has_enough(rank, rounds.job.measure) for rank, rounds in sides):
+        while going() and not all(has_enough(rank, rounds.job.measure) for rank, rounds in sides):
             for rank, rounds in sides:
-                if going() and (rounds.job.measure.iters is None or not _has_enough(rank, rounds.job.measure)):
-                    _take_turn(rank, rounds.job)
+                if going() and (rounds.job.measure.iters is None or not has_enough(rank, rounds.job.measure)):
+                    tell([rank], **next_step(rank, rounds.job.measure))
             sides.reverse()  # A B B A: a steady drift then weighs the same on both
         for rank in ranks:
             tell([rank] if going() else [], kind="finish")
+    return add_rounds(schedule, sides)
+
+
+def add_rounds(schedule: Schedule, sides: list[tuple[Rank, TaskRounds]]) -> bool:
+    """For ranks that have gone. False if any ended badly."""
     for rank, rounds in sides:
         try:
             if rank.ended:
@@ -40,21 +46,19 @@ def take_turns(schedule: Schedule, tasks: Sequence[TaskRounds], times_device: bo
                 schedule.add(rounds, rank.reply)
         except Ended as ended:
             schedule.end(rounds, ended)
-    return not any(rounds.ended for rounds in tasks)
+    return not any(rounds.ended for _, rounds in sides)
 
 
-def _take_turn(rank: Rank, job: Job) -> None:
-    measure, guide = job.measure, rank.guide
-    if guide is None:
-        tell([rank], kind="step", counts=[1])
-    elif measure.iters is not None:
-        tell([rank], kind="step", counts=[min(-(-measure.iters // BLOCKS), measure.iters - rank.iters)])
-    else:
-        counts = sampling.turn_counts(guide, measure.time, rank.queues)
-        tell([rank], kind="step", counts=counts, wake=guide.each_s < measure.time / 2 and measure.warmup is None)
+def next_step(rank: Rank, measure: Measure) -> dict[str, Any]:
+    if (guide := rank.guide) is None:
+        return {"kind": "step", "counts": [1]}
+    if measure.iters is not None:
+        return {"kind": "step", "counts": [min(-(-measure.iters // BLOCKS), measure.iters - rank.iters)]}
+    wake = guide.each_s < measure.time / 2 and measure.warmup is None
+    return {"kind": "step", "counts": sampling.turn_counts(guide, measure.time, rank.queues), "wake": wake}
 
 
-def _has_enough(rank: Rank, measure: Measure) -> bool:
+def has_enough(rank: Rank, measure: Measure) -> bool:
     if measure.iters is not None:
         return rank.iters >= measure.iters
     # Counted in turns unless an iteration is slow: one stall must not end a pair that has few samples yet.

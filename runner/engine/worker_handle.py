@@ -13,6 +13,8 @@ from runner.engine.capture import Capture
 from runner.worker.channel import Channel, Message
 from runner.worker.facts import Facts
 
+ACKNOWLEDGING_S = 10
+
 
 class Ended(Exception):
     """A template or a worker has ended without doing what it was asked."""
@@ -34,10 +36,14 @@ class Worker:
         self.leaving = False  # its block has ended
         self.stays = False  # it has answered, and waits for another request
         self.is_reused = False
+        self.is_silent = False  # it was ended for giving no word
+        self.code: int | None = None  # that it exited with, unasked
         ours, theirs = socket.socketpair()
         self.channel = Channel(ours)
         with theirs, contextlib.suppress(OSError):  # a dead template shows as the end of the channel
             socket.send_fds(control, [b"!"], [theirs.fileno(), self._stdout.descriptor, self._stderr.descriptor])
+            control.settimeout(timeout_s + ACKNOWLEDGING_S)
+            control.recv(1)  # macOS may destroy a descriptor that is closed before it has been received
         os.close(self._stdout.descriptor)
         os.close(self._stderr.descriptor)
         self._request = request
@@ -80,6 +86,7 @@ class Worker:
             if time.monotonic() < self.deadline:
                 raise
             self.signal(signal.SIGKILL)
+            self.is_silent = True
             raise self._failed(
                 f"timed out after {self._timeout_s:g} s (if it is only slow, raise timeout=, or resume with --timeout)"
             ) from None
@@ -93,7 +100,7 @@ class Worker:
             self.send(**self._request)
             return self.receive(until)
         if message["kind"] == "exited":
-            self.pid = None
+            self.pid, self.code = None, message["code"]
             raise self._failed(f"the worker {how_it_ended(message['code'])}")
         if message["kind"] == "done":
             self.stays = message["stays"]

@@ -5,20 +5,21 @@ from __future__ import annotations
 import contextlib
 import errno
 import fcntl
+import glob
 import json
 import os
 import shlex
 import shutil
 import time
 import uuid
-from collections.abc import Callable, Iterator
+from collections.abc import Callable, Iterator, Sequence
 from dataclasses import dataclass, field
 from functools import cached_property
 from pathlib import Path
 from typing import Any
 
 from runner.core.errors import UsageError, suggest
-from runner.core.files import write_whole, writing
+from runner.core.files import listing, write_whole, writing
 from runner.core.result import Result
 from runner.core.task import Job, field_values, from_fields
 from runner.storage.code_copies import CodeCopies, noting_versions
@@ -26,6 +27,7 @@ from runner.storage.naming import free_name, refuse_existing, take
 from runner.storage.upgrade import upgraded_job, upgraded_result
 
 FORMAT = 1
+CACHED_S = 90  # NFS may deny for a minute that a file exists
 MAX_RACES = 100  # lost to other sweeps that want the same name
 OWN_NAMES = ("sweep.json", "tasks.json", "config.yaml", "results", "logs", "code", "running", "launcher", "traces")
 MAX_LOG_BYTES, LATER_LOG_BYTES = 2**24, 2**13  # once a log is that long, it gets only so much of each round's end
@@ -105,11 +107,9 @@ class SweepFolder:
 
     @classmethod
     def find(cls, sweep: str | None, output_dir: Path) -> SweepFolder:
-        """The sweep of that name or in that folder; None is the latest."""
-        if sweep is not None:
-            for path in (output_dir / sweep, Path(os.path.expanduser(sweep))):
-                if os.path.isfile(path / "sweep.json"):
-                    return cls(path)
+        """The sweep of that name or in that folder, or the latest that the pattern matches; None is the latest."""
+        if sweep is not None and (found := cls._matching(sweep, output_dir)):
+            return found[-1]
         folders = cls.all(output_dir)
         if not folders:
             wanted = "no sweeps" if sweep is None else f"no sweep named {sweep}"
@@ -123,6 +123,24 @@ class SweepFolder:
             if path.parent.resolve() not in opened and path.stat().st_mtime > folders[-1].manifest.created_at:
                 return cls(path.parent)  # says why it does not open; an older sweep must not pass for the latest
         return folders[-1]
+
+    @classmethod
+    def find_all(cls, sweeps: Sequence[str], output_dir: Path) -> list[SweepFolder]:
+        """Each once, in the order given, and the matches of a pattern oldest first. With none given, the latest."""
+        found = [
+            folder for sweep in sweeps for folder in cls._matching(sweep, output_dir) or [cls.find(sweep, output_dir)]
+        ]
+        return list({folder.path: folder for folder in found}.values()) or [cls.find(None, output_dir)]
+
+    @classmethod
+    def _matching(cls, sweep: str, output_dir: Path) -> list[SweepFolder]:
+        for path in (output_dir / sweep, Path(os.path.expanduser(sweep))):
+            if os.path.isfile(path / "sweep.json"):
+                return [cls(path)]
+        for root in (output_dir, Path()) if sweep else ():
+            if names := glob.glob(os.path.join(os.path.expanduser(sweep), "sweep.json"), root_dir=root):
+                return sorted((cls((root / name).parent) for name in names), key=lambda each: each.manifest.created_at)
+        return []
 
     @classmethod
     def all(cls, output_dir: Path) -> list[SweepFolder]:
@@ -142,6 +160,13 @@ class SweepFolder:
     def jobs(self) -> list[Job]:
         return [Job.from_json(upgraded_job(data, self.code)) for data in _read(self.path / "tasks.json")]
 
+    def job(self, key: str) -> Job:
+        return self._by_key[key]
+
+    @cached_property
+    def _by_key(self) -> dict[str, Job]:
+        return {job.key: job for job in self.jobs}
+
     def result(self, job: Job) -> Result:
         """The stored result; a job that has none is pending."""
         path = self._result_path(job.key)
@@ -157,13 +182,25 @@ class SweepFolder:
     def results(self) -> list[Result]:
         return noting_versions([self.result(job) for job in self.jobs])
 
-    def has_result(self, job: Job) -> bool:
-        return self._result_path(job.key).exists()
+    def stored(self, jobs: list[Job]) -> list[Job]:
+        """Those that have a result, even one that another machine wrote a moment ago."""
+        names = listing(self.path / "results")
+        return [job for job in jobs if f"{job.key}.json" in names]
 
-    def save(self, result: Result) -> None:
+    def save(self, result: Result) -> Result:
+        """Returns the result that stands, since a failure takes the place of nothing but another failure."""
         with writing(self.path):
             (self.path / "results").mkdir(exist_ok=True)  # some ways of copying a folder drop the empty ones
-        write_whole(self._result_path(result.key), json.dumps(result.to_json(), allow_nan=False))
+        path, text = self._result_path(result.key), json.dumps(result.to_json(), allow_nan=False)
+        if write_whole(path, text, replace=result.status != "failed"):
+            return result
+        job, deadline = self.job(result.key), time.monotonic() + CACHED_S
+        while not (self.stored([job]) and path.exists()) and time.monotonic() < deadline:
+            time.sleep(0.2)
+        if (earlier := self.result(job)).status != "failed":
+            return earlier
+        write_whole(path, text)
+        return result
 
     def directory(self, job: Job) -> Path:
         """Hydra's folder for the job."""
@@ -220,11 +257,6 @@ class SweepFolder:
         """The tasks' paths are relative to it. On another machine it may not exist."""
         with contextlib.suppress(OSError):
             os.chdir(self.manifest.working_dir)
-
-    def forget(self, job: Job) -> None:
-        """Makes the job pending again."""
-        with writing(path := self._result_path(job.key)):
-            path.unlink(missing_ok=True)
 
     def _result_path(self, key: str) -> Path:
         return self.path / "results" / f"{key}.json"

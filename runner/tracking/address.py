@@ -33,7 +33,7 @@ class Tracking:
         experiment = experiment or os.environ.get("MLFLOW_EXPERIMENT_NAME") or DEFAULT_EXPERIMENT
         if not experiment.strip() or len(experiment) > 256:  # the width of the column in MLflow's databases
             raise UsageError("tracking.experiment needs a name of 1 to 256 characters that is not blank.")
-        return cls(_usable(uri) if uri else None, experiment)
+        return cls(_usable(uri) if uri else None, _named_for(uri, experiment))
 
     @classmethod
     def of(
@@ -44,7 +44,7 @@ class Tracking:
         chosen = cls.choose(uri, experiment or os.environ.get("MLFLOW_EXPERIMENT_NAME") or manifest.tracking_experiment)
         if chosen.uri is not None or manifest.tracking_uri is None:
             return chosen
-        recorded = cls(manifest.tracking_uri, chosen.experiment)
+        recorded = cls(manifest.tracking_uri, _named_for(manifest.tracking_uri, chosen.experiment))
         if database := recorded.database(folder.output_dir):
             # A sweep that has been moved must not bring back the directories that it came from.
             return recorded if database.parent.is_dir() else chosen
@@ -79,6 +79,11 @@ class Tracking:
             for secret in sorted(secrets | {unquote(each) for each in secrets}, key=len, reverse=True):
                 text = re.sub(rf"(?i)(?<![a-z0-9]){re.escape(secret)}(?![a-z0-9])", MASK, text)
         return text
+
+
+def _named_for(uri: str, experiment: str) -> str:
+    """On Databricks an experiment is an absolute path in the workspace."""
+    return f"/Shared/{experiment}" if "databricks" in (uri, _scheme(uri)) and experiment[0] != "/" else experiment
 
 
 def _usable(uri: str) -> str:

@@ -2,47 +2,27 @@
 
 from __future__ import annotations
 
-import contextlib
 import math
 import queue
+import re
+import shlex
 import threading
 import time
-from collections.abc import Callable, Iterator
+from collections.abc import Callable
+from pathlib import Path
 
 from runner.core.result import Result
 from runner.storage.folder import SweepFolder
 from runner.tracking import mlflow_store
 from runner.tracking.address import Tracking
 from runner.tracking.mlflow_runs import SweepRuns
+from runner.tracking.patience import Patience
 
 _SERVER_REQUEST_S = 1.0
 _FILE_REQUEST_S = 30.0  # a SQLite file is slow only while others write to it
 _OVERRUN_S = 4.0  # with one request and MLflow's import, within the 10 s that a bad server may cost
 _ABANDON_S = 1.4
 _ABANDON_SENDING_S = 0.7  # leaves the rest for ending the run in hand
-
-
-class _Patience:
-    """How long a store may keep the sweep waiting in all. A time-out for each request would not bound the sum."""
-
-    def __init__(self, each_s: float, in_all_s: float) -> None:
-        """Requests may overrun `each_s` by `in_all_s` between them."""
-        self._each_s = each_s
-        self._left_s = in_all_s
-        self._deadline = math.inf
-
-    @contextlib.contextmanager
-    def request(self) -> Iterator[None]:
-        self._deadline = time.monotonic() + self._each_s + self._left_s
-        try:
-            yield
-        finally:
-            self._left_s = min(self._left_s, self._deadline - time.monotonic())
-            self._deadline = math.inf
-
-    @property
-    def spent(self) -> bool:
-        return self._left_s < 0 or time.monotonic() > self._deadline
 
 
 class Mirror:
@@ -52,11 +32,12 @@ class Mirror:
         self, folder: SweepFolder, tracking: Tracking, warn: Callable[[str], None], request_s: float = _SERVER_REQUEST_S
     ) -> None:
         self.failure: str | None = None  # what went wrong, free of credentials
+        self.repair: str | None = None  # what the store needs before anything can be sent
         self._folder = folder
         self._tracking = tracking
         self._warn = warn
         request_s = _FILE_REQUEST_S if tracking.database(folder.output_dir) else request_s
-        self._patience = _Patience(request_s, _OVERRUN_S)
+        self._patience = Patience(request_s, _OVERRUN_S)
         self._stop_at = math.inf
         self._loaded = self._ended = False
         self._error: BaseException | None = None
@@ -128,7 +109,7 @@ class Mirror:
     def _open(self) -> SweepRuns:
         mlflow_store.load(self._tracking)
         self._loaded = True
-        store = mlflow_store.Store(self._tracking, self._folder.output_dir, self._patience.request)
+        store = mlflow_store.Store(self._tracking, self._folder.output_dir, self._patience)
         return SweepRuns(store, self._tracking.experiment, self._folder, lambda: time.monotonic() > self._stop_at)
 
     def _end(self) -> None:
@@ -140,9 +121,13 @@ class Mirror:
             return
         self._end()
         self.failure = failure
+        self.repair = repair(failure, self._tracking, self._folder.output_dir)
         self._warn(
             f"MLflow at {self._tracking.shown(self._folder.output_dir)} does not have all of this sweep: {failure}. "
-            f"The sweep's folder has every result; send the rest with `tensorbench sync {self._folder.argument}`."
+            + (
+                self.repair
+                or f"The sweep's folder has every result; send the rest with `tensorbench sync {self._folder.argument}`."
+            )
         )
 
 
@@ -151,4 +136,25 @@ def cause(error: BaseException, tracking: Tracking) -> str:
     while inner := error.__cause__ or error.__context__:
         error = inner
     line = str(error).strip().partition("\n")[0] or type(error).__name__
+    line = line.partition(" Take a backup")[0]  # `repair` says it better
     return tracking.without_secrets(line)[:400].rstrip(". ")
+
+
+def repair(failure: str, tracking: Tracking, output_dir: Path) -> str | None:
+    """For a store that no retry will mend."""
+    database = tracking.database(output_dir)
+    elsewhere = (
+        "" if output_dir.resolve() == Path("outputs").resolve() else f" --output-dir {shlex.quote(str(output_dir))}"
+    )
+    sync = f"`tensorbench sync '*'{elsewhere}`"
+    rebuild = f"move {database} aside" if database else "give an empty database"
+    rebuild += f", and {sync} rebuilds it from the sweeps' folders, without what was added in the UI"
+    if "out-of-date database schema" in failure:
+        address = shlex.quote(f"sqlite:///{database}" if database else tracking.shown(output_dir))
+        return (
+            f"Another version of MLflow wrote it. If that was older, back it up, and run `mlflow db upgrade {address}` "
+            f"and {sync}. Otherwise {rebuild}."
+        )
+    if database and re.search("not a database|malformed|no such table", failure):
+        return f"It is damaged: {rebuild}."
+    return None

@@ -90,7 +90,7 @@ def description(result: Result, report_page: str) -> str:
 
 
 def files(folder: SweepFolder, result: Result) -> dict[str, str]:
-    job, summary = next(job for job in folder.jobs if job.key == result.key), result.summary()
+    job, summary = folder.job(result.key), result.summary()
     environment = {"worker": summary.pop("environment"), "sweep": folder.manifest.environment}  # their hosts may differ
     config = {name: job.to_json()[name] for name in ("task", "measure", "expect", "timeout", "roofline")}
     found = {
@@ -113,7 +113,7 @@ def run_names(jobs: list[Job]) -> dict[str, str]:
         ].append(job)
     names = {}
     for stem, group in alike.items():
-        rows = [{**job.task.flat(), "side": job.side} for job in group]
+        rows = [{**job.task.flat(), "side": job.side, "host": job.node} for job in group]
         fields = dict.fromkeys(name for row in rows for name in row)
         varied = [name for name in fields if any(row.get(name) != rows[0].get(name) for row in rows)]
         for job, row in zip(group, rows, strict=True):

@@ -11,12 +11,12 @@ import gc
 import getpass
 import logging
 import os
+import sqlite3
 import tempfile
 import time
 import warnings
-from collections.abc import Callable
-from contextlib import AbstractContextManager
 from dataclasses import dataclass
+from functools import partial
 from pathlib import Path
 from typing import Any
 from urllib.parse import unquote
@@ -24,8 +24,10 @@ from urllib.parse import unquote
 from runner.tracking import mlflow_sqlite, mlflow_view
 from runner.tracking.address import DATABASE, Tracking
 from runner.tracking.mlflow_content import Values
+from runner.tracking.patience import Patience
 
 _MAX_METRICS = 800  # a batch may hold 1,000 things in all
+_MIGRATING_S = 300
 _MAX_PARAMS = 100  # in one batch
 
 
@@ -42,7 +44,7 @@ def configure(timeout_s: int) -> None:
     os.environ.update(MLFLOW_DISABLE_TELEMETRY="true", MLFLOW_CONFIGURE_LOGGING="false")
     os.environ["MLFLOW_ENABLE_ARTIFACTS_PROGRESS_BAR"] = "false"
     os.environ.setdefault("MLFLOW_HTTP_REQUEST_TIMEOUT", str(timeout_s))
-    os.environ.setdefault("MLFLOW_HTTP_REQUEST_MAX_RETRIES", "0")  # a repeated request can create a run twice
+    os.environ.setdefault("MLFLOW_HTTP_REQUEST_MAX_RETRIES", "0")  # its own would outlast any patience
     libraries = ("mlflow", "alembic", "sqlalchemy", "urllib3")
     for name in libraries:
         logging.getLogger(name).handlers = [logging.NullHandler()]
@@ -70,13 +72,13 @@ class Store:
         self,
         tracking: Tracking,
         output_dir: Path,
-        request: Callable[[], AbstractContextManager[None]] = contextlib.nullcontext,
+        patience: Patience,
     ) -> None:
-        """Opens the store, and creates it if it is a file. Each call that can hang is made inside `request()`."""
+        """Opens the store, and creates it if it is a file. Each call that can hang is made with `patience`."""
         import mlflow
         from mlflow.tracking import _get_store
 
-        self._request = request
+        self._request = patience.request
         self._database = tracking.database(output_dir)
         self._artifact_root = mlflow_sqlite.artifact_root(self._database or output_dir.resolve() / DATABASE)
         self._uri = tracking.uri or ""
@@ -88,8 +90,17 @@ class Store:
                 mlflow_sqlite.follow_move(self._database)
             # SQLAlchemy's versions differ in which characters of a path they escape.
             self._uri = str(URL.create("sqlite", database=str(self._database))) + "".join(self._uri.partition("?")[1:])
-        with request():
-            self._store = _get_store(self._uri, self._artifact_root)
+        with contextlib.ExitStack() as stack:
+            is_database = not (tracking.is_server or self._database)
+            if is_database:
+                from sqlalchemy import NullPool, create_engine
+
+                connection = stack.enter_context(self._request(create_engine(self._uri, poolclass=NullPool).connect))
+                if connection.dialect.name == "postgresql":  # two sweeps must not both make its tables
+                    self._request(partial(_lock, connection), extra_s=_MIGRATING_S)
+            # A database that has answered gets the time to make its tables: cut short, it would be left half made.
+            opening = partial(_get_store, self._uri, self._artifact_root)
+            self._store = self._request(opening, extra_s=_MIGRATING_S * is_database)
 
     def application(self) -> Any:
         """MLflow's UI on this store, as a Flask application."""
@@ -139,7 +150,12 @@ class Store:
                 return runs
 
     def create_run(self, experiment_id: str, name: str, started_at: float, tags: dict[str, str]) -> Run:
-        return _plain(self._call("create_run", experiment_id, _user(), _ms(started_at), _tags(tags), name))
+        """The tags are its identity. A proxy may report an error for a run that was made, so it is looked for."""
+        from mlflow.entities import ViewType
+
+        create = partial(self._store.create_run, experiment_id, _user(), _ms(started_at), _tags(tags), name)
+        query = [experiment_id], " and ".join(f"tags.`{k}` = '{v}'" for k, v in tags.items()), ViewType.ACTIVE_ONLY
+        return _plain(self._request(create, lambda: next(iter(self._store.search_runs(*query)), None) or create()))
 
     def log(self, run: Run, values: Values, at: float) -> None:
         """The tags go last. Logging the same again changes nothing."""
@@ -173,10 +189,12 @@ class Store:
             return
         from mlflow.store.artifact.artifact_repository_registry import get_artifact_repository
 
-        with tempfile.TemporaryDirectory() as scratch, self._request():
+        with tempfile.TemporaryDirectory() as scratch:
             path = Path(scratch, name)
             path.write_bytes(content)
-            get_artifact_repository(run.artifact_uri, tracking_uri=self._uri).log_artifact(str(path))
+            self._request(
+                lambda: get_artifact_repository(run.artifact_uri, tracking_uri=self._uri).log_artifact(str(path))
+            )
 
     def end(self, run: Run, status: str, ended_at: float) -> None:
         from mlflow.entities import RunStatus
@@ -209,8 +227,14 @@ class Store:
         return self._call("get_experiment_by_name", name)
 
     def _call(self, method: str, *args: Any, **options: Any) -> Any:
-        with self._request():
-            return getattr(self._store, method)(*args, **options)
+        return self._request(partial(getattr(self._store, method), *args, **options))
+
+
+def _lock(connection: Any) -> None:
+    """Until the connection is closed."""
+    connection.execution_options(isolation_level="AUTOCOMMIT").exec_driver_sql(
+        "SELECT pg_advisory_lock(hashtext('tensorbench'))"
+    )
 
 
 def _build_empty() -> bytes:
@@ -218,8 +242,10 @@ def _build_empty() -> bytes:
     from mlflow.store.tracking.sqlalchemy_store import SqlAlchemyStore
 
     store = SqlAlchemyStore("sqlite:///:memory:", mlflow_sqlite.artifact_root(Path("/", DATABASE)))
-    with store.engine.connect() as connection:
-        return bytes(connection.connection.driver_connection.serialize())
+    with store.engine.connect() as connection, tempfile.TemporaryDirectory() as scratch:
+        with contextlib.closing(sqlite3.connect(path := Path(scratch, DATABASE))) as file:
+            connection.connection.driver_connection.backup(file)  # not `serialize`, which needs SQLite 3.36
+        return path.read_bytes()
 
 
 def _plain(run: Any) -> Run:

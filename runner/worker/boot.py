@@ -13,6 +13,8 @@ import sys
 from importlib.machinery import ModuleSpec
 from typing import Any
 
+OLDEST_PYTHON = (3, 10)
+
 
 class Borrowed:
     """Finds a few pure-Python modules in the environment that started us."""
@@ -28,6 +30,10 @@ if __name__ == "__main__":
     here = os.path.dirname(os.path.realpath(__file__))
     sys.path[:] = [entry for entry in sys.path if os.path.realpath(entry) != here]
     orders = json.loads(sys.argv[1])
+    if sys.version_info[:2] < OLDEST_PYTHON:  # before anything is read that it could not parse
+        found = ".".join(map(str, sys.version_info[:2]))
+        os.write(orders["descriptor"], json.dumps({"kind": "too_old", "python": found}).encode() + b"\n")
+        sys.exit()
     root = os.path.dirname(os.path.dirname(here))
     sys.meta_path.insert(
         0, Borrowed({name: os.path.join(root, name, "__init__.py") for name in ("runner", "tensorbench")})

@@ -14,6 +14,7 @@ class Facts(TypedDict, total=False):
     # From the Operation, which explains them.
     flops: float | None
     bytes: float | None
+    bus_bytes: float | None
     launches: int
     devices: int | None
     over_link: bool
@@ -33,3 +34,4 @@ class Facts(TypedDict, total=False):
     imported: dict[str, str]  # see UserCode.imported; every round reports it
     unseen_s: float  # see replay.unseen_cost_s
     doubts: list[str]  # that code which keeps its inputs to itself does the work each time
+    is_bystander: bool  # it failed because another rank had

@@ -7,6 +7,8 @@ import os
 from collections.abc import Iterator
 from typing import Any
 
+from runner.worker import cards
+
 # Bits of nvmlClocksEventReasons. Idling and clocks that were set on purpose are left out.
 POWER_CAP = 0x4
 THROTTLE_CAUSES = {
@@ -15,16 +17,6 @@ THROTTLE_CAUSES = {
     0x40: "heat",
     0x80: "its power brake",
 }
-
-# The variables that hide devices from a process and renumber the rest.
-MASKS = (
-    "CUDA_VISIBLE_DEVICES",
-    "HIP_VISIBLE_DEVICES",
-    "ROCR_VISIBLE_DEVICES",
-    "ASCEND_RT_VISIBLE_DEVICES",
-    "XPU_VISIBLE_DEVICES",
-    "ZE_AFFINITY_MASK",
-)
 
 
 class Gpu:
@@ -36,7 +28,7 @@ class Gpu:
 
             pynvml.nvmlInit()
             # NVML numbers every GPU of the machine, whatever CUDA_VISIBLE_DEVICES says.
-            name = uuid or physical_name(index, dict(os.environ))
+            name = uuid or cards.visible("cuda", os.environ)[index]
             self._handle = _find(pynvml, name)
             self._nvml = pynvml
 
@@ -47,6 +39,13 @@ class Gpu:
             found["name"] = self._nvml.nvmlDeviceGetName(self._handle)
             # Last, since a GPU that shares the host's memory refuses it.
             found["memory_bytes"] = self._nvml.nvmlDeviceGetMemoryInfo(self._handle).total
+        with self._asking():
+            found["power_limit_w"] = self._nvml.nvmlDeviceGetEnforcedPowerLimit(self._handle) // 1000
+        with self._asking():  # the most that the card and its slot allow, since an idle link drops a generation
+            generation = self._nvml.nvmlDeviceGetMaxPcieLinkGeneration(self._handle)
+            found["link"] = f"PCIe {generation} x{self._nvml.nvmlDeviceGetCurrPcieLinkWidth(self._handle)}"
+        with self._asking():
+            found["vbios"] = self._nvml.nvmlDeviceGetVbiosVersion(self._handle)
         return found
 
     def free_bytes(self) -> int | None:
@@ -62,7 +61,13 @@ class Gpu:
                 return f"the GPU was at its power cap, at {now} of {top} MHz, as a healthy one is under load."
         return None
 
-    def warnings(self, own_processes: int) -> list[str]:
+    def intruders(self, own_processes: int) -> list[str]:
+        with self._asking():  # they are only counted, since a container's ids are not the driver's
+            if (others := len(self._nvml.nvmlDeviceGetComputeRunningProcesses(self._handle)) - own_processes) > 0:
+                return [f"other processes are on the GPU: {others}. Stop them (see nvidia-smi), and run again."]
+        return []
+
+    def faults(self) -> list[str]:
         """Of what slows it, or did when it was sensed."""
         found = []
         with self._asking():
@@ -70,9 +75,6 @@ class Gpu:
             if causes := sorted({cause for bit, cause in THROTTLE_CAUSES.items() if reasons & bit}):
                 clock = f", to {now} of {top} MHz" * (now < top)
                 found.append(f"the GPU was slowed by {' and '.join(causes)}{clock}. Check its cooling and its supply.")
-        with self._asking():  # they are only counted, since a container's ids are not the driver's
-            if (others := len(self._nvml.nvmlDeviceGetComputeRunningProcesses(self._handle)) - own_processes) > 0:
-                found.append(f"other processes are on the GPU: {others}. Stop them (see nvidia-smi), and run again.")
         with self._asking():  # not the link's generation, which falls whenever it idles
             width = self._nvml.nvmlDeviceGetCurrPcieLinkWidth(self._handle)
             if 0 < width < (most := self._nvml.nvmlDeviceGetMaxPcieLinkWidth(self._handle)):
@@ -122,12 +124,3 @@ def _find(nvml: Any, name: str) -> Any:
         return nvml.nvmlDeviceGetHandleByUUID(name)
     except nvml.NVMLError:  # CUDA does not say whether its device is a whole GPU or a part of one
         return nvml.nvmlDeviceGetHandleByUUID(name.replace("GPU-", "MIG-"))
-
-
-def physical_name(index: int, variables: dict[str, str]) -> str:
-    """The machine's own name for the GPU that a process with these variables knows by `index`."""
-    for name in MASKS:
-        visible = [each.strip() for each in variables.get(name, "").split(",") if each.strip()]
-        if index < len(visible):
-            return visible[index]
-    return str(index)

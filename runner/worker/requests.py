@@ -22,6 +22,7 @@ from typing import Any, NoReturn
 
 import runner.workloads
 from runner.backends.base import Backend
+from runner.backends.group import Meeting
 from runner.core import machine
 from runner.core.errors import NoRoom, Skip, Uncheckable, UsageError, WrongOutput
 from runner.core.inputs import random_values
@@ -94,6 +95,7 @@ class _Session:
             lacking = self._backend.explain(error) if self._backend and isinstance(error, Exception) else None
             reply = {"status": "skipped", "reason": lacking}
             if not lacking:
+                self._facts["is_bystander"] = bool(self._backend and self._backend.is_lost_peer(error))
                 reply = {"status": "failed", "reason": _summary(error), "traceback": traceback.format_exc()}
         return {**reply, "facts": {**self._facts, "imported": self._code.imported()}}
 
@@ -139,7 +141,10 @@ class _Session:
         workload, backend = self._open()
         require_room(workload.footprint(self._job.task, backend), self._job.task.device, backend.free_bytes())
         trial = Trial(self._job, workload, backend, Context(self._code), False, self._facts)
-        return {"time_s": min(trial.block(1).timed_s for _ in range(2))}
+        return {
+            "time_s": min(trial.block(1).timed_s for _ in range(2)),
+            "hardware": backend.describe_device().get("name"),
+        }
 
     def _steps(self) -> Message:
         """In step with others: it times the blocks that the parent orders, and no more."""
@@ -164,6 +169,9 @@ class _Session:
             if self._request.get("times_device"):
                 trial.time_device(taken[-1])
             self._channel.send(kind="taken", blocks=[vars(block) for block in taken], findings=trial.operation.findings)
+        if order and order["kind"] == "endure":
+            with trial.load.running():
+                blocks = trial.endure(order["duration_s"], self._goes_on)
         return self._conclude(trial, blocks)
 
     def _judge(self) -> Message:
@@ -208,12 +216,15 @@ class _Session:
         request, (workload, backend) = self._request, self._open()
         if request.get("caches"):
             backend.load_caches(base64.b64decode(request["caches"]))
-        context, judged = Context(self._code, request.get("rank", 0)), bool(self._channel.descriptors)
+        shared = next(iter(self._channel.descriptors), None)
+        meeting = Meeting(**request["meeting"], listener=shared) if "meeting" in request else None
+        context, judged = Context(self._code, request.get("rank", 0), meeting), shared is not None
         return Trial(self._job, workload, backend, context, request["first"], self._facts, judged)
 
     def _conclude(self, trial: Trial, blocks: list[Block]) -> Message:
         taken = trial.conclude(blocks, self._request.get("company", 1))
         reply: Message = {"round": field_values(taken), "warnings": trial.warnings, "notes": trial.notes}
+        reply["faults"] = trial.faults
         if self._revision:
             self._revision.verify()
         if trial.witness and trial.witness.judged:

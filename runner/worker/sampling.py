@@ -5,10 +5,11 @@ from __future__ import annotations
 import math
 from collections.abc import Callable
 from statistics import median
+from typing import Protocol
 
 from runner.core import machine
 from runner.core.result import Round
-from runner.worker.timer import Block, Timer
+from runner.worker.timer import Block
 
 BLOCKS = 10  # a round's time is cut into this many samples
 SHORT_BLOCKS = 50  # where there is no queue to drain after each, since most of such short ones escape every interrupt
@@ -18,6 +19,14 @@ LONG_CALL_S = 0.1  # starting a CPU library is lost in such a call
 FALLING = 0.97  # a time below this share of the best so far is still falling
 NEW_THREADS_S = 0.12  # for about this long, a new pool of threads is 5 to 15% slower
 UNTIMED_FACTOR = 6  # preparing may stretch a round to this multiple of its timed seconds
+
+
+class Timed(Protocol):
+    """A timer, or the ranks of a collective."""
+
+    wait_each: bool
+
+    def block(self, iters: int) -> Block: ...
 
 
 def warm_up_limit_s(time_s: float) -> float:
@@ -31,7 +40,7 @@ def block_size(last: Block, target_s: float) -> int:
 
 
 def warm_up(
-    timer: Timer, time_s: float, first: Block, resident: Callable[[], int] = machine.resident_bytes
+    timer: Timed, time_s: float, first: Block, resident: Callable[[], int] = machine.resident_bytes
 ) -> list[Block]:
     """Runs blocks after the first call until one of full length is no faster than any before and takes no new memory.
 
@@ -58,7 +67,7 @@ class RunIn:
     def watch(self) -> None:
         self._before_s = self._others_s()
 
-    def blocks(self, timer: Timer, time_s: float, warm: list[Block]) -> list[Block]:
+    def blocks(self, timer: Timed, time_s: float, warm: list[Block]) -> list[Block]:
         """None if the warm-up since `watch` used no other thread."""
         blocks, warm_s = warm[-1:], sum(block.wall_s for block in warm[1:])  # the first call may have compiled
         if not warm or self._others_s() - self._before_s < warm_s / 10:
@@ -76,7 +85,7 @@ def is_slow_and_settled(warm: list[Block], time_s: float) -> bool:
 
 
 def take_for(
-    timer: Timer,
+    timer: Timed,
     time_s: float,
     taken: list[Block],
     last: Block | None,
@@ -118,7 +127,7 @@ def turn_counts(guide: Block, time_s: float, queues: bool) -> list[int]:
     return [iters] * min(most, math.ceil(turn_s / max(iters * guide.wall_s / guide.iters, 1e-9)))
 
 
-def take_exactly(timer: Timer, iters: int) -> list[Block]:
+def take_exactly(timer: Timed, iters: int) -> list[Block]:
     """A batch is cut only where each block keeps ten iterations; with fewer, the waits would weigh on it."""
     count = min(iters, 100) if timer.wait_each else min(iters, BLOCKS, max(1, iters // 10))
     return [timer.block(iters // count + (index < iters % count)) for index in range(count)]
@@ -153,7 +162,7 @@ def as_round(blocks: list[Block], warmup: int, readings: dict[str, float]) -> Ro
     )
 
 
-def _filled_s(timer: Timer, last: Block | None) -> float:
+def _filled_s(timer: Timed, last: Block | None) -> float:
     """The device is idle while a batch's first call is queued. In a batch this long, that weighs little."""
     return 0.0 if last is None or timer.wait_each else 20 * last.queue_s / last.iters
 

@@ -1,7 +1,7 @@
 """A template: a process that has imported one framework, touches no device, and starts a fresh worker on request.
 
 A request is one byte with three descriptors: the worker's channel, its standard output and its standard error.
-The template writes the worker's pid to that channel, and later how it ended.
+The template answers with one byte, writes the worker's pid to that channel, and later how it ended.
 """
 
 from __future__ import annotations
@@ -71,6 +71,7 @@ class _Nursery:
                     _, descriptors, _, _ = socket.recv_fds(self._control, 1, 3)
                     if not descriptors:  # the parent is gone
                         break
+                    self._control.sendall(b"!")
                     self._start(*descriptors)
         finally:
             for pid in self._workers:

@@ -43,7 +43,13 @@ class Timer:
         self._untimed_usage = (0.0, 0.0, 0.0)
 
     def block(self, iters: int) -> Block:
-        self.after_block(block := self._one_by_one(iters) if self.wait_each else self._batch(iters))
+        if self.operation.align:
+            self.operation.align()
+        block = self._one_by_one(iters) if self.wait_each else self._batch(iters)
+        if self.operation.slowest:
+            timed_s, queue_s, wall_s = self.operation.slowest([block.timed_s, block.queue_s, block.wall_s])
+            block = Block(iters, timed_s, queue_s, wall_s)
+        self.after_block(block)
         return block
 
     def call(self) -> None:

@@ -58,7 +58,8 @@ class Trial:
         self.warm_blocks: list[Block] = []
         self.warnings: list[str] = []
         self.notes: list[str] = []
-        self._profiles = job.profile and first
+        self.faults: list[str] = []  # those of the warnings that are about the hardware
+        self._profiles = job.profile and first and not job.declared.processes
         self._device_times: list[float | None] = []
         facts.update({"metrics": {}, "details": {}, "queues": backend.live.queues_on_cpu or not backend.on_cpu})
         self.load = machine.Load()
@@ -155,7 +156,8 @@ class Trial:
         self.readings.update(page_faults=faults, system_s=system_s, user_s=user_s, **self.load.readings)
         self.readings["waits"] = max(len(self.operation.phases), 1) if self.timer.wait_each else 1 / blocks[-1].iters
         if self._gpu:
-            self.warnings += self._gpu.warnings(company)
+            self.faults += self._gpu.faults()
+            self.warnings += [*self.faults, *self._gpu.intruders(company)]
             self.notes += filter(None, [self._gpu.note()])
         self._read_peak()
         if self.witness:
@@ -174,7 +176,7 @@ class Trial:
                 self.operation.warnings.append(str(why))
         if self.witness:
             self._cross_examine(self.witness)
-        if self._profiles and not self.operation.finish:
+        if self._profiles:
             self.warnings += filter(None, [profile(self.backend, self.timer, blocks[-1].each_s, self.facts)])
         if self.first and self.witness:
             self.facts["doubts"] = self.witness.doubts()
@@ -269,5 +271,15 @@ class Trial:
         self.facts["cache_bytes"] = self.backend.cache_bytes()
 
     def _note_operation(self) -> None:
-        names = ("flops", "bytes", "launches", "devices", "over_link", "asynchronous", "mechanism", "warnings")
+        names = (
+            "flops",
+            "bytes",
+            "bus_bytes",
+            "launches",
+            "devices",
+            "over_link",
+            "asynchronous",
+            "mechanism",
+            "warnings",
+        )
         self.facts.update(cast(Facts, {name: getattr(self.operation, name) for name in names}))

@@ -7,6 +7,7 @@ from dataclasses import dataclass, field, fields
 from typing import Any, ClassVar, Literal
 
 from runner.backends.base import Backend
+from runner.backends.group import Meeting
 from runner.core.errors import Skip, UsageError
 from runner.core.loading import UserCode
 from runner.core.operation import Operation
@@ -33,6 +34,10 @@ class BaseWorkload(ABC):
     headline: ClassVar[str] = "gflops"
     known_passes: ClassVar[tuple[str, ...]] = ("forward",)
     renews_forward: ClassVar[bool] = False  # before each backward pass, which therefore cannot be queued in a batch
+
+    implies: ClassVar[
+        dict[tuple[str, str], dict[str, str]]
+    ] = {}  # an option's value sets others, unless they are given
 
     @classmethod
     def is_complete(cls, options: dict[str, Any]) -> bool:
@@ -61,6 +66,10 @@ class BaseWorkload(ABC):
     def expanded_points(self, n: int) -> list[tuple[BaseWorkload, int]]:
         """The tasks that it stands for, each with its size."""
         return [(self, n)]
+
+    def for_devices(self, index: int, count: int | None) -> list[tuple[int, dict[str, Any]]]:
+        """If it `counts_devices`: its tasks, each as a device's index and the options to change. A CPU has no count."""
+        return [(index, {})]
 
     def must_wait_each(self) -> bool:
         """Something happens between its iterations, so they cannot be queued in a batch."""
@@ -100,3 +109,4 @@ class Context:
 
     code: UserCode = field(default_factory=UserCode)
     rank: int = 0  # which of the processes that run in step this is
+    meeting: Meeting | None = None

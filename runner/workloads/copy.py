@@ -1,15 +1,16 @@
 from __future__ import annotations
 
+import itertools
 from dataclasses import dataclass, replace
 from functools import partial
-from typing import Any, Literal
+from typing import Any, ClassVar, Literal
 
 from runner.backends.base import Array, Backend, Place
 from runner.core.checking import check_bytes
 from runner.core.errors import Skip
 from runner.core.inputs import BLANK, blank, random_bytes
 from runner.core.operation import Operation
-from runner.core.task import Task
+from runner.core.task import Declaration, Task
 from runner.workloads.base import BaseWorkload, Context, Footprint, option
 from runner.workloads.shared_memory import shared_buffer
 
@@ -36,24 +37,42 @@ class Copy(BaseWorkload):
     out: Literal["reuse", "new"] = option("reuse", setting=True)
     pinned: bool | None = option(True, setting=True)
     devices: int | Literal["all"] | None = "all"
-    peer: int | None = option(None, setting=True)
+    peer: int | Literal["all"] | None = option(None, setting=True)
+    sender: int | None = option(None, setting=True, added=True)  # on a CPU, whose devices `device=` cannot name
 
     size_unit = "bytes"
     transfer = True
     headline = "gbps"
+    implies: ClassVar = {("peer", "all"): {"route": "p2p"}}
 
     def validate(self, n: int) -> None:
         self.require_at_least(1, "devices")
-        self.require_at_least(0, "peer")
+        self.require_at_least(0, "peer", "sender")
 
     def resolved(self, n: int) -> Copy:
         """An option that the route does not have becomes None."""
         return replace(
             self,
             pinned=None if self.route in ("d2d", "p2p", "shm") else self.pinned is not False,
-            devices=(self.devices or "all") if self.route == "fanout" else None,
+            devices=(self.devices or "all") if self.route == "fanout" or self._is_every_pair else None,
             peer=self.peer if self.route == "p2p" else None,
+            sender=(self.sender or None) if self.route == "p2p" else None,
         )
+
+    def declaration(self) -> Declaration:
+        return replace(super().declaration(), counts_devices=self._is_every_pair)
+
+    def for_devices(self, index: int, count: int | None) -> list[tuple[int, dict[str, Any]]]:
+        among = self.devices if isinstance(self.devices, int) else CPU_FANOUT if count is None else count
+        pairs = itertools.permutations(range(among), 2) if among > 1 else [(0, 1)]
+        return [
+            (0 if count is None else a, {"peer": b, "devices": None, "sender": (a or None) if count is None else None})
+            for a, b in pairs
+        ]
+
+    @property
+    def _is_every_pair(self) -> bool:
+        return (self.route, self.peer) == ("p2p", "all")
 
     def must_wait_each(self) -> bool:
         return "new" in (self.source, self.out)
@@ -123,7 +142,7 @@ class Copy(BaseWorkload):
             operation.wait = partial(_each, [stream.wait for stream in streams])
             operation.mechanism += f", on {streams[0].kind}"
         elif self.route == "p2p":
-            operation.wait = partial(_each, [backend.wait, partial(backend.wait, legs[0].device)])
+            operation.wait = partial(_each, [partial(backend.wait, end.index) for end in vars(legs[0]).values()])
         return operation
 
     def _legs(self, backend: Backend) -> list[Leg]:
@@ -131,7 +150,7 @@ class Copy(BaseWorkload):
         if self.route == "fanout":
             return [Leg(host, Place(index)) for index in self._targets(backend)]
         if self.route == "p2p":
-            return [Leg(device, Place(self._peer(backend)))]
+            return [Leg(Place(self.sender or backend.index), Place(self._peer(backend)))]
         up, down = Leg(host, device), Leg(device, host)
         routes = {
             "h2d": [up],
@@ -154,8 +173,11 @@ class Copy(BaseWorkload):
         return [(backend.index + step) % count for step in range(wanted)]
 
     def _peer(self, backend: Backend) -> int:
+        assert self.peer != "all"
         if backend.on_cpu:
             return 1 if self.peer is None else self.peer
+        if self.sender:
+            raise Skip(f"workload.sender is for a CPU. Use device={backend.kind}:{self.sender}.")
         count = backend.count_devices(backend.kind)
         peer = (backend.index + 1) % count if self.peer is None else self.peer
         if peer >= count or peer == backend.index:

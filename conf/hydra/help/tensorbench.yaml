@@ -20,6 +20,7 @@ template: |
     compare   compare two stored sweeps
     ab        measure two variants against each other
     tune      find the fastest of several settings
+    outliers  name the hosts and devices that are slower than their siblings
     resume    run what a sweep has pending or failed
     sync      send to MLflow what it does not have yet
     doctor    say which frameworks and devices work here

@@ -1,0 +1,64 @@
+"""Whether a machine is sound, which needs no pass marks: for a sweep that has `accept: true`, as `suite=node` does."""
+
+from __future__ import annotations
+
+from collections.abc import Sequence
+from dataclasses import dataclass
+
+from runner.analysis.labels import grouped
+from runner.analysis.outliers import survey
+from runner.analysis.rows import times
+from runner.core.result import Result
+
+NAMED = 5
+
+
+@dataclass(frozen=True)
+class Soundness:
+    is_sound: bool
+    line: str
+
+
+def soundness(results: Sequence[Result]) -> Soundness | None:
+    if not any(each.accept for each in results):
+        return None
+    found = survey(results)
+    by_host = grouped(results, lambda each: each.node or "")
+    faults = {host: [text for each in own for text in _faults(each)] for host, own in by_host.items()}
+    for each in (each for each in found.outliers if each.result.status in ("ok", "skipped")):
+        what = f"is {times(each.ratio)} as slow as its siblings" if each.ratio else "was skipped, unlike its siblings"
+        faults[each.result.node or ""].append(f"{_name(each.result)} {what}")
+    for host, own in by_host.items():
+        if not any(each.status == "ok" and each.accept for each in own):
+            faults[host].append("none of its checks could run")
+    bad = {host: own for host, own in faults.items() if own}
+    if len(by_host) > 1:
+        named = [f"{host} ({_some(own, 1)})" for host, own in bad.items()]
+        count = f"{len(by_host) - len(bad)} of {len(by_host)} machines are sound"
+        return Soundness(not bad, f"{count}{f'. NOT sound: {_some(named, NAMED)}' * bool(bad)}.")
+    host = next((each.node or each.host for each in results if each.host), "this machine")
+    for own in bad.values():
+        return Soundness(False, f"{host} is NOT sound: {_some(own, 2)}.")
+    ran = [each for each in results if each.status == "ok"]
+    devices = grouped({each.task.device for each in ran}, lambda device: device.partition(":")[0])
+    where = " and ".join(
+        kind if len(own) == 1 else f"{len(own)} {kind} devices" for kind, own in sorted(devices.items())
+    )
+    speeds = "none is slow" if found.compared else "too few siblings to judge its speed"
+    return Soundness(True, f"{host} is sound: {len(ran)} tasks on {where} came out right; {speeds}.")
+
+
+def _faults(result: Result) -> list[str]:
+    name = _name(result)
+    if result.status in ("wrong", "failed"):
+        return [f"{name} {'is wrong' if result.status == 'wrong' else 'failed'}"]
+    unfinished = [f"{name} is unfinished"] * result.is_unfinished + [f"{name} missed a pass mark"] * bool(result.missed)
+    return [f"{name}: {text.partition('. ')[0]}" for text in result.details.get("faults", [])] + unfinished
+
+
+def _name(result: Result) -> str:
+    return f"{result.label or result.task.workload} on {result.task.device}"
+
+
+def _some(texts: list[str], most: int) -> str:
+    return "; ".join(texts[:most]) + f"; and {len(texts) - most} more" * (len(texts) > most)

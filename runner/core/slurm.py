@@ -1,0 +1,53 @@
+"""What Slurm's own commands say. Each gives None if it cannot be asked."""
+
+from __future__ import annotations
+
+import os
+import re
+import subprocess
+from collections.abc import Iterable
+
+from runner.core.errors import UsageError
+
+USUAL_ARRAY_SIZE = 1000
+_OUT_OF_SERVICE = re.compile(r"down|drain|fail|inval|unknown|future|.*\*$")  # a star is a node that does not respond
+
+
+def queued() -> set[str] | None:
+    """The user's jobs that are waiting or running, in hidden partitions too. Those of an array read `12_3`."""
+    found = _ask("squeue", "--all", "--array", "--noheader", "--format=%i", f"--user={os.getuid()}")
+    return None if found is None else set(found.split())
+
+
+def cancel(job_ids: Iterable[str]) -> None:
+    if arrays := {each.partition("_")[0] for each in job_ids}:
+        _ask("scancel", *arrays, timeout_s=2)
+
+
+def largest_array() -> int:
+    limits = re.findall(r"(?im)(?:^MaxArraySize\s*= |max_array_tasks=)(\d+)", _ask("scontrol", "show", "config") or "")
+    return max(1, min(map(int, limits), default=USUAL_ARRAY_SIZE))
+
+
+def host_names(host_list: str) -> list[str]:
+    is_plain = re.fullmatch(r"\w[\w.,\[\]-]*", host_list, re.ASCII)  # it takes a path for a file to read
+    if not (names := ((is_plain and _ask("scontrol", "show", "hostnames", host_list)) or "").split()):
+        raise UsageError(f"hosts={host_list} is no list that Slurm can read. Write it as 'node[01-20]' or node1,node2.")
+    return list(dict.fromkeys(names))
+
+
+def troubles() -> dict[str, str | None] | None:
+    """Every node, with its state if a job would wait for it for ever."""
+    if (found := _ask("sinfo", "--all", "--Node", "--noheader", "--format=%N %T")) is None:
+        return None
+    nodes = (line.split()[:2] for line in found.splitlines() if len(line.split()) > 1)
+    return {name: state if _OUT_OF_SERVICE.match(state) else None for name, state in nodes}
+
+
+def _ask(*command: str, timeout_s: float = 30) -> str | None:
+    # These would filter the answer, or change its form.
+    env = {name: value for name, value in os.environ.items() if not name.startswith(f"{command[0].upper()}_")}
+    try:
+        return subprocess.run(command, env=env, capture_output=True, text=True, timeout=timeout_s, check=True).stdout
+    except (OSError, subprocess.SubprocessError):
+        return None
