@@ -6,7 +6,7 @@ import sys
 import tempfile
 from pathlib import Path
 
-from benchmarks import clock, devices, gate, llm, python, rates, sharing, sweeps, verdicts
+from benchmarks import clock, collectives, devices, gate, llm, python, rates, sharing, stores, sweeps, verdicts
 from benchmarks.harness import Bench
 
 PARTS = {
@@ -28,6 +28,8 @@ PARTS = {
     "compare": verdicts.compare,
     "kernel": gate.kernel,
     "tune": gate.tune,
+    "collective": collectives.against_plain_loop,
+    "outliers": stores.outliers,
 }
 
 

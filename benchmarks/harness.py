@@ -42,9 +42,9 @@ class Bench:
             raise RuntimeError(f"{command} exited with {done.returncode}:\n{done.stderr[-3000:]}")
         return done.stdout
 
-    def wall_s(self, *command: object) -> float:
+    def wall_s(self, *command: object, statuses: tuple[int, ...] = (0,)) -> float:
         start = time.perf_counter()
-        self.run(*command)
+        self.run(*command, statuses=statuses)
         return time.perf_counter() - start
 
     def results(self, *overrides: object) -> list[dict[str, Any]]:

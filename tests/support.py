@@ -29,6 +29,43 @@ def record(size, pause=0.0):
 """
 
 
+FAULTY = """
+import os, time
+from dataclasses import dataclass
+from runner.workloads.collective import Collective
+@dataclass(frozen=True)
+class Faulty(Collective):
+    fault: str = ""
+    culprit: int = 1
+    def operation(self, task, backend, context):
+        operation, calls = super().operation(task, backend, context), []
+        run, check, read = operation.run, operation.check, backend.to_numpy
+        def faulty():
+            calls.append(1)
+            if len(calls) == 3:
+                open("at fault", "w")
+                self.fault == "dies" and os.kill(os.getpid(), 9)
+                self.fault == "hangs" and time.sleep(999)
+                assert self.fault != "raises", "out of order"
+            run()
+        def corrupted(array):
+            array[5] += 1
+            return read(array)
+        if context.rank == self.culprit:
+            operation.run = faulty
+            operation.wait = lambda: time.sleep(0.3 * (self.fault == "lags"))
+            backend.to_numpy = corrupted if self.fault == "corrupts" else read
+        return operation
+"""
+
+
+def faulty_collective(bench):
+    """The arguments for a collective in which one rank has `workload.fault`."""
+    bench.write("mine/workload/faulty.py", FAULTY)
+    bench.write("mine/workload/faulty.yaml", "_target_: faulty.py:Faulty\n")
+    return ["--config-dir", "mine", "workload=faulty", "size=4KB", "framework=torch", "device=cpu"]
+
+
 def recorded(bench):
     """(size, pid, start, end) of each iteration so far."""
     path = bench.path / "calls"

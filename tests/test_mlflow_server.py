@@ -24,17 +24,20 @@ def server(tmp_path_factory):
 
 @contextlib.contextmanager
 def relay(server, passes):
-    """An address for the server. `passes(path)` is asked about each request, and may take its time."""
+    """An address for the server. `passes(path)` is asked about each request, and may take its time. It may give
+    a status to answer with, in place of the server's if it is negative."""
 
     class Handler(http.server.BaseHTTPRequestHandler):
         def forward(self):
             body = self.rfile.read(int(self.headers.get("Content-Length", 0)))
-            if not passes(self.path):
+            if not (verdict := passes(self.path)):
                 return
+            if verdict > 1:
+                return self.send_error(verdict)
             with contextlib.closing(http.client.HTTPConnection(urlsplit(server).netloc)) as upstream:
                 upstream.request(self.command, self.path, body, dict(self.headers))
                 response = upstream.getresponse()
-                self.send_response_only(response.status)
+                self.send_response_only(-verdict if verdict < 0 else response.status)
                 self.end_headers()
                 self.wfile.write(response.read())
 
@@ -104,6 +107,27 @@ def test_a_server_that_stalls_is_given_up_on(tmp_path, server, stalls_at, stall_
         [warning] = follow_sweep(make_sweep(tmp_path), Tracking(address, f"stalls {stall_s}"), request_s=1)
         over.set()
     assert "does not answer" in warning
+
+
+@pytest.mark.parametrize("status", [429, 503, -503])
+def test_a_busy_server_is_asked_again_and_no_run_is_doubled(tmp_path, server, status):
+    refusals = {"runs/create": 2, "runs/log-batch": 1, "config.yaml": 1, "runs/update": 1}
+
+    def answer(path):
+        name = next((name for name, left in refusals.items() if left and path.endswith(name)), None)
+        refusals.update({name: refusals[name] - 1} if name else {})
+        return status if name else True
+
+    with relay(server, answer) as address:
+        assert follow_sweep(make_sweep(tmp_path), Tracking(address, f"busy {status}")) == []
+    assert [run.info.status for run in runs(server, f"busy {status}")] == ["FINISHED"] * 2
+    assert not any(refusals.values())
+
+
+def test_a_server_that_stays_busy_is_given_up_on(tmp_path, server):
+    with relay(server, lambda path: 429) as address:
+        [warning] = follow_sweep(make_sweep(tmp_path), Tracking(address, "busy"), request_s=0.1)
+    assert "429" in warning and "tensorbench sync" in warning
 
 
 def test_a_deleted_experiment_on_a_server_gives_up_its_name(tmp_path, server):

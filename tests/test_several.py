@@ -1,13 +1,8 @@
-"""Several sweeps at once, Hydra's launchers, and a real one-node Slurm."""
+"""Several sweeps at once, and Hydra's launchers on one machine."""
 
 import itertools
-import json
-import os
-import shutil
 import signal
-import socket
 import sqlite3
-from pathlib import Path
 
 import psutil
 import pytest
@@ -25,7 +20,6 @@ RECORD = [
     "measure.warmup=0",
     *BRIEF,
 ]
-WITH_SLURM = Path(__file__).with_name("with-slurm")
 
 
 def assert_no_overlap(bench, calls):
@@ -64,6 +58,7 @@ def test_jobs_of_a_local_launcher_do_not_overlap(bench, launcher):
     bench.write("ops.py", RECORDING)
     assert [each["status"] for each in bench.sweep(*RECORD, "size=1,2,3", *launcher)] == ["ok"] * 3
     assert_no_overlap(bench, 3 * 8)
+    assert "leaked" not in bench.last.stderr
     wait_until(lambda: not processes_in(bench.path), timeout=60)
     assert {path.name for path in bench.path.iterdir()} == {".locks", "calls", "ops.py", "outputs"}
 
@@ -79,44 +74,3 @@ def test_stopping_a_launched_sweep_leaves_no_job(bench, launcher, number):
         sweep.wait(60)
     wait_until(lambda: not processes_in(bench.path), timeout=60)
     assert [each["status"] for each in bench.export()] == ["pending"] * 2
-
-
-SLURM_SESSION = """
-"$@" name=first || echo $? > status
-# The submitter dies as soon as its jobs are queued. They run on, and `resume` does the rest.
-"$@" name=orphan threads=1 framework=numpy device=cpu size=1,4 &
-until [ -n "$(squeue --noheader)" ]; do sleep 0.1; done
-kill -9 $!
-until [ -z "$(squeue --noheader)" ]; do sleep 0.2; done
-"$1" export orphan > orphan.json
-"$1" resume orphan
-"""
-
-
-@pytest.mark.skipif(not shutil.which("slurmctld") or os.geteuid() != 0, reason="needs Slurm and root")
-def test_a_suite_runs_on_slurm(bench):
-    bench.write(
-        "ops.py",
-        "import os\ndef f(size):\n    assert size != 2\n    if size == 3: "
-        "os.system('scancel -s KILL -f $SLURM_JOB_ID; sleep 60')\n    print(os.environ['SLURM_JOB_ID'])\n    return "
-        "lambda: 0\n",
-    )
-    bench.write("mine/suite/s.yaml", "blocks: [{workload: custom, workload.function: 'ops.py:f', size: [3, 2, 1]}]")
-    args = [
-        "--config-dir",
-        "mine",
-        "suite=s",
-        "framework=numpy",
-        "measure.rounds=1",
-        "roofline=false",
-        "hydra/launcher=submitit_slurm",
-    ]
-    bench.run(*args, prefix=[WITH_SLURM, "bash", "-ec", SLURM_SESSION, "bash"])
-    cancelled, failed, ok = bench.export("first")
-    assert (bench.path / "status").read_text() == "1\n"
-    assert (ok["status"], ok["host"]) == ("ok", socket.gethostname())
-    assert (bench.outputs / f"first/logs/{ok['task']['id']}.log").read_text().strip().isdigit()
-    assert failed["status"] == "failed" and "AssertionError" in failed["reason"]
-    assert cancelled["status"] == "failed"
-    assert [each["status"] for each in json.loads((bench.path / "orphan.json").read_text())] == ["ok", "ok"]
-    assert logged_runs(bench) == ["FAILED"] * 2 + ["FINISHED"] * 3

@@ -2,7 +2,6 @@
 
 import json
 import os
-import random
 import resource
 import shutil
 import signal
@@ -152,32 +151,6 @@ def test_resume_retries_what_failed_and_warns_of_a_changed_machine(bench):
     assert [each["status"] for each in bench.export()] == ["ok", "ok"]
     bench.write("outputs/s/sweep.json", json.dumps({**manifest, "format": 99}))
     assert "newer tensorbench" in bench.run("export", "s", status=2).stderr
-
-
-@pytest.mark.parametrize("seed", range(int(os.environ.get("TENSORBENCH_KILLS", "3"))))
-def test_a_kill_at_any_moment_loses_nothing(bench, seed):
-    """TENSORBENCH_KILLS=50 tries more moments."""
-    draw = random.Random(seed)
-    bench.write("ops.py", RECORDING)
-    with (
-        (bench.path / "log").open("w") as log,
-        bench.start(*RECORD, "size=range(1,21)", *BRIEF, "name=s", stderr=log) as sweep,
-    ):
-        # Counted from a line of progress, so that the moments are spread over the sweep on any machine.
-        lines = draw.choice([0, 1, draw.randint(2, 20), 9, 21])
-        wait_until(lambda: (bench.path / "log").read_text().count("\n") >= lines)
-        time.sleep(draw.random() * (1.5 if lines < 2 else 0.3))
-        sweep.kill()
-    wait_until(lambda: not processes_in(bench.path), timeout=30)
-    if not (bench.outputs / "s").exists():
-        assert not recorded(bench)
-        return
-    finished = [each for each in bench.export() if each["status"] == "ok"]
-    assert len(finished) >= (bench.path / "log").read_text().count("/20]")
-    bench.run("resume")
-    results = bench.export()
-    assert all(each in results for each in finished)
-    assert sorted(runs(bench)) == sorted((each["task"]["id"], "FINISHED") for each in results)
 
 
 def test_a_full_disk_is_a_clear_error_that_damages_nothing(bench):

@@ -18,8 +18,8 @@ from runner.backends import drivers, raw
 from runner.backends.events import EventTimer
 from runner.backends.numpy import NumpyBackend
 from runner.backends.streams import DeviceStream
+from runner.core.errors import Skip
 from runner.core.task import Declaration, Job, Task
-from runner.engine import locks
 from runner.engine.autodetect import Autodetect
 from runner.worker import nvml
 from runner.workloads.base import Context
@@ -106,7 +106,7 @@ def test_more_gpus_than_exist_are_skipped(seen):
 def test_events_enclose_side_streams_and_are_not_used_across_devices(framework, seen):
     gpu, own = names(framework)
     up, down = f"side0@{own}1", f"side1@{own}1"
-    assert seen["bidir"]["timing"][-10:-2] == [
+    assert seen["bidir"]["timing"][-11:-3] == [
         *("record", f"{up} follows the event", f"copy pinned to {gpu}1 on {up}"),
         *(f"{down} follows the event", f"copy {gpu}1 to pinned on {down}"),
         *(f"default follows {up}", f"default follows {down}", "record"),
@@ -143,6 +143,8 @@ def test_torch_knows_each_vendors_ways(seen):
     assert seen["offload xpu"]["environment"]["device"] == {"name": "Stand-in", "memory_bytes": 2**34, "driver": "1.6"}
     assert seen["rocm"]["environment"]["device"]["driver"].startswith("amdgpu ")
     assert seen["rocm"]["cache_bytes"] == 2**28
+    ascend = seen["offload npu"]["timing"]
+    assert ascend[ascend.index("query") - 1] == "empty the host's queue"
 
 
 @paddle_only
@@ -158,7 +160,7 @@ def test_paddle_offloads_through_the_devices_loader(seen, kind, loader):
 
 @paddle_only
 def test_paddle_keeps_to_the_device_and_precision_that_were_asked_for(seen):
-    assert "copy Place(cpu) to xpu:1 on side0@xpu:1" in seen["offload xpu:1"]["iteration"]
+    assert "copy pinned to xpu:1 on side0@xpu:1" in seen["offload xpu:1"]["iteration"]
     assert [seen[f"kunlun {on}"]["tf32"] for on in (True, False)] == [["XPU_PADDLE_FC_TF32"], ["XPU_PADDLE_FC_FLOAT"]]
     assert "flags {'FLAGS_enable_api_kernel_fallback': False}" in seen["tf32 False"]["set_up"]
 
@@ -269,8 +271,8 @@ def healthy(library, reasons=0, clock=1980):
 def test_a_gpu_at_its_power_cap_gets_a_note_and_no_warning(library):
     cap = pynvml.nvmlClocksEventReasonSwPowerCap
     for reasons, clock in ((pynvml.nvmlClocksEventReasonGpuIdle, 300), (cap, 1980)):
-        assert (healthy(library, reasons, clock).note(), nvml.Gpu(0).warnings(1)) == (None, [])
-    assert "power cap, at 1365 of 1980 MHz" in healthy(library, cap, 1365).note() and not nvml.Gpu(0).warnings(1)
+        assert (healthy(library, reasons, clock).note(), nvml.Gpu(0).faults()) == (None, [])
+    assert "power cap, at 1365 of 1980 MHz" in healthy(library, cap, 1365).note() and not nvml.Gpu(0).faults()
     library.nvmlDeviceGetCurrentClocksEventReasons.side_effect = pynvml.NVMLError_FunctionNotFound()
     library.nvmlDeviceGetCurrentClocksThrottleReasons.return_value = cap
     assert nvml.Gpu(0).note()
@@ -280,9 +282,9 @@ def test_heat_a_stranger_and_a_narrow_link_each_get_a_warning(library):
     gpu = healthy(library, pynvml.nvmlClocksEventReasonSwThermalSlowdown | pynvml.nvmlClocksEventReasonSwPowerCap, 1200)
     library.nvmlDeviceGetComputeRunningProcesses.return_value = ["ours", "another"]
     library.nvmlDeviceGetCurrPcieLinkWidth.return_value = 8
-    heat, stranger, link = gpu.warnings(1)
+    heat, link, stranger = *gpu.faults(), *gpu.intruders(1)
     assert "heat, to 1200 of 1980 MHz" in heat and "other processes" in stranger and "8 of 16 lanes" in link
-    assert gpu.note() is None and gpu.warnings(2) == [heat, link]  # under `ab` the other is the rival
+    assert gpu.note() is None and not gpu.intruders(2)  # under `ab` the other is the rival
 
 
 def test_nvml_senses_what_the_gpu_has(library):
@@ -296,7 +298,7 @@ def test_nvml_senses_what_the_gpu_has(library):
     healthy(library, pynvml.nvmlClocksEventReasonHwThermalSlowdown)
     gpu.sense()
     healthy(library)
-    assert "slowed by heat" in gpu.warnings(1)[0]  # though that is over
+    assert "slowed by heat" in gpu.faults()[0]  # though that is over
 
 
 @pytest.mark.parametrize("framework", CASES)
@@ -311,11 +313,15 @@ def test_the_frameworks_own_way_onto_a_stream_goes_through_set_stream(framework)
 def test_nvml_describes_the_gpu_that_the_framework_means(library, monkeypatch):
     library.nvmlDeviceGetName.return_value, library.nvmlSystemGetDriverVersion.return_value = "H100", "580.1"
     library.nvmlDeviceGetMemoryInfo.side_effect = [SimpleNamespace(total=80), pynvml.NVMLError_NotSupported()]
+    library.nvmlDeviceGetEnforcedPowerLimit.return_value, library.nvmlDeviceGetVbiosVersion.return_value = 700000, "96"
+    library.nvmlDeviceGetMaxPcieLinkGeneration.return_value, library.nvmlDeviceGetCurrPcieLinkWidth.return_value = 5, 8
+    known = {"name": "H100", "driver": "580.1", "power_limit_w": 700, "link": "PCIe 5 x8", "vbios": "96"}
     monkeypatch.setenv("CUDA_VISIBLE_DEVICES", "5,3")
-    assert nvml.Gpu(1).describe() == {"name": "H100", "driver": "580.1", "memory_bytes": 80}
+    monkeypatch.setattr(nvml.cards, "_nvidia", dict)
+    assert nvml.Gpu(1).describe() == {**known, "memory_bytes": 80}
     library.nvmlDeviceGetHandleByIndex.assert_called_once_with(3)
     library.nvmlDeviceGetHandleByUUID.side_effect = [pynvml.NVMLError_NotFound(), "part"]
-    assert nvml.Gpu(1, "GPU-12").describe() == {"name": "H100", "driver": "580.1"}
+    assert nvml.Gpu(1, "GPU-12").describe() == known
     assert library.nvmlDeviceGetHandleByUUID.call_args_list == [mock.call("GPU-12"), mock.call("MIG-12")]
 
 
@@ -342,10 +348,9 @@ def test_index_all_makes_a_task_for_each_device_or_one_to_be_skipped(count, expe
     assert [each.task.device for each in Autodetect(pool).complete([job("cuda:all")])] == expected
 
 
-def test_a_lock_is_for_the_physical_gpu_and_transfers_take_the_host(monkeypatch):
-    for name in nvml.MASKS:
-        monkeypatch.delenv(name, raising=False)
-    assert locks.scope(job("cuda")) != locks.scope(job("cuda:1"))
-    for name in ("CUDA_VISIBLE_DEVICES", "ROCR_VISIBLE_DEVICES"):
-        assert locks.scope(job("cuda:1", **{name: "5,3"})) == locks.scope(job("cuda:3"))
-    assert {locks.scope(each) for each in (job("cuda", transfer=True), job("opencl"), job("cpu"))} == {locks.HOST}
+def test_an_intel_gpu_on_an_old_torch_is_skipped_where_its_tf32_switch_does_nothing(monkeypatch):
+    from runner.backends.torch_devices import Intel, torch
+
+    monkeypatch.setattr(torch, "__version__", torch.torch_version.TorchVersion("2.6.0+xpu"))
+    with pytest.raises(Skip, match=r"only from 2\.8"):
+        Intel.allow_tf32(None, True)

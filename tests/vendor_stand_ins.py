@@ -48,6 +48,10 @@ class Stream:
         current.pop()
 
     @property
+    def npu_stream(self):
+        note("empty the host's queue")
+
+    @property
     def stream_base(self):
         return SimpleNamespace(raw_stream=self.name)
 
@@ -65,7 +69,7 @@ def make_current(module, stream):
 
 def event(**options):
     assert options == {"enable_timing": True}
-    methods = {"query": lambda: False, "synchronize": lambda: None, "elapsed_time": lambda end: 2.0}
+    methods = {"query": partial(note, "query"), "synchronize": lambda: None, "elapsed_time": lambda end: 2.0}
     return SimpleNamespace(record=partial(note, "record"), **methods)
 
 
@@ -180,7 +184,7 @@ def equip_paddle(patch, kind, rocm):
     patch(paddle, "set_device", lambda name: note("set_device", name) or name)
     patch(paddle, "CUDAPlace", "gpu:{}".format)
     patch(paddle, "XPUPlace", "xpu:{}".format)
-    patch(paddle, "CUDAPinnedPlace", lambda: "pinned")
+    patch(paddle, f"{kind.upper()}PinnedPlace", lambda: "pinned")
     patch(paddle, "to_tensor", lambda data, place: placed(to_tensor(data, place=cpu), str(place)))
     patch(paddle, "ones", lambda shape: paddle.zeros([1, 1]))
     patch(paddle.Tensor, "copy_", copy_)

@@ -1,4 +1,4 @@
-"""The hosts and devices that are slower than their siblings, or wrong. Siblings are the same hardware at the same work."""
+"""The hosts and devices that are slower than their siblings, or wrong. Siblings are like hardware at one task."""
 
 from __future__ import annotations
 

@@ -29,7 +29,7 @@ def soundness(results: Sequence[Result]) -> Soundness | None:
         what = f"is {times(each.ratio)} as slow as its siblings" if each.ratio else "was skipped, unlike its siblings"
         faults[each.result.node or ""].append(f"{_name(each.result)} {what}")
     for host, own in by_host.items():
-        if not any(each.status == "ok" and each.accept for each in own):
+        if all(each.status == "skipped" for each in own if each.accept):
             faults[host].append("none of its checks could run")
     bad = {host: own for host, own in faults.items() if own}
     if len(by_host) > 1:
@@ -37,8 +37,8 @@ def soundness(results: Sequence[Result]) -> Soundness | None:
         count = f"{len(by_host) - len(bad)} of {len(by_host)} machines are sound"
         return Soundness(not bad, f"{count}{f'. NOT sound: {_some(named, NAMED)}' * bool(bad)}.")
     host = next((each.node or each.host for each in results if each.host), "this machine")
-    for own in bad.values():
-        return Soundness(False, f"{host} is NOT sound: {_some(own, 2)}.")
+    for texts in bad.values():
+        return Soundness(False, f"{host} is NOT sound: {_some(texts, 2)}.")
     ran = [each for each in results if each.status == "ok"]
     devices = grouped({each.task.device for each in ran}, lambda device: device.partition(":")[0])
     where = " and ".join(

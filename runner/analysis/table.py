@@ -43,6 +43,8 @@ def render(results: list[Result], width: int = 100) -> str:
 def _grid(rows: list[Row], names: list[str], width: int) -> list[str]:
     """Fields that there is no room for move out of the columns, into a heading above the rows that share them."""
     keys, figures = _key_columns(rows, names), _figure_columns(rows)
+    if len(rows) > _NAMED and all(row.result.label for row in rows) and _width(keys + figures) > width:
+        keys = _key_columns(rows := _told_by_label(rows), names)
     extras = metric_columns(rows, "table")
     # What only a few rows have, such as integrity's counts, would cost all the others their room, so it may go below.
     common = [each for each in extras if _width(keys + figures + extras) <= width or _is_common(each)]
@@ -73,6 +75,15 @@ def _grid(rows: list[Row], names: list[str], width: int) -> list[str]:
             below = [f"{column.heading} {column.cells[index]}".strip() for column in extras if column.cells[index]]
             lines += wrap(", ".join(below), width, "    ", "    ")
     return lines
+
+
+def _told_by_label(rows: list[Row]) -> list[Row]:
+    """Without the fields that a row's label settles, but for what it is and how large."""
+    by_label = grouped(rows, lambda row: row.result.label)
+    kept = {
+        label: ("label", "workload", "size", *varying([row.fields for row in own])) for label, own in by_label.items()
+    }
+    return [replace(row, own=_only(row.own, kept[row.result.label])) for row in rows]
 
 
 def _key_columns(rows: list[Row], names: list[str]) -> list[Column]:
@@ -118,8 +129,7 @@ def _is_common(column: Column) -> bool:
 
 def _readiness_to_leave(column: Column) -> tuple[bool, bool, int]:
     """A sprawling column goes first, and the framework and the label, which rows are read for, last."""
-    names_each_row = column.heading == "label" and len(set(column.cells)) == len(column.cells)
-    return column.width > (32 if names_each_row else 24), column.heading not in _STAYING, -_runs(column)
+    return column.width > (32 if column.heading == "label" else 24), column.heading not in _STAYING, -_runs(column)
 
 
 def _runs(column: Column) -> int:

@@ -1,4 +1,4 @@
-"""Names the hosts and devices that are slower than their siblings at the same work, or wrong. Exits 1 if there is one."""
+"""Names the hosts and devices that are slower than their siblings at the same work, or wrong. Exits 1 on any."""
 
 from __future__ import annotations
 
@@ -41,7 +41,7 @@ def _summary(found: Survey) -> str:
     named = f"{count} outlier{'s' * (count > 1)}" if count else "No outlier"
     if not found.compared:
         return f"{named}. " * bool(count) + (
-            f"Too few siblings to compare speeds: that needs {SIBLINGS} hosts or devices of one model at the same task, "
+            f"Too few siblings to compare speeds: that needs {SIBLINGS} hosts or devices of one model at one task, "
             f"and the most here is {found.most_siblings}. Sweep with hosts= or device.index=all, or name more sweeps."
         )
     lonely = f" {found.lonely:,} more had too few siblings, and were not compared." * bool(found.lonely)

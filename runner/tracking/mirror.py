@@ -126,7 +126,7 @@ class Mirror:
             f"MLflow at {self._tracking.shown(self._folder.output_dir)} does not have all of this sweep: {failure}. "
             + (
                 self.repair
-                or f"The sweep's folder has every result; send the rest with `tensorbench sync {self._folder.argument}`."
+                or f"The sweep's folder has every result; send them with `tensorbench sync {self._folder.argument}`."
             )
         )
 

@@ -4,14 +4,14 @@ from __future__ import annotations
 
 import contextlib
 import math
-import re
 import time
+import traceback
 from collections.abc import Callable, Iterator
 from typing import TypeVar
 
 T = TypeVar("T")
 FIRST_PAUSE_S, LONGEST_PAUSE_S = 0.1, 2.0
-_BUSY = re.compile(r"too many (429|502|503|504) error responses|error code (429|502|503|504)\b|^(429|50[234]) ")
+BUSY = (429, 502, 503, 504)
 
 
 class Patience:
@@ -49,5 +49,9 @@ class Patience:
 
 
 def _is_busy(error: BaseException | None) -> bool:
-    """MLflow's errors keep the status only in their text."""
-    return error is not None and (bool(_BUSY.search(str(error))) or _is_busy(error.__cause__ or error.__context__))
+    """MLflow's error drops the status of an answer in JSON, so the answer is looked for where it was raised."""
+    if error is None:
+        return False
+    answers = (frame.f_locals.get("response") for frame, _ in traceback.walk_tb(error.__traceback__))
+    statuses = {getattr(each, "status_code", None) or getattr(each, "status", None) for each in answers}
+    return not statuses.isdisjoint(BUSY) or _is_busy(error.__cause__ or error.__context__)

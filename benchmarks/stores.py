@@ -1,0 +1,49 @@
+"""How long the commands take that read many results, beside only parsing the same files. The results are copies."""
+
+import json
+import random
+import sys
+from collections.abc import Iterator
+from dataclasses import replace
+from pathlib import Path
+
+from benchmarks.harness import TENSORBENCH, Bench, Row, in_turns, ratio_row
+from runner.core.result import Result
+from runner.storage.folder import Manifest, SweepFolder
+
+PARSE = "import glob, json; [json.load(open(each)) for each in glob.glob('many/*/results/*.json')]"
+
+
+def copies(bench: Bench, sweeps: int, hosts: int) -> Path:
+    """A real sweep of 30 tasks, with 2% noise for each further host or sweep."""
+    bench.results("workload=pw,mm", "size=range(16,256,16)", "framework=numpy", "device=cpu", "measure.rounds=3")
+    real, draw = SweepFolder.find(None, bench.folder / "outputs"), random.Random(0)
+    pairs, nodes = (
+        list(zip(real.jobs, real.results(), strict=True)),
+        [f"n{n}" for n in range(hosts)] if hosts else [None],
+    )
+
+    def noisy(result: Result, node: str | None) -> Result:
+        times = {k: v * factor for factor in [draw.gauss(1, 0.02)] for k, v in result.metrics.items() if "time_" in k}
+        return replace(result, node=node, host=node or result.host, metrics=result.metrics | times)
+
+    for number in range(sweeps):
+        jobs = [replace(job, node=node) for node in nodes for job, _ in pairs]
+        folder = SweepFolder.create(bench.folder / "many", f"s{number}", Manifest([], ".", {}), jobs)
+        for result in (noisy(result, node) for node in nodes for _, result in pairs):
+            (folder.path / "results" / f"{result.key}.json").write_text(json.dumps(result.to_json()))
+    return bench.folder / "many"
+
+
+def _beside_parsing(bench: Bench, what: str, *command: str) -> Row:
+    ours, theirs = in_turns(
+        3,
+        lambda: bench.wall_s(TENSORBENCH, *command, "--output-dir", "many", statuses=(0, 1)),
+        lambda: bench.wall_s(sys.executable, "-c", PARSE),
+    )
+    return ratio_row(f"{what}, beside only parsing their files", ours, theirs, 4)
+
+
+def outliers(bench: Bench) -> Iterator[Row]:
+    copies(bench, 1, 500)
+    yield _beside_parsing(bench, "`outliers` on 500 hosts of 30 tasks", "outliers")

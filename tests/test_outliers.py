@@ -1,0 +1,113 @@
+"""Finding the slow one, by seeded simulation and through the command."""
+
+import json
+import math
+import random
+from dataclasses import replace
+
+import pytest
+from mlflow_support import make_sweep
+
+from runner.analysis.fleet_statistics import Sample, too_slow
+from runner.analysis.outliers import survey
+from runner.analysis.soundness import soundness
+from runner.core.result import Result
+from runner.core.task import Declaration, Job, Task
+
+
+def accused(draw, hosts, slowdown=lambda task: 1, noise=lambda task: 0.02):
+    """Of 30 tasks. Host 0 is the one that may be slow."""
+    tasks = [
+        [Sample(host, draw.gauss(task, noise(task)) + math.log(1 if host else slowdown(task))) for host in range(hosts)]
+        for task in range(30)
+    ]
+    return {place for _, place in too_slow(tasks, math.log(1.05))}
+
+
+@pytest.mark.parametrize(("hosts", "fleets"), [(8, 400), (500, 20)])
+def test_it_names_slow_hosts_and_seldom_accuses_a_healthy_fleet(hosts, fleets):
+    draw = random.Random(hosts)
+    assert sum(0 in accused(draw, hosts, lambda task: 1.1) for _ in range(fleets)) >= 0.95 * fleets
+    assert sum(0 in accused(draw, hosts, lambda task: 1.2 if task == 7 else 1) for _ in range(fleets)) >= 0.95 * fleets
+    assert sum(bool(accused(draw, hosts)) for _ in range(fleets)) <= 0.05 * fleets
+
+
+def test_a_task_that_is_noisier_than_the_rest_is_held_to_its_own_noise():
+    draw = random.Random(0)
+    assert sum(bool(accused(draw, 20, noise=lambda task: 0.15 if task < 2 else 0.02)) for _ in range(200)) <= 10
+
+
+def measured(host, device="cuda", size=1, time_s=1.0, status="ok", model="H100", driver="580", **more):
+    job = Job(Task("mm", "torch", device, size, options=more.pop("options", {})), "", "", node=host, **more)
+    noise = 1 + random.Random(f"{host} {device} {size}").random() / 100
+    known = {"environment": {"device": {"name": model, "driver": driver}}, "metrics": {"time_s": time_s * noise}}
+    return job, Result.of(job, "s", status, **(known if status == "ok" else {"reason": "it broke"}))
+
+
+def fleet(hosts=6, **more):
+    devices = ("cuda", "cuda:1")
+    return {(h, d, n): measured(f"h{h}", d, n, **more) for h in range(hosts) for d in devices for n in (1, 2, 3)}
+
+
+def store(bench, name, pairs):
+    folder = make_sweep(bench.outputs, name, [job for job, _ in pairs], measured=False)
+    for _, result in pairs:
+        folder.save(result)
+
+
+def test_the_command_names_who_and_what_differs(bench, cli):
+    found = fleet()
+    found[2, "cuda:1", 3] = measured("h2", "cuda:1", 3, 1.3, driver="535")
+    found[4, "cuda", 1] = measured("h4", status="wrong")
+    found |= {(7, "cuda", n): measured("h7", "cuda", n, 2, model="A100") for n in (1, 2, 3)}
+    found |= {(7, "cuda:1", n): measured("h7", "cuda:1", n, 2, model="A100") for n in (1, 2, 3)}
+    for host in {key[0] for key in found}:  # a sweep from each
+        store(bench, f"host{host}", [pair for key, pair in found.items() if key[0] == host])
+    status, stdout, _ = cli("outliers", "host*", "--format", "json")
+    slow, wrong = json.loads(stdout)
+    assert (status, slow["host"], slow["device"], slow["task"]["size"]) == (1, "h2", "cuda:1", 3)
+    assert slow["ratio"] == pytest.approx(1.3, rel=0.01) and (wrong["host"], wrong["ratio"]) == ("h4", None)
+    for format in ("table", "markdown"):
+        text = " ".join(cli("outliers", "host*", "--format", format)[1].split())
+        assert "device.driver is 535, not 580" in text and "6 more had too few siblings" in text
+    assert "h2" not in cli("outliers", "host*", "--threshold", "40%")[1]
+    store(
+        bench,
+        "mended",
+        [(job, replace(r, ended_at=1)) for job, r in (found[2, "cuda:1", 1], measured("h2", "cuda:1", 3))],
+    )
+    assert "h2" not in cli("outliers", "host*", "mended")[1]
+    status, stdout, _ = cli("outliers", "host[1]")
+    assert status == 0 and "Too few siblings" in stdout and "the most here is 2" in " ".join(stdout.split())
+    assert cli("outliers", "nothing*")[0] == 2
+
+
+def test_a_failure_or_a_missing_device_stands_out_and_a_machines_wiring_does_not():
+    found = {key: pair for key, pair in fleet().items() if key[:2] != (3, "cuda:1")}
+    found[1, "cuda", 2] = measured("h1", size=2, status="failed")
+    named = {(each.owner, each.result.status) for each in survey(result for _, result in found.values()).outliers}
+    assert named == {(("h1", "cuda"), "failed"), (("h3", "cuda:1"), "skipped")}
+
+    def pairs(is_slow):
+        more = {"declared": Declaration(transfer=True)}
+        return [
+            measured("h", f"cuda:{a}", 1, 1 + is_slow(a, b), options={"peer": b}, **more)[1]
+            for a in range(8)
+            for b in set(range(8)) - {a}
+        ]
+
+    assert not survey(pairs(lambda a, b: (a < 4) != (b < 4) and abs(a - b) != 4)).outliers
+    assert len(survey(pairs(lambda a, b: {a, b} == {2, 5})).outliers) == 2
+
+
+def test_one_line_says_whether_a_machine_is_sound():
+    def line(results):
+        return soundness([replace(each, accept=True) for each in results]).line
+
+    results = [measured("h", f"cuda:{index}")[1] for index in range(8)]
+    assert soundness(results) is None
+    assert line(results) == "h is sound: 8 tasks on 8 cuda devices came out right; none is slow."
+    assert "NOT sound: mm on cuda:9 is 1.50× as slow" in line([*results, measured("h", "cuda:9", time_s=1.5)[1]])
+    hot = replace(results[0], details={"faults": ["the GPU was slowed by heat. Check its cooling."]})
+    assert line([hot]) == "h is NOT sound: mm on cuda:0: the GPU was slowed by heat."
+    assert "none of its checks could run" in line([measured("h", status="skipped")[1]])
