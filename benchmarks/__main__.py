@@ -30,6 +30,8 @@ PARTS = {
     "tune": gate.tune,
     "collective": collectives.against_plain_loop,
     "outliers": stores.outliers,
+    "history": stores.history,
+    "report": stores.report,
 }
 
 

@@ -2,10 +2,13 @@
 
 import json
 import random
+import shutil
 import sys
+import time
 from collections.abc import Iterator
 from dataclasses import replace
 from pathlib import Path
+from statistics import median
 
 from benchmarks.harness import TENSORBENCH, Bench, Row, in_turns, ratio_row
 from runner.core.result import Result
@@ -47,3 +50,29 @@ def _beside_parsing(bench: Bench, what: str, *command: str) -> Row:
 def outliers(bench: Bench) -> Iterator[Row]:
     copies(bench, 1, 500)
     yield _beside_parsing(bench, "`outliers` on 500 hosts of 30 tasks", "outliers")
+
+
+def history(bench: Bench) -> Iterator[Row]:
+    copies(bench, 500, 0)
+    yield _beside_parsing(bench, "`history` on 500 sweeps of 30 tasks", "history")
+
+
+def report(bench: Bench) -> Iterator[Row]:
+    """Until every chart is drawn, in Chromium."""
+    from playwright.sync_api import sync_playwright
+
+    bench.run(TENSORBENCH, "report", "--output-dir", copies(bench, 1, 334), "-o", "large.html")
+    bench.run(TENSORBENCH, "report", "-o", "small.html")
+    with sync_playwright() as driver:
+        browser = driver.chromium.launch(executable_path=shutil.which("chromium"))
+
+        def open_s(name: str) -> float:
+            with browser.new_context(offline=True) as context:
+                page, start = context.new_page(), time.perf_counter()
+                page.goto((bench.folder / name).as_uri())
+                page.wait_for_selector("body[data-ready]")
+                return time.perf_counter() - start
+
+        large, small = in_turns(3, lambda: open_s("large.html"), lambda: open_s("small.html"))
+    measured = f"{max(large):.2f} s; {median(large) / median(small):.2g}× that of 30"
+    yield Row("a report of 10,020 results opens, the longest of 3", measured, "at most 5 s", max(large) <= 5)

@@ -6,18 +6,19 @@ from dataclasses import dataclass, field
 from typing import Literal
 
 # Okabe and Ito's colours, less the yellow, which vanishes on white. Each has a marker, so none relies on colour alone.
-COLOURS = ("#0072b2", "#d55e00", "#009e73", "#cc79a7", "#e69f00", "#56b4e9", "#222222")
+COLOURS = ("#0072b2", "#d55e00", "#009e73", "#cc79a7", "#e69f00", "#56b4e9", "#9a7b4f")
+GREY = "#848d97"  # shows on light and dark
 DASHES: tuple[tuple[float, ...], ...] = ((), (4, 2), (1, 1.5), (5, 1.5, 1, 1.5))
 
-# Matplotlib's name for each marker, and its outline for the legend.
+# Plotly's name for each marker, and its outline for the legend.
 MARKERS = {
-    "o": "M-4 0a4 4 0 1 0 8 0a4 4 0 1 0-8 0",
-    "s": "M-3.6-3.6h7.2v7.2h-7.2z",
-    "^": "M0-4.2 4.2 4.2h-8.4z",
-    "D": "M0-5 5 0 0 5-5 0z",
-    "v": "M0 4.2 4.2-4.2h-8.4z",
-    "P": "M-1.5-4.5h3v3h3v3h-3v3h-3v-3h-3v-3h3z",
-    "<": "M-4.2 0 4.2-4.2v8.4z",
+    "circle": "M-4 0a4 4 0 1 0 8 0a4 4 0 1 0-8 0",
+    "square": "M-3.6-3.6h7.2v7.2h-7.2z",
+    "triangle-up": "M0-4.2 4.2 4.2h-8.4z",
+    "diamond": "M0-5 5 0 0 5-5 0z",
+    "triangle-down": "M0 4.2 4.2-4.2h-8.4z",
+    "cross": "M-1.5-4.5h3v3h3v3h-3v3h-3v-3h-3v-3h3z",
+    "triangle-left": "M-4.2 0 4.2-4.2v8.4z",
 }
 
 Scale = Literal["decimal", "count", "bytes", "seconds"]
@@ -49,6 +50,8 @@ class Line:
     style: Style
     points: list[tuple[float, float]]
     intervals: list[tuple[float, float, float]] = field(default_factory=list)  # x, low, high
+    tips: list[str] = field(default_factory=list)  # what hovering each point shows
+    keys: tuple[str, ...] = ()  # the entries of the legend that hide it, besides its own label
 
 
 @dataclass(frozen=True)
@@ -58,6 +61,7 @@ class Axis:
     low: float
     high: float
     preferred_ticks: tuple[float, ...] = ()
+    tick_texts: tuple[str, ...] = ()  # of those, in place of their values
     is_linear: bool = False  # and not logarithmic
 
     @classmethod
@@ -75,3 +79,4 @@ class Chart:
     y: Axis
     lines: list[Line]
     legend: list[tuple[str, Style]]
+    marks: list[tuple[float, str]] = field(default_factory=list)  # upright lines, each with its text

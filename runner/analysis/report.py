@@ -1,9 +1,8 @@
-"""The HTML report: one file, with no scripts and nothing to fetch."""
+"""The HTML report: one file, with nothing to fetch."""
 
 from __future__ import annotations
 
-from collections import Counter
-from dataclasses import dataclass, replace
+from dataclasses import dataclass
 from importlib import resources
 
 import jinja2
@@ -12,8 +11,13 @@ from markupsafe import Markup
 from runner.analysis.chart import Chart
 from runner.analysis.columns import Column, figure_columns, filled, metric_columns
 from runner.analysis.comparison import Comparison
+from runner.analysis.findings import slow_ones
+from runner.analysis.history import described, history, overview
+from runner.analysis.history_charts import history_charts
 from runner.analysis.labels import assignments, grouped, shared, title, varying
-from runner.analysis.notes import notes, status_counts
+from runner.analysis.notes import notes, numbered, status_counts
+from runner.analysis.peers import peer_matrices
+from runner.analysis.plotting import figure, library
 from runner.analysis.profiles import profiles
 from runner.analysis.provenance import provenance, side_by_side
 from runner.analysis.ranking import ranked
@@ -21,13 +25,17 @@ from runner.analysis.roofline_charts import roofline_charts, under_roof
 from runner.analysis.rows import Row
 from runner.analysis.shares import shares
 from runner.analysis.size_charts import queue_charts, rate_charts
+from runner.analysis.soundness import soundness
 from runner.analysis.timeline_charts import timeline_charts
 from runner.analysis.verdict_table import changed_operators, stored_metric, verdict_columns
 from runner.analysis.winners import leads
 from runner.core.messages import inert
 from runner.storage.folder import SweepFolder
+from runner.storage.several import named, results_of
 
 _MOST_CHARTS = 12  # of one kind in one section; the tables hold every result regardless
+_MOST_SWEEPS = 7  # that are overlaid; the history and the tables have them all
+_FIRST_ROWS = 200  # of a table, until the rest are asked for
 
 
 @dataclass(frozen=True)
@@ -55,50 +63,53 @@ class Section:
 def render(folders: list[SweepFolder], plot_lone_result: bool = False) -> str:
     """Several sweeps are overlaid.
 
-    A roofline with a single point says no more than that row's figures, and loading Matplotlib for it would slow
-    every one-task sweep, so it is drawn only with `plot_lone_result`.
+    A roofline with a single point says no more than that row's figures, and would add Plotly's 2 MB to every one-task
+    sweep, so it is drawn only with `plot_lone_result`.
     """
-    sweeps = _named(folders)
-    results = {name: [replace(result, sweep=name) for result in folder.results()] for name, folder in sweeps.items()}
-    every = [result for each in results.values() for result in each]
+    sweeps = named(folders)
+    every = results_of(sweeps)
+    by_sweep, latest = grouped(every, lambda each: each.sweep), list(sweeps)[-_MOST_SWEEPS:]
     groups, judged = ranked(every), Comparison.stored(every)
     rows = [row for group in groups for row in group]
+    drawn = [row for row in rows if row.timed and row.result.sweep in latest]
     frameworks = list(grouped(rows, lambda row: row.result.task.framework))
     by_workload = grouped(groups, lambda group: group[0].result.task.workload)
-    sections = [_section(workload, own, frameworks) for workload, own in by_workload.items()]
-    roofed = [row for row in rows if under_roof(row)]
+    sections = [_section(workload, own, latest, frameworks) for workload, own in by_workload.items()]
+    roofed = [row for row in drawn if under_roof(row)]
     rooflines = roofline_charts(roofed, frameworks) if len(roofed) > 1 or plot_lone_result else []
-    timelines = timeline_charts(rows)
-    kinds = [rooflines, timelines, *(charts for section in sections for charts in (section.rates, section.queues))]
-    origins = [provenance(name, folder.manifest, results[name]) for name, folder in sweeps.items()]
+    series = [each for each in history(sweeps, every) if len(each.points) > 1] if len(sweeps) > 1 else []
+    histories, timelines = history_charts(series, {id(row.result): row for row in rows}), timeline_charts(drawn)
+    origins = [provenance(name, sweeps[name].manifest, by_sweep[name]) for name in latest]
+    recent = [each for name in latest for each in by_sweep[name]]
+    has_charts = any([rooflines, timelines, histories, *(section.rates or section.queues for section in sections)])
     return _template().render(
         sweeps=origins,
+        earlier=len(sweeps) - len(latest),
+        unfinished=[sweeps[name].argument for name, own in by_sweep.items() if any(r.status == "pending" for r in own)],
+        soundness=[found for name in latest if (found := soundness(by_sweep[name]))],
         environment=side_by_side(origins),
         status_counts=status_counts(rows),
-        notes=notes(rows),
+        notes=numbered(notes(rows)),
         verdicts=verdict_columns(judged, stored_metric(every)) if judged else [],
-        leads=leads(groups),
+        leads=leads(ranked(recent) if len(recent) < len(every) else groups),
         sections=sections,
         rooflines=rooflines,
         timelines=timelines,
-        shares=shares(every),
-        profiles=[*changed_operators(judged), *profiles(every, shown=15)],
-        most_charts=_MOST_CHARTS,
-        drawings=_drawings([chart for charts in kinds for chart in charts[:_MOST_CHARTS]]),
+        histories=histories,
+        steps=[described(each, change) for each in series for change in each.changes],
+        overview=overview(series),
+        outliers=slow_ones(every),
+        peers=peer_matrices(recent),
+        shares=shares(recent),
+        profiles=[*changed_operators(judged), *profiles(recent, shown=15)],
+        library=Markup(library()) if has_charts else "",
     )
 
 
-def _named(folders: list[SweepFolder]) -> dict[str, SweepFolder]:
-    """Sweeps from different output folders can have one name; those go by their paths."""
-    distinct = {folder.path: folder for folder in folders}.values()
-    uses = Counter(folder.name for folder in distinct)
-    return {folder.name if uses[folder.name] == 1 else str(folder.path): folder for folder in distinct}
-
-
-def _section(workload: str, groups: list[list[Row]], frameworks: list[str]) -> Section:
+def _section(workload: str, groups: list[list[Row]], sweeps: list[str], frameworks: list[str]) -> Section:
     rows = [row for group in groups for row in group]
     fields = [row.fields for row in rows]
-    timed = [row for row in rows if row.timed]
+    timed = [row for row in rows if row.timed and row.result.sweep in sweeps]
     return Section(
         workload,
         assignments({name: value for name, value in shared(fields).items() if name != "workload"}),
@@ -109,14 +120,6 @@ def _section(workload: str, groups: list[list[Row]], frameworks: list[str]) -> S
     )
 
 
-def _drawings(charts: list[Chart]) -> dict[Chart, Markup]:
-    if not charts:
-        return {}
-    from runner.analysis.drawing import draw
-
-    return dict(zip(charts, draw(charts), strict=True))
-
-
 def _template() -> jinja2.Template:
     def finalize(value: object) -> object:
         return inert(value) if isinstance(value, str) and not isinstance(value, Markup) else value
@@ -125,6 +128,7 @@ def _template() -> jinja2.Template:
     environment = jinja2.Environment(
         autoescape=True, finalize=finalize, undefined=jinja2.StrictUndefined, trim_blocks=True, lstrip_blocks=True
     )
-    environment.filters["heading"] = title
-    style = Markup((files / "report.css").read_text(encoding="utf-8"))
-    return environment.from_string((files / "report.html.j2").read_text(encoding="utf-8"), globals={"style": style})
+    environment.filters |= {"heading": title, "figure": figure}
+    own = {name: Markup((files / f"report.{name}").read_text(encoding="utf-8")) for name in ("css", "js")}
+    limits = {"most_charts": _MOST_CHARTS, "first_rows": _FIRST_ROWS}
+    return environment.from_string((files / "report.html.j2").read_text(encoding="utf-8"), globals=own | limits)

@@ -4,12 +4,12 @@ from __future__ import annotations
 
 from dataclasses import replace
 
-from runner.analysis.chart import Axis, Chart, Line, Style, marker
+from runner.analysis.chart import GREY, Axis, Chart, Line, Style, marker
 from runner.analysis.labels import grouped, phrase, varying
 from runner.analysis.rows import Row
 from runner.core.metrics import METRICS
 
-_GREY = "#666666"
+_IN_CACHE = "hollow: fits in cache"
 
 
 def under_roof(row: Row) -> bool:
@@ -40,22 +40,31 @@ def _chart(
     ridge = gflops / gbps
     x = Axis.over("FLOP per byte", "decimal", [ridge / 4, ridge * 4, *(row.metrics["intensity"] for row in rows)])
     y = Axis.over("GFLOP/s", "decimal", [gflops * 1.3, gbps * x.low, *(row.metrics["gflops"] for row in rows)])
-    roof = Line("", Style("#222222"), [(x.low, gbps * x.low), (ridge, gflops), (x.high, gflops)])
+    roof = Line("", Style(GREY), [(x.low, gbps * x.low), (ridge, gflops), (x.high, gflops)])
 
     def style(row: Row) -> Style:
         task = row.result.task
         colour = Style.nth(frameworks.index(task.framework)).colour
         return Style(colour, marker(workloads.index(task.workload)), None, hollow=row.result.bound == "cache")
 
+    def keys(row: Row) -> tuple[str, ...]:
+        return row.result.task.framework, row.result.task.workload, *[_IN_CACHE] * style(row).hollow
+
     lines = [
-        Line("", key, [(row.metrics["intensity"], row.metrics["gflops"]) for row in members])
-        for key, members in grouped(rows, style).items()
+        Line(
+            "",
+            style(members[0]),
+            [(row.metrics["intensity"], row.metrics["gflops"]) for row in members],
+            tips=[f"{row.tip}\n{row.text('roofline_pct')} {row.result.bound or ''}" for row in members],
+            keys=own,
+        )
+        for own, members in grouped(rows, keys).items()
     ]
     by_framework = {row.result.task.framework: Style(style(row).colour, dash=None) for row in rows}
-    by_workload = {row.result.task.workload: replace(style(row), colour=_GREY, hollow=False) for row in rows}
+    by_workload = {row.result.task.workload: replace(style(row), colour=GREY, hollow=False) for row in rows}
     legend = [*by_framework.items(), *by_workload.items()]
     if any(line.style.hollow for line in lines):
-        legend.append(("hollow: fits in cache", Style(_GREY, "o", None, hollow=True)))
+        legend.append((_IN_CACHE, Style(GREY, "circle", None, hollow=True)))
     return Chart(
         f"{title}: {METRICS['gflops'].text(gflops)}, {METRICS['gbps'].text(gbps)}", x, y, [roof, *lines], legend
     )

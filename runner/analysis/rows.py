@@ -7,7 +7,7 @@ from dataclasses import dataclass, field
 from runner.analysis.labels import Fields
 from runner.core.metrics import METRICS, RATES
 from runner.core.result import Result
-from runner.core.units import figure, reach
+from runner.core.units import duration, figure, reach
 
 
 def times(ratio: float) -> str:
@@ -54,6 +54,13 @@ class Row:
     @property
     def rate(self) -> str:
         return next((self.text(name) for name in (self.result.headline, *RATES) if name and self.metrics.get(name)), "")
+
+    @property
+    def tip(self) -> str:
+        """What hovering its point shows."""
+        ends = " to ".join(map(duration, self.interval_s or ()))
+        size = "" if "size" in self.own else f" size={self.fields['size']}"
+        return f"{self.label}{size}\n{self.text('time_s')}, {f'95%: {ends}' if ends else 'no interval'}\n{self.rate}"
 
     @property
     def versus(self) -> str:

@@ -5,7 +5,7 @@ from __future__ import annotations
 from collections.abc import Callable
 from dataclasses import dataclass, replace
 
-from runner.analysis.chart import COLOURS, DASHES, Axis, Chart, Line, Style
+from runner.analysis.chart import COLOURS, DASHES, GREY, Axis, Chart, Line, Style
 from runner.analysis.labels import grouped, phrase, varying
 from runner.analysis.rows import Row
 from runner.core.metrics import METRICS
@@ -33,7 +33,7 @@ def rate_charts(rows: list[Row], frameworks: list[str]) -> list[Chart]:
             points.append((size, rate))
             if row.interval_s and row.interval_s[0] > 0:
                 intervals.append((size, rate * time_s / row.interval_s[1], rate * time_s / row.interval_s[0]))
-        return [Line(series.label, series.style, points, intervals)]  # type: ignore[arg-type]
+        return [Line(series.label, series.style, points, intervals, [row.tip for row in series.rows])]  # type: ignore[arg-type]
 
     return _charts(
         _panels(rows, frameworks, len(DASHES)), line, lambda ys: Axis.over(METRICS[metric].unit, "decimal", ys)
@@ -46,11 +46,15 @@ def queue_charts(rows: list[Row], frameworks: list[str]) -> list[Chart]:
             return [(row.result.task.size, row.metrics[metric]) for row in series.rows]
 
         queued = replace(series.style, dash=DASHES[1], hollow=True)
-        return [Line("", queued, points("queue_s")), Line(series.label, series.style, points("time_s"))]
+        tips = [f"{row.tip}\nqueued in {row.text('queue_s')}" for row in series.rows]
+        return [
+            Line("", queued, points("queue_s"), tips=tips, keys=(series.label, "queued")),
+            Line(series.label, series.style, points("time_s"), tips=tips, keys=("finished",)),
+        ]
 
     known = [row for row in rows if row.metrics.get("queue_s", 0) > 0]
     charts = _charts(_panels(known, frameworks, 1), lines, lambda ys: Axis.over("time of one transfer", "seconds", ys))
-    key = [("finished", Style("#666666")), ("queued", Style("#666666", dash=DASHES[1]))]
+    key = [("finished", Style(GREY)), ("queued", Style(GREY, dash=DASHES[1]))]
     return [replace(chart, legend=chart.legend + key) for chart in charts]
 
 

@@ -6,6 +6,7 @@ from statistics import quantiles
 
 from runner.analysis.chart import COLOURS, Axis, Chart, Line, Scale, Style
 from runner.analysis.rows import Row
+from runner.core.units import duration, figure
 
 _SERIES: dict[str, tuple[str, Scale]] = {
     "time_s": ("time of an iteration", "seconds"),
@@ -27,5 +28,7 @@ def timeline_charts(rows: list[Row]) -> list[Chart]:
                 margin = max((high - low) / 5, high / 20) or 1
                 x = Axis("seconds into the round", "decimal", 0, timeline[-1]["at_s"], is_linear=True)
                 y = Axis(label, scale, max(low - margin, 0), high + margin, is_linear=True)
-                charts.append(Chart(row.label, x, y, [Line("", Style(COLOURS[0]), points)], []))
+                shown = duration if scale == "seconds" else figure
+                tips = [f"at {figure(at_s)} s\n{label}: {shown(value)}" for at_s, value in points]
+                charts.append(Chart(row.label, x, y, [Line("", Style(COLOURS[0]), points, tips=tips)], []))
     return charts

@@ -4,6 +4,7 @@ from __future__ import annotations
 
 from abc import ABC, abstractmethod
 from collections.abc import Callable
+from functools import partial
 from typing import Any
 
 from runner.backends.ops import Array, Step
@@ -54,6 +55,10 @@ class Autograd(ABC):
     def backward(self, cotangents: Arrays) -> Arrays:
         """The variables' gradients, given the outputs'. It may be repeated."""
 
+    def repeated(self, cotangents: Arrays) -> Callable[[], Arrays]:
+        """`backward` for the last forward pass, with all that can be done beforehand done."""
+        return partial(self.backward, cotangents)
+
     @abstractmethod
     def both(self, arrays: Arrays, cotangents: Arrays) -> tuple[Arrays, Arrays]: ...
 
@@ -76,15 +81,18 @@ class Tape(Autograd):
         return self._kept[0]
 
     def backward(self, cotangents: Arrays) -> Arrays:
+        return self.repeated(cotangents)()
+
+    def repeated(self, cotangents: Arrays) -> Callable[[], Arrays]:
         return self.gradients(*self._kept, cotangents, keep=True)
 
     def both(self, arrays: Arrays, cotangents: Arrays) -> tuple[Arrays, Arrays]:
         outputs = self.call(self._step, arrays)
-        return outputs, self.gradients(outputs, self.variables(arrays), cotangents, keep=False)
+        return outputs, self.gradients(outputs, self.variables(arrays), cotangents, keep=False)()
 
     @abstractmethod
-    def gradients(self, outputs: Arrays, variables: Arrays, cotangents: Arrays, keep: bool) -> Arrays:
-        """Zeros for a variable that is not used. With `keep`, the record is not freed."""
+    def gradients(self, outputs: Arrays, variables: Arrays, cotangents: Arrays, keep: bool) -> Callable[[], Arrays]:
+        """What computes them: zeros for a variable that is not used. With `keep`, the record is not freed."""
 
 
 UNRECORDED = "its output has no gradient. Build it from the framework's operations, or give it a backward of its own."

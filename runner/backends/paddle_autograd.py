@@ -22,13 +22,20 @@ class PaddleAutograd(Tape):
         for place in self.wanted:
             arrays[place].stop_gradient = False
 
-    def gradients(self, outputs: Arrays, variables: Arrays, cotangents: Arrays, keep: bool) -> Arrays:
+    def gradients(self, outputs: Arrays, variables: Arrays, cotangents: Arrays, keep: bool) -> Callable[[], Arrays]:
         recorded = [pair for pair in zip(outputs, cotangents, strict=True) if not pair[0].stop_gradient]
         if not recorded:
             raise UsageError(UNRECORDED)
         ends, weights = map(list, zip(*recorded, strict=True))
-        found = paddle.grad(ends, variables, weights, retain_graph=keep, allow_unused=True)
-        return [paddle.zeros_like(x) if each is None else each for x, each in zip(variables, found, strict=True)]
+
+        def gradients() -> Arrays:
+            found = paddle.grad(ends, variables, weights, retain_graph=keep, allow_unused=True)
+            for each in found:
+                if each is None:
+                    return [paddle.zeros_like(x) if g is None else g for x, g in zip(variables, found, strict=True)]
+            return list(found)
+
+        return gradients
 
     def optimizer(self) -> Callable[[Arrays], None]:
         parameters = list(self.parameters.values())

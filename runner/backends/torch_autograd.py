@@ -24,13 +24,20 @@ class TorchAutograd(Tape):
         for place in self.wanted:
             arrays[place].requires_grad_()
 
-    def gradients(self, outputs: Arrays, variables: Arrays, cotangents: Arrays, keep: bool) -> Arrays:
+    def gradients(self, outputs: Arrays, variables: Arrays, cotangents: Arrays, keep: bool) -> Callable[[], Arrays]:
         recorded = [pair for pair in zip(outputs, cotangents, strict=True) if pair[0].requires_grad]
         if not recorded:
             raise UsageError(UNRECORDED)
         ends, weights = zip(*recorded, strict=True)
-        found = torch.autograd.grad(ends, variables, weights, retain_graph=keep, allow_unused=True)
-        return [torch.zeros_like(x) if each is None else each for x, each in zip(variables, found, strict=True)]
+
+        def gradients() -> Arrays:
+            found = torch.autograd.grad(ends, variables, weights, retain_graph=keep, allow_unused=True)
+            for each in found:
+                if each is None:
+                    return [torch.zeros_like(x) if g is None else g for x, g in zip(variables, found, strict=True)]
+            return list(found)
+
+        return gradients
 
     def optimizer(self) -> Callable[[Arrays], None]:
         parameters = list(self.parameters.values())

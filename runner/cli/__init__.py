@@ -12,7 +12,7 @@ from runner.core.errors import Stopped, StorageError, UsageError
 from runner.core.messages import say
 from runner.core.process import explained, run_to_exit
 
-SUBCOMMANDS = ("ui", "export", "report", "compare", "ab", "tune", "outliers", "resume", "sync", "doctor")
+SUBCOMMANDS = ("ui", "export", "report", "compare", "ab", "tune", "history", "outliers", "resume", "sync", "doctor")
 
 
 def main(argv: list[str]) -> int:

@@ -1,21 +1,21 @@
-"""Prints the results of a sweep."""
+"""Prints the results of a sweep, or of several."""
 
 from __future__ import annotations
 
 from runner.cli.arguments import Parser
 from runner.cli.results import FORMATS, show
 from runner.storage.folder import SweepFolder
+from runner.storage.several import named, results_of
 
 
 def parser() -> Parser:
     parser = Parser("export", __doc__)
-    parser.add_sweep()
+    parser.add_sweeps()
     parser.add_format(FORMATS, "json")
     return parser
 
 
 def main(argv: list[str]) -> int:
     arguments = parser().parse(argv)
-    folder = SweepFolder.find(arguments.sweep, arguments.output_dir)
-    show(folder.results(), arguments.format)
+    show(results_of(named(SweepFolder.find_all(arguments.sweeps, arguments.output_dir))), arguments.format)
     return 0

@@ -30,9 +30,7 @@ def main(argv: list[str]) -> int:
         print(json.dumps([each.to_json() for each in found.outliers], indent=2))
         say(_summary(found))
         return int(bool(found.outliers))
-    parts = [*as_asides(found.outliers), asides.Aside(_summary(found))]
-    lines = ("\n".join(each) for each in asides.as_lines(parts, 100))
-    print(asides.as_markdown(parts) if given.format == "markdown" else "\n\n".join(lines))
+    print(asides.as_text([*as_asides(found.outliers), asides.Aside(_summary(found))], given.format))
     return int(bool(found.outliers))
 
 

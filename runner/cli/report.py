@@ -2,6 +2,7 @@
 
 from __future__ import annotations
 
+import contextlib
 import os
 from pathlib import Path
 
@@ -10,33 +11,45 @@ from runner.cli.arguments import Parser
 from runner.core.errors import UsageError
 from runner.core.files import write_out
 from runner.core.messages import inert
+from runner.core.task import digest
 from runner.storage.folder import SweepFolder
 
 
 def parser() -> Parser:
     parser = Parser("report", __doc__)
-    parser.add_argument("sweeps", nargs="*", metavar="SWEEP", help="names or folders (default: the latest)")
+    parser.add_sweeps()
     parser.add_argument(
         "-o",
         "--output",
         type=lambda text: Path(os.path.expanduser(text)),
         metavar="FILE",
-        help="the page to write (default: report.html in the last sweep's folder)",
+        help="the page to write (default: report.html in the sweep's folder, or another name for several)",
     )
     return parser
 
 
 def main(argv: list[str]) -> int:
     arguments = parser().parse(argv)
-    folders = [SweepFolder.find(sweep, arguments.output_dir) for sweep in arguments.sweeps or [None]]
-    path: Path = arguments.output or folders[-1].path / "report.html"
+    folders = SweepFolder.find_all(arguments.sweeps, arguments.output_dir)
+    several = f"-of-{len(folders)}-{digest([str(each.path) for each in folders])[:6]}" * (len(folders) > 1)
+    path: Path = arguments.output or folders[-1].path / f"report{several}.html"
     if path.is_dir():
         raise UsageError(f"-o needs a file, and {path} is a folder. Try -o {path / 'report.html'}.")
-    if path.is_file() and path.suffix.lower() in (".json", ".yaml", ".db", ".py"):
-        raise UsageError(f"-o {path} would overwrite a file that is no report. Give a name that ends in .html.")
+    if path.is_file() and not _may_replace(path):
+        raise UsageError(f"{path} is no report, and would be overwritten. Give another name with -o.")
 
     page = render(folders, plot_lone_result=True)
     if not write_out(path, page):
         return 0
     print(inert(str(path)))
     return 0
+
+
+def _may_replace(path: Path) -> bool:
+    """A report, an empty file, or where standard output goes."""
+    with contextlib.suppress(OSError):
+        if os.path.samestat(path.stat(), os.fstat(1)):
+            return True
+    with path.open("rb") as file:
+        start = file.read(1000).lstrip()
+    return not start or (start.startswith(b"<!doctype html>") and b"<title>tensorbench: " in start)

@@ -6,10 +6,11 @@ import shlex
 import sys
 
 from runner.analysis import pass_marks
+from runner.analysis.repeating import keys
 from runner.analysis.soundness import soundness
 from runner.core.messages import inert, say
 from runner.core.result import Result
-from runner.core.task import Job, Task, flatten
+from runner.core.task import Job
 from runner.storage.folder import SweepFolder
 
 FORMATS = ["table", "json", "csv", "markdown", "junit"]
@@ -39,21 +40,8 @@ def list_tasks(jobs: list[Job], format: str = "table") -> None:
     if format != "table":
         show([Result.of(job) for job in jobs], format)
         return
-    plain = Task("", "", "", 0).flat()
-    keys = {"options": "workload", "compile": "framework.compile", "env": "env"}
     for job in jobs:
-        task = job.task
-        fields = {name: getattr(task, name) for name in ("workload", "framework", "device", "size", "dtype", "threads")}
-        fields |= {
-            name: value
-            for name in ("tf32", "mode", "passes", "seed", "nodes")
-            if (value := getattr(task, name)) != plain[name]
-        }
-        fields |= {
-            f"measure.{name}": value for name in ("cache", "sync") if (value := getattr(task, name)) != plain[name]
-        }
-        fields |= {"framework.python": task.python, **flatten({key: getattr(task, name) for name, key in keys.items()})}
-        fields |= {"device.together": task.together or None, "hosts": job.node}
+        fields = keys(job.task) | {"nodes": job.task.nodes if job.task.nodes > 1 else None, "hosts": job.node}
         fields["label"] = job.label and shlex.quote(job.label)
         words = (
             f"{name}={str(value).lower() if isinstance(value, bool) else value}"

@@ -10,9 +10,10 @@ from runner.core.errors import StorageError, UsageError
 from runner.core.messages import inert, say, warn
 from runner.core.redaction import MASK, redact
 from runner.storage.folder import SweepFolder
-from runner.tracking import mlflow_server, mlflow_sqlite, mlflow_store
+from runner.tracking import mlflow_server, mlflow_sqlite, mlflow_store, mlflow_view
 from runner.tracking.address import Tracking
 from runner.tracking.mirror import cause, repair
+from runner.tracking.mlflow_runs import lacking
 from runner.tracking.patience import Patience
 
 _TIMEOUT_S = 5
@@ -35,14 +36,14 @@ def main(argv: list[str]) -> int:
         tracking = Tracking.choose(args.tracking_uri, args.experiment)
     mlflow_store.configure(_TIMEOUT_S)
     if tracking.is_server:
-        _point_to_server(tracking, args.output_dir)
+        _point_to_server(tracking, args.output_dir, folders)
         return 0
     database = tracking.database(args.output_dir)
     if database and not mlflow_sqlite.exists(database):
         remedy = "Fill it with `tensorbench sync`" if folders else "Run a sweep, such as `tensorbench suite=quick`"
         raise UsageError(f"there is no MLflow store at {database}. {remedy}, or give --output-dir or --tracking-uri.")
     listener = mlflow_server.listen(args.port)
-    store, page = _open(tracking, args.output_dir)
+    store, page = _open(tracking, args.output_dir, folders)
 
     def announce() -> None:
         say(f"Serving {tracking.shown(args.output_dir)} until Ctrl-C.")
@@ -52,11 +53,11 @@ def main(argv: list[str]) -> int:
     return 0
 
 
-def _point_to_server(tracking: Tracking, output_dir: Path) -> None:
+def _point_to_server(tracking: Tracking, output_dir: Path, folders: list[SweepFolder]) -> None:
     uri, page = tracking.uri or "", ""
     if uri.startswith("http") and MASK not in uri:
         try:
-            _, page = _open(tracking, output_dir)
+            _, page = _open(tracking, output_dir, folders)
         except StorageError as error:
             warn(str(error))
     address = re.sub(r"\?.*", "", redact(uri).replace(f"{MASK}@", "")).rstrip("/")
@@ -64,15 +65,20 @@ def _point_to_server(tracking: Tracking, output_dir: Path) -> None:
     print(inert(f"{address}/{page}" if page else address))
 
 
-def _open(tracking: Tracking, output_dir: Path) -> tuple[mlflow_store.Store, str]:
+def _open(tracking: Tracking, output_dir: Path, folders: list[SweepFolder]) -> tuple[mlflow_store.Store, str]:
     """The store, and the page of its UI to open."""
     try:
         mlflow_store.load(tracking)
         store = mlflow_store.Store(tracking, output_dir, Patience(_TIMEOUT_S, 0))
-        page = store.runs_page(tracking.experiment)
+        found = store.find_experiment(tracking.experiment)
+        unsent = lacking(store, tracking.experiment, folders[-1]) if folders else 0
     except Exception as error:
         advice = repair(why := cause(error, tracking), tracking, output_dir) or ""
         raise StorageError(f"cannot open MLflow at {tracking.shown(output_dir)}: {why}. {advice}".strip()) from error
-    if page is None:
+    if unsent:
+        name, argument = folders[-1].name, folders[-1].argument
+        warn(f"the store lacks {unsent} of the results of the latest sweep, {name}. Run `tensorbench sync {argument}`.")
+    if found is None:
         warn(f"the store has no experiment {tracking.experiment}. `tensorbench sync` sends a sweep to it.")
-    return store, page or "#/experiments"
+        return store, "#/experiments"
+    return store, mlflow_view.runs_page(found.experiment_id, tracking.is_server and mlflow_view.VIEW_TAG in found.tags)

@@ -18,6 +18,7 @@ from runner.config.spellings import plain
 from runner.config.sweep import Sweep
 from runner.config.trees import interpolated, job_part, resolved
 from runner.core.errors import UsageError
+from runner.core.messages import inert
 from runner.core.redaction import redact
 
 
@@ -46,12 +47,19 @@ def show(flags: argparse.Namespace) -> bool:
     elif flags.help or flags.hydra_help or flags.info:
         sweep = Sweep(sources(flags), flags.overrides)
         hydra, name = sweep.composer.hydra, sweep.composer.config_name
+        asked = flags.help and any(each.startswith("workload=") for each in flags.overrides)
         flags.overrides = sweep.first_overrides()
         with guarded():
             if flags.info:
                 hydra.show_info(flags.info, name, flags.overrides)
             else:
                 (hydra.app_help if flags.help else hydra.hydra_help)(name, _parser(), flags)
+        if asked and (file := sweep.composer.file("workload", workload := sweep.first_point()["workload"]["name"])):
+            print(
+                inert(
+                    f"workload={workload}, whose options are set as workload.NAME:\n{file.read_text(errors='replace')}"
+                )
+            )
     else:
         return False
     return True

@@ -16,6 +16,7 @@ from typing import Any
 from runner.config.coercion import build, coerce, field_types
 from runner.config.schema import SWEEP_KEYS, PointConfig
 from runner.config.sizes import parse_duration, parse_sizes
+from runner.config.spellings import choose
 from runner.config.trees import Tree, interpolated
 from runner.core.dtypes import DTYPES
 from runner.core.errors import Skip, UsageError, running_users_code, suggest
@@ -106,6 +107,8 @@ def _job(
     duration = None if measure.duration is None else parse_duration(str(measure.duration))
     waits = workload.must_wait_each() or (config.passes == "backward" and workload.renews_forward)
     usual_sync = "each" if (declared.transfer and not declared.is_collective) or measure.cache == "cold" else "batch"
+    # As under torchrun. Several ranks' teams of threads would spin, and hold each other up.
+    threads = 1 if config.threads is None and declared.is_collective else config.threads
     task = Task(
         workload=name,
         framework=framework.name,
@@ -113,7 +116,7 @@ def _job(
         size=size,
         dtype=config.dtype,
         tf32=config.tf32,
-        threads=config.threads if isinstance(config.threads, int) else ALL_CORES,
+        threads=threads if isinstance(threads, int) else ALL_CORES,
         mode=config.mode,
         cache=measure.cache,
         sync="each" if waits else measure.sync or usual_sync,
@@ -138,6 +141,7 @@ def _job(
         profile=config.profile,
         node=_hosts(config.hosts),
         accept=config.accept,
+        size_name=choose(str(config.size), config.workload.get("sizes") or ()),
         skip=skip,
         label=_text(tree.get("label")),
         tags=_tags(tree.get("tags")),

@@ -157,6 +157,7 @@ class Job:
     hardware: str | None = None  # the name of the device that chose, until its siblings have agreed
     node: str | None = None  # the one of `hosts` that is to run it; the whole list until that is expanded
     accept: bool = False  # its sweep ends in a verdict on the machine
+    size_name: str | None = None  # such as medium
     label: str | None = None
     tags: dict[str, str] = field(default_factory=dict)
     parts: list[dict[str, Any]] = field(default_factory=list)  # of a model's passes: see config/llm.py

@@ -72,7 +72,8 @@ class CollectiveRound:
     def _measure(self) -> Message:
         measure, last, warm = self._job.measure, self._ranks[0].guide, []
         if measure.warmup is None and last:
-            last = (warm := sampling.warm_up(self, measure.time, last, resident=lambda: 0))[-1]
+            warm = sampling.warm_up(self, measure.time, last, resident=lambda: 0)
+            last = (warm := warm + sampling.RunIn().after(self, measure.time, warm))[-1]
         if measure.iters is not None:
             blocks = sampling.take_exactly(self, measure.iters)
         else:

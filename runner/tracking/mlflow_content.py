@@ -9,20 +9,27 @@ import re
 from collections import defaultdict
 from dataclasses import dataclass
 from typing import Any
+from urllib.parse import quote
 
 import yaml
 
-from runner.analysis import asides
+from runner.analysis import asides, repeating
+from runner.analysis.chart import COLOURS, GREY
+from runner.analysis.markup import escaped
 from runner.analysis.profiles import profiles
+from runner.analysis.rows import Row
+from runner.backends.catalog import frameworks
 from runner.core import machine
 from runner.core.redaction import redact
 from runner.core.result import Result
-from runner.core.task import Job, digest
+from runner.core.task import Job, Task, digest
 from runner.storage.folder import SweepFolder
+from runner.tracking import mlflow_view
 
 SAMPLES = "sample_s"
-OPTIONAL_TAGS = ("check", "verdict", "reason", "missed", "warnings", "not_finite", "bound", "mechanism")
+OPTIONAL_TAGS = ("check", "verdict", "reason", "missed", "warnings", "not_finite", "bound", "mechanism", "time", "rate")
 
+_USUAL = Task("", "", "cpu", 0).flat()
 _MAX_NAME = 250
 _MAX_VALUE = 5000  # the least of the limits that MLflow 3 servers put on params and tags
 _MAX_RUN_NAME = 250
@@ -37,13 +44,14 @@ class Values:
     tags: dict[str, str]
 
 
-def values(result: Result) -> Values:
+def values(folder: SweepFolder, result: Result) -> Values:
     fields = {**result.task.flat(), "side": result.side, "pair": result.pair}
     params = {_name(name): text(value) for name, value in fields.items() if value is not None}
     comparison = result.comparison or {}
     ratios = {name: value for name, value in comparison.items() if name.startswith("ratio") and value}
     figures = {**result.metrics, **ratios, "size": result.task.size}  # params are text, which the UI sorts as text
     metrics = [(_name(name), float(value), 0) for name, value in figures.items() if math.isfinite(value)]
+    metrics += readable_metrics(result)
     if result.status == "ok":
         samples = [sample for each in result.rounds for sample in each.samples_s]
         steps = range(0, len(samples), math.ceil(len(samples) / _MAX_SAMPLES) or 1)
@@ -73,10 +81,35 @@ def values(result: Result) -> Values:
     theirs = {
         _name(f"user.{k}" if k in tags or k.startswith("mlflow.") else k): text(v) for k, v in result.tags.items()
     }
+    row, job = Row(result, {}, {}, ""), folder.job(result.key)
+    later = {  # a tag of the user's keeps such a name
+        "time": f"{row.text('time_s')} {row.spread}".strip(),
+        "rate": row.rate,
+        "size_name": job.size_name,
+        "command": repeating.command(job, folder.manifest),
+        "mlflow.source.git.commit": result.commit,
+        "mlflow.runColor": _colour(result.task.framework),
+    }
+    theirs = {name: text(value) for name, value in later.items() if value} | theirs
     return Values(params, metrics, theirs | {name: text(value) for name, value in tags.items() if value})
 
 
-def description(result: Result, report_page: str) -> str:
+def readable_metrics(result: Result) -> list[tuple[str, float, int]]:
+    """The UI gives three decimals or all of them, and has only linear axes."""
+    found = {"log2_size": math.log2(result.task.size or 1)}
+    if 0 < (time_s := result.metrics.get("time_s", 0)) < math.inf:
+        found["time_us"] = float(f"{time_s * 1e6:.4g}")
+    for name in (name for name in mlflow_view.CHARTED if 0 < result.metrics.get(name, 0) < math.inf):
+        found[f"log10_{name}"] = math.log10(result.metrics[name])
+    return [(name, round(value, 6 if name == "time_us" else 3), 0) for name, value in found.items()]
+
+
+def _colour(framework: str) -> str:
+    names = [each.name for each in frameworks()]
+    return COLOURS[names.index(framework) % len(COLOURS)] if framework in names else GREY
+
+
+def description(folder: SweepFolder, result: Result, report_page: str) -> str:
     """Markdown. Reasons go in an indented block, where it reads nothing as markup."""
     notes = [
         result.reason or "",
@@ -85,7 +118,14 @@ def description(result: Result, report_page: str) -> str:
         *result.details.get("notes", []),
     ]
     block = "\n".join(f"    {line}" for note in notes for line in note.splitlines())
-    parts = [f"[Report of this sweep]({report_page})", block, asides.as_markdown(profiles([result]))]
+    workload, where = result.task.workload, folder.manifest.working_dir
+    chart_page = f"{report_page}&workload={quote(workload, safe='')}"
+    links = f"[Chart of {escaped(workload)}]({chart_page}) · [Report of this sweep]({report_page})"
+    commit = f" at commit {result.commit[:12]}" if result.commit else ""
+    again = asides.Aside(
+        f"To repeat it, in {where}{commit}:", command=repeating.command(folder.job(result.key), folder.manifest)
+    )
+    parts = [links, block, asides.as_markdown([again, *profiles([result])])]
     return text("\n\n".join(filter(None, parts)))
 
 
@@ -104,8 +144,9 @@ def files(folder: SweepFolder, result: Result) -> dict[str, str]:
     return {name: redact(content) for name, content in found.items() if content}
 
 
-def run_names(jobs: list[Job]) -> dict[str, str]:
-    """By key: label, workload, framework and size, then whatever tells apart the tasks that share those."""
+def run_names(jobs: list[Job], cores: int | None = None) -> dict[str, str]:
+    """By key: label, workload, framework and size. Then what tells it from the sweep's others, and what is not at its
+    default, which tells it from those of other sweeps."""
     alike: dict[str, list[Job]] = defaultdict(list)
     for job in jobs:
         alike[
@@ -117,7 +158,11 @@ def run_names(jobs: list[Job]) -> dict[str, str]:
         fields = dict.fromkeys(name for row in rows for name in row)
         varied = [name for name in fields if any(row.get(name) != rows[0].get(name) for row in rows)]
         for job, row in zip(group, rows, strict=True):
-            words = [_word(name, row[name]) for name in varied if row.get(name) is not None]
+            words = [
+                _word(name, row[name])
+                for name in fields
+                if row.get(name) is not None and (name in varied or _is_chosen(job, name, row[name], cores))
+            ]
             names[job.key] = text(" ".join([stem, *words]), _MAX_RUN_NAME)
     return names
 
@@ -127,6 +172,17 @@ def text(value: Any, limit: int = _MAX_VALUE) -> str:
     whole = value if isinstance(value, str) else json.dumps(value)
     whole = redact(whole).encode(errors="backslashreplace").decode().replace("\0", "\\x00")
     return whole if len(whole) <= limit else f"{whole[: limit // 2]}…{whole[-(limit // 2 - 1) :]}"
+
+
+def _is_chosen(job: Job, name: str, value: Any, cores: int | None) -> bool:
+    if name.startswith("options."):
+        option = name.split(".")[1]
+        is_shown = option in job.declared.chosen and option not in (*job.declared.in_label, "inputs", "reference")
+        return is_shown and not job.parts and not (option in job.declared.sized and value == job.task.size)
+    if name == "threads":
+        return job.task.device_kind == "cpu" and cores not in (None, value) and not job.declared.is_collective
+    usual = _USUAL | {"sync": "each" if job.declared.transfer and not job.declared.is_collective else "batch"}
+    return name not in ("workload", "framework", "size") and value != usual.get(name)
 
 
 def _word(name: str, value: Any) -> str:

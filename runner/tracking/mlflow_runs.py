@@ -10,13 +10,12 @@ from runner.core.result import Result
 from runner.core.task import digest
 from runner.storage.folder import SweepFolder
 from runner.tracking import mlflow_content, mlflow_view
+from runner.tracking.mlflow_identity import CREATED, KEY, claim_name, identity, own_runs
 from runner.tracking.mlflow_store import Run, Store
 
 REPORT = "report.html"
 
 # The UI hides tags that begin with "mlflow.", and these are only bookkeeping.
-_SWEEP = "mlflow.tensorbench.sweep"
-_KEY = "mlflow.tensorbench.key"
 _RESULT = "mlflow.tensorbench.result"  # the version of the result whose values the run has
 _FILES = "mlflow.tensorbench.files"  # and whose files
 _REPORT_RUN = "mlflow.tensorbench.reportRun"  # the run that its description links to
@@ -33,8 +32,9 @@ class SweepRuns:
         self._folder = folder
         self._stopping = stopping
         self._experiment_id = store.experiment(experiment)
-        self._runs = {run.tags[_KEY]: run for run in store.runs(self._experiment_id, _SWEEP, folder.manifest.uid)}
-        self._names = mlflow_content.run_names(folder.jobs)
+        self._runs = own_runs(store, self._experiment_id, folder)
+        self._sweep_tags = claim_name(store, self._experiment_id, folder)
+        self._names = mlflow_content.run_names(folder.jobs, folder.manifest.environment.get("cores"))
         self._holder: Run | None = None
         self.sent = 0
         self.upload_error: Exception | None = None  # an artifact store that is out of reach does not stop the values
@@ -76,9 +76,15 @@ class SweepRuns:
     def _send(self, result: Result) -> None:
         run, version, ending = self._runs.get(result.key), _version(result), _ENDINGS.get(result.status)
         if run and (run.status, run.tags.get(_RESULT), run.tags.get(_FILES)) == (ending, version, version):
-            tags = {**mlflow_content.values(result).tags, **self._link(result)}
-            if run.tags.get("warnings") != tags.get("warnings") or tags.keys() - run.tags.keys():
-                self._store.tag(run, tags)  # what later results, or a later release, have shown about it
+            values = mlflow_content.values(self._folder, result)
+            tags = {**values.tags, **self._sweep_tags, **self._link(result)}
+            if (
+                any(run.tags.get(name) != tags.get(name) for name in ("warnings", "sweep"))
+                or tags.keys() - run.tags.keys()
+            ):
+                # What later results, or a later release, have shown about it.
+                metrics = [] if CREATED in run.tags else mlflow_content.readable_metrics(result)
+                self._store.log(run, mlflow_content.Values({}, metrics, tags), result.ended_at or 0)
             return
         outdated = run and run.tags.get("status") == "ok" and run.tags.get(_RESULT) != version
         if run and result.status != "pending" and (ending is None or outdated):  # metrics cannot be taken back
@@ -89,9 +95,9 @@ class SweepRuns:
         started_at = result.started_at or self._folder.manifest.created_at
         ended_at = result.ended_at or started_at
         if run is None:
-            identity = {_SWEEP: self._folder.manifest.uid, _KEY: result.key}
+            tags = {**identity(self._folder), KEY: result.key}
             name = self._names[result.key]
-            run = self._runs[result.key] = self._store.create_run(self._experiment_id, name, started_at, identity)
+            run = self._runs[result.key] = self._store.create_run(self._experiment_id, name, started_at, tags)
         try:
             self._fill(run, result, ended_at)
         except Exception:
@@ -102,8 +108,8 @@ class SweepRuns:
         self.sent += 1
 
     def _fill(self, run: Run, result: Result, ended_at: float) -> None:
-        values = mlflow_content.values(result)
-        tags = {**values.tags, **self._link(result), _RESULT: _version(result)}
+        values = mlflow_content.values(self._folder, result)
+        tags = {**values.tags, **self._sweep_tags, **self._link(result), _RESULT: _version(result)}
         if self._upload(run, mlflow_content.files(self._folder, result)):
             tags[_FILES] = tags[_RESULT]
         for name in mlflow_content.OPTIONAL_TAGS:
@@ -124,7 +130,7 @@ class SweepRuns:
 
     def _report_run(self) -> Run:
         """The run that links to itself, or the first if none does yet."""
-        if self._holder is None or self._holder is not self._runs.get(self._holder.tags[_KEY]):
+        if self._holder is None or self._holder is not self._runs.get(self._holder.tags[KEY]):
             runs = self._runs.values()
             self._holder = next((run for run in runs if run.tags.get(_REPORT_RUN) == run.id), next(iter(runs)))
         return self._holder
@@ -132,7 +138,15 @@ class SweepRuns:
     def _link(self, result: Result) -> dict[str, str]:
         holder = self._report_run()
         page = mlflow_view.artifact_page(self._experiment_id, holder.id, REPORT)
-        return {_REPORT_RUN: holder.id, _DESCRIPTION: mlflow_content.description(result, page)}
+        return {_REPORT_RUN: holder.id, _DESCRIPTION: mlflow_content.description(self._folder, result, page)}
+
+
+def lacking(store: Store, experiment: str, folder: SweepFolder) -> int:
+    """How many of the sweep's results have no finished run."""
+    found = store.find_experiment(experiment)
+    runs = own_runs(store, found.experiment_id, folder) if found else {}
+    results = [each for each in folder.results() if each.status in _ENDINGS]
+    return sum(each.key not in runs or runs[each.key].status != _ENDINGS[each.status] for each in results)
 
 
 def _version(result: Result) -> str:

@@ -11,12 +11,13 @@ import errno
 import logging
 import socket
 from collections.abc import Callable
+from functools import partial
 from socketserver import BaseServer
 from typing import Any
 
 from runner.core.errors import UsageError
 from runner.tracking.mlflow_store import Store
-from runner.tracking.mlflow_view import FIRST_VISIT_SCRIPT
+from runner.tracking.mlflow_view import script
 
 HOST = "127.0.0.1"
 DEFAULT_PORT = 5000
@@ -38,16 +39,18 @@ def serve(store: Store, listener: socket.socket, ready: Callable[[], None]) -> N
 
     logging.getLogger("werkzeug").disabled = True  # a line for every request
     application = store.application()
-    application.after_request(_prepare_first_visit)
+    application.after_request(partial(_prepare_page, store))
     server = make_server(HOST, 0, application, threaded=True, fd=listener.fileno())
     ready()
     BaseServer.serve_forever(server)  # Werkzeug's own swallows Ctrl-C, and the exit status with it
 
 
-def _prepare_first_visit(response: Any) -> Any:
+def _prepare_page(store: Store, response: Any) -> Any:
     from flask import request
 
     if request.path == "/" and response.status_code == 200:
         response.direct_passthrough = False
-        response.set_data(response.get_data(as_text=True).replace("<head>", f"<head>{FIRST_VISIT_SCRIPT}", 1))
+        response.set_data(
+            response.get_data(as_text=True).replace("<head>", f"<head>{script(store.our_experiments())}", 1)
+        )
     return response

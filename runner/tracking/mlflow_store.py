@@ -11,6 +11,7 @@ import gc
 import getpass
 import logging
 import os
+import re
 import sqlite3
 import tempfile
 import time
@@ -117,19 +118,22 @@ class Store:
 
         return app
 
-    def runs_page(self, name: str) -> str | None:
-        """Where in the UI an experiment's runs are, if it is there."""
+    def is_beside(self, output_dir: Path) -> bool:
+        return self._database == output_dir.resolve() / DATABASE
+
+    def find_experiment(self, name: str) -> Any:
         found = self._call("get_experiment_by_name", name)
-        if found is None or found.lifecycle_stage != "active":
-            return None
-        return mlflow_view.runs_page(found.experiment_id, with_view=mlflow_view.VIEW_TAG in found.tags)
+        return found if found is not None and found.lifecycle_stage == "active" else None
+
+    def our_experiments(self) -> list[str]:
+        found = self._call("search_experiments")
+        return [str(each.experiment_id) for each in found if mlflow_view.VIEW_TAG in each.tags]
 
     def experiment(self, name: str) -> str:
         """The id of the experiment, which is created if need be."""
         from mlflow.entities import ExperimentTag
 
-        found = self._call("get_experiment_by_name", name)
-        if found is None or found.lifecycle_stage != "active":
+        if (found := self.find_experiment(name)) is None:
             with mlflow_sqlite.locked(self._database) if self._database else contextlib.nullcontext():
                 found = self._create_experiment(name)
         if found.tags.get(mlflow_view.VIEW_TAG) != mlflow_view.VIEW:
@@ -141,11 +145,13 @@ class Store:
     def runs(self, experiment_id: str, tag: str, value: str) -> list[Run]:
         from mlflow.entities import ViewType
 
+        # A filter has no escapes, so a pattern stands in for what could end its text.
+        pattern = re.sub(r"""['"`\\]""", "_", value)
+        query = [experiment_id], f"tags.`{tag}` {'=' if pattern == value else 'LIKE'} '{pattern}'", ViewType.ACTIVE_ONLY
         runs, token = [], None
         while True:
-            query = [experiment_id], f"tags.`{tag}` = '{value}'", ViewType.ACTIVE_ONLY
             page = self._call("search_runs", *query, max_results=200, page_token=token)
-            runs += [_plain(run) for run in page]
+            runs += [_plain(run) for run in page if run.data.tags[tag] == value]
             if not (token := page.token):
                 return runs
 
@@ -193,7 +199,8 @@ class Store:
             path = Path(scratch, name)
             path.write_bytes(content)
             self._request(
-                lambda: get_artifact_repository(run.artifact_uri, tracking_uri=self._uri).log_artifact(str(path))
+                lambda: get_artifact_repository(run.artifact_uri, tracking_uri=self._uri).log_artifact(str(path)),
+                extra_s=len(content) / 1e6,
             )
 
     def end(self, run: Run, status: str, ended_at: float) -> None:

@@ -4,14 +4,23 @@ from __future__ import annotations
 
 import json
 
-from runner.core.metrics import RATES
+from runner.core.task import digest
 
+CHARTED = ("gflops", "gbps")
 _KEY = "tensorbench"
-_COLUMNS = [
-    *(f"params.`{name}`" for name in ("workload", "framework")),
-    *(f"metrics.`{name}`" for name in ("size", "time_s", *RATES)),
-    *(f"tags.`{name}`" for name in ("missed", "status", "sweep")),
-]
+# The first six fit beside a run's name in a window of 1280 pixels.
+_WIDTHS = {
+    "tags.`time`": 122,
+    "tags.`rate`": 112,
+    "tags.`status`": 72,
+    "params.`dtype`": 78,
+    "params.`device`": 72,
+    "tags.`sweep`": 164,
+    **dict.fromkeys(("params.`workload`", "params.`framework`", "tags.`size_name`", "tags.`host`"), 110),
+    **dict.fromkeys(("metrics.`size`", "metrics.`time_us`"), 110),
+    **dict.fromkeys(("metrics.`time_s`", "metrics.`gflops`", "metrics.`gbps`", "tags.`missed`"), 190),
+}
+_COLUMNS = list(_WIDTHS)
 
 # Without this the UI takes a new experiment for a GenAI one, whose pages have no runs table.
 KIND_TAG = {"mlflow.experimentKind": "custom_model_development"}
@@ -21,31 +30,49 @@ VIEW = json.dumps(
     {
         "selectedColumns": _COLUMNS,
         "columnOrder": _COLUMNS,
-        # A time cut short would lose its exponent.
-        "columnWidths": {"metrics.`time_s`": 190, "tags.`status`": 80, "tags.`sweep`": 180},
+        "columnWidths": _WIDTHS,
         "runsHiddenMode": "SHOW_ALL",  # or the charts have only the first ten runs
-        "compareRunSections": [{"uuid": _KEY, "name": "Rate against size", "display": True, "isReordered": True}],
+        "compareRunSections": [
+            {"uuid": _KEY, "name": "Rate against size", "display": True, "isReordered": True, "columns": 1}
+        ],
         "compareRunCharts": [
             {
-                "uuid": f"{_KEY}-{metric}",
+                "uuid": f"{_KEY}-{y}",
                 "type": "SCATTER",
                 "metricSectionId": _KEY,
-                "xaxis": {"type": "METRIC", "key": "size"},
-                "yaxis": {"type": "METRIC", "key": metric},
+                "xaxis": {"type": "METRIC", "key": x},
+                "yaxis": {"type": "METRIC", "key": y},
                 "runsCountToCompare": 100,
                 "deleted": False,
                 "isGenerated": False,
             }
-            for metric in RATES
+            for x, y in (*(("log2_size", f"log10_{rate}") for rate in CHARTED), *(("size", rate) for rate in CHARTED))
         ],
     }
 )
 
-# A browser's first visit would open an assistant over a quarter of the page, and show each run among the GenAI pages.
-FIRST_VISIT_SCRIPT = """<script>
+_SCRIPT = """<script>
+// A first visit would open an assistant over a quarter of the page, and show each run among the GenAI pages.
 localStorage["mlflow.assistant.fab.autoOpenedOnFirstLoad_v1"] = "true";
 localStorage["mlflow.workflowType_v1"] ??= '"machine_learning"';
+// The UI drops a shared view on leaving it, but keeps the browser's own. That is set once, and is then the user's.
+for (const id of %(experiments)s) {
+  if (localStorage["tensorbench.view." + id] === "%(version)s") continue;
+  localStorage[`MLflowLocalStorage-1.1-ExperimentPage-["${id}"]-ReactComponentState`] = JSON.stringify(%(view)s);
+  localStorage["tensorbench.view." + id] = "%(version)s";
+}
+// A report is in a sandbox, and cannot see which workload the link to it named.
+addEventListener("message", ({source, data}) => {
+  const workload = new URLSearchParams(location.hash.split("?")[1]).get("workload");
+  if (data === "tensorbench report" && workload) source.postMessage({workload}, "*");
+});
 </script>"""
+
+
+def script(experiment_ids: list[str]) -> str:
+    """For the head of the UI's page."""
+    ids = [each for each in experiment_ids if each.isdigit()]
+    return _SCRIPT % {"experiments": json.dumps(ids), "view": VIEW, "version": digest(VIEW)}
 
 
 def runs_page(experiment_id: str, with_view: bool) -> str:

@@ -69,10 +69,14 @@ class RunIn:
 
     def blocks(self, timer: Timed, time_s: float, warm: list[Block]) -> list[Block]:
         """None if the warm-up since `watch` used no other thread."""
-        blocks, warm_s = warm[-1:], sum(block.wall_s for block in warm[1:])  # the first call may have compiled
+        warm_s = sum(block.wall_s for block in warm[1:])  # the first call may have compiled
         if not warm or self._others_s() - self._before_s < warm_s / 10:
             return []
-        self._spent_s += warm_s
+        return self.after(timer, time_s, warm)
+
+    def after(self, timer: Timed, time_s: float, warm: list[Block]) -> list[Block]:
+        blocks = warm[-1:]
+        self._spent_s += sum(block.wall_s for block in warm[1:])
         while self._spent_s + warm[-1].each_s / 2 < min(NEW_THREADS_S, 3 * time_s):
             blocks.append(timer.block(block_size(blocks[-1], time_s / 2)))
             self._spent_s += blocks[-1].wall_s

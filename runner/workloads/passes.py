@@ -54,13 +54,14 @@ class Passes:
 
     def _forward(self) -> None:
         self._outputs = self.autograd.forward(self.arrays)
+        self._pull = self.autograd.repeated(self.cotangents)
         self.backend.wait()
 
     def both(self) -> Outcome:
         return self.autograd.both(self.arrays, self.cotangents)
 
     def _backward(self) -> Outcome:
-        return self._outputs, self.autograd.backward(self.cotangents)
+        return self._outputs, self._pull()
 
     def _train(self) -> Outcome:
         outputs, gradients = self.both()

@@ -3,33 +3,30 @@ header: ""
 footer: ""
 template: |
   Examples:
-    tensorbench                                          one matmul, on the best device
-    tensorbench workload=mm size=1024 framework=torch device=cuda:1 dtype=bfloat16
-    tensorbench -m workload=pw,mm framework=torch,tinygrad,paddle size=small,medium
-    tensorbench suite=quick                              six workloads on every installed framework
-    tensorbench suite=peak                               the best that each device can do
-    tensorbench suite=llm llm=llama3-8b                  a model's operators, and its tokens a second
-    tensorbench suite=sizes workload=mm dry_run=true     list the tasks, and run nothing
-    tensorbench workload=kernel workload.inputs=ops.py:make workload.function=ops.py:mine workload.reference=ops.py:plain
+    tensorbench                                            one matmul, on the best device
+    tensorbench workload=pw,mm framework=torch,numpy size=small,1024    a list makes a sweep
+    tensorbench suite=quick                                six workloads on every installed framework
+    tensorbench suite=node                                 is this machine sound?
+    tensorbench suite=llm llm=llama3-8b                    a model's operators, and its tokens a second
     tensorbench ab workload=mm --a framework=torch --b framework=paddle
 
   Commands (each has its own --help):
-    ui        serve the MLflow UI on the results
-    export    print a sweep's results as JSON, CSV, Markdown or JUnit
-    report    write one HTML page with plots
-    compare   compare two stored sweeps
-    ab        measure two variants against each other
-    tune      find the fastest of several settings
-    outliers  name the hosts and devices that are slower than their siblings
-    resume    run what a sweep has pending or failed
-    sync      send to MLflow what it does not have yet
-    doctor    say which frameworks and devices work here
+    ui        browse the results in MLflow          ab        measure two variants against each other
+    report    write one HTML page with charts       tune      find the fastest of several settings
+    export    print results as JSON, CSV…           compare   compare two stored sweeps
+    resume    run what is pending or failed         history   since when is it slower, and why?
+    sync      send to MLflow what it lacks          outliers  which host or device is the slow one?
+    doctor    say what works on this machine
 
-  Groups (choose with group=option; add your own with --config-dir):
-
+  Groups (choose with GROUP=OPTION; add your own with --config-dir DIR):
   $APP_CONFIG_GROUPS
-  Keys (set with key=value, or sweep with key=a,b):
+  Keys (set with KEY=VALUE; the first value is the default):
+    size=medium|small|large|huge|peak|1024|2MB      dtype=float32|float16|bfloat16|float64|int8|float8_e4m3
+    mode=eager|compiled   passes=forward|backward|both|train   threads=N   tf32=true   env.NAME=VALUE
+    device.index=0|all    device.together=true      hosts='node[01-20]', with hydra/launcher=submitit_slurm
+    measure.rounds=N      measure.time=0.05         measure.duration=10m   measure.cache=hot|cold
+    profile=true          expect.gbps.min=20        timeout=300            label=TEXT   tags=[a,b]
+    name=NAME             output_dir=outputs        tracking.uri=ADDRESS   dry_run=true --format json|csv|markdown
 
-  $CONFIG
-  Also profile=true, passes=backward|both|train, label=TEXT, which names a row, tags=[a,b] for MLflow, and --format json|csv|markdown.
-  `tensorbench workload=copy --help` shows that workload's options, and --hydra-help shows Hydra's flags.
+  `tensorbench workload=copy --help` adds that workload's options. --cfg job shows every key, and
+  --hydra-help Hydra's flags.

@@ -1,0 +1,23 @@
+#!/usr/bin/env bash
+# Eight nightly sweeps of a function that one commit makes slower, in a new repository under the working directory.
+set -eu
+cd "$(mktemp -d history.XXXX)"
+git init --quiet
+commit() { git -c user.name=example -c user.email=example@example.com commit --quiet --all --allow-empty --message "$1"; }
+
+cat >ops.py <<'END'
+import numpy as np
+
+def ordered(size):
+    values = np.random.rand(size)
+    return lambda: np.sort(values)
+END
+git add ops.py
+for night in 1 2 3 4 5 6 7 8; do
+  if [[ $night == 5 ]]; then sed -i.old 's/np.sort(values)/np.array(sorted(values))/' ops.py; fi
+  commit "night $night"
+  tensorbench workload=custom workload.function=ops.py:ordered framework=numpy size=10000 name="night$night" >/dev/null
+done
+
+tensorbench history
+tensorbench report 'night*'
