@@ -2,17 +2,12 @@
 
 import re
 import shlex
-import shutil
-import subprocess
-import sys
-from concurrent.futures import ThreadPoolExecutor
 from html import unescape
+from pathlib import Path
 
 import pytest
 from test_table import ok, store, task, unmeasured
 
-from runner.analysis.chart import Axis
-from runner.analysis.drawing import ticks
 from runner.analysis.ranking import ranked
 from runner.analysis.report import render
 from runner.analysis.size_charts import queue_charts, rate_charts
@@ -33,7 +28,7 @@ def words(page, section=None):
     """The text of the page or of one section, with single spaces."""
     if section:
         page = page.partition(f'<section id="{section}">')[2].partition("</section>")[0]
-    return " ".join(unescape(re.sub(r"<[^>]*>", " ", page)).split())
+    return " ".join(unescape(re.sub(r"(?s)<script.*?</script>|<[^>]*>", " ", page.replace("<wbr>", ""))).split())
 
 
 def test_the_command_writes_beside_the_sweep_or_where_it_is_told(bench):
@@ -49,21 +44,19 @@ def test_the_command_writes_beside_the_sweep_or_where_it_is_told(bench):
     assert "cannot write" in bench.run("report", "-o", "pages/other.html/x", status=1).stderr
 
 
-def test_the_report_that_ends_a_one_task_sweep_does_not_load_matplotlib(tmp_path):
-    folder = store(tmp_path, "lone", [ok(task(), **ROOF)])
-    script = (
-        "import pathlib, sys; from runner.analysis.report import SweepFolder, render;"
-        "render([SweepFolder(pathlib.Path(sys.argv[1]))]); sys.exit('matplotlib' in sys.modules)"
-    )
-    subprocess.run([sys.executable, "-c", script, folder.path], check=True)
+def test_it_replaces_neither_a_sweeps_own_report_nor_a_file_that_is_none(bench, cli):
+    _, second = (store(bench.outputs, name, scaling()) for name in "ab")
+    own = Path(cli("report", "b")[1].strip()).read_text()
+    assert Path(cli("report", "a", "b")[1].strip()).parent == second.path
+    assert (second.path / "report.html").read_text() == own
+    for name in ("notes.md", "index.html"):
+        path = bench.write(name, "<!doctype html> mine")
+        assert cli("report", "-o", name)[0] == 2 and path.read_text() == "<!doctype html> mine"
+    assert [cli("report", "-o", bench.write("empty", ""))[0], cli("report", "-o", "empty")[0]] == [0, 0]
 
 
-def test_a_matplotlibrc_does_not_reach_the_report(bench):
-    folder = store(bench.outputs, "sizes", scaling())
-    bench.write("matplotlibrc", "text.usetex: True\naxes.facecolor: 123456\n")
-    bench.run("report")
-    page = (folder.path / "report.html").read_text()
-    assert ">GFLOP/s</text>" in page and "#123456" not in page
+def test_a_page_with_no_chart_does_not_carry_plotly(tmp_path):
+    assert len(render([store(tmp_path, "lone", [ok(task(), **ROOF)])])) < 50_000
 
 
 def test_neighbouring_sizes_with_one_winner_merge_and_ties_stay_ties(tmp_path):
@@ -71,7 +64,7 @@ def test_neighbouring_sizes_with_one_winner_merge_and_ties_stay_ties(tmp_path):
     results = [ok(task(size=size)) for size in numpy_s]
     results += [ok(task(framework="numpy", size=size), time_s) for size, time_s in numpy_s.items()]
     text = words(render([store(tmp_path, "race", results)]), "fastest")
-    assert text.endswith("mm 16 to 32 numpy 2.00× to 4.00× torch 64 tie numpy, torch 128 torch 3.00× numpy")
+    assert text.endswith("mm 16 to 32 numpy 2.00× to 4.00× torch mm 64 tie numpy, torch mm 128 torch 3.00× numpy")
 
 
 def test_nobody_is_put_ahead_of_a_row_that_was_faster(tmp_path):
@@ -110,14 +103,6 @@ def test_many_series_are_split_into_charts_whose_lines_differ_in_more_than_colou
         assert len({line.label for line in chart.lines}) == len(chart.lines)
 
 
-@pytest.mark.parametrize("scale", ["decimal", "count", "bytes", "seconds"])
-@pytest.mark.parametrize("values", [[3, 4], [100, 101], [7, 70], [1, 1e12]])
-def test_an_axis_has_a_few_ticks_whatever_its_range(scale, values):
-    axis = Axis.over("", scale, values)
-    found = ticks(axis)
-    assert 2 <= len(found) <= 6 and axis.low <= min(found) and max(found) <= axis.high
-
-
 def test_sweeps_are_overlaid_even_when_they_share_a_name(tmp_path):
     folders = [
         store(tmp_path / place, "nightly", scaling(time_s=time_s), environment={"git": {"commit": place}, "cores": 2})
@@ -145,10 +130,11 @@ def test_everything_that_went_wrong_is_there_with_its_reason(tmp_path):
     ]
     page = render([store(tmp_path, "bad", results)])
     assert words(page, "problems").endswith(
-        "wrong a copy differed integrity size=1KiB failed crashed mm size=2 missed below the mark mm size=1"
+        "wrong 1 a copy differed integrity size=1KiB failed 2 crashed mm size=2 missed 3 below the mark mm size=1"
     )
     assert "no such device mm size=3" in words(page, "skipped") and "machine busy" in words(page, "warnings")
     assert "missed unchecked" in words(page, "workload-1") and "1 pending" in words(page)
+    assert f"tensorbench resume {tmp_path / 'bad'} runs" in words(page)
     assert "trip 7: 64 bytes from offset 1024" in words(page, "workload-2")
 
 
@@ -159,36 +145,3 @@ def test_the_environment_is_the_workers_and_the_command_can_be_run_again(tmp_pat
     assert shlex.split(unescape(re.search("<pre>(.*)</pre>", page)[1])) == ["tensorbench", command[0], command[2]]
     for fact in ("memory 8 GiB", "versions.numpy 1.2", "versions.torch 1.2"):
         assert fact in words(page, "environment")
-
-
-@pytest.mark.skipif(not shutil.which("chromium"), reason="needs Chromium")
-def test_in_a_browser_it_fetches_nothing_and_names_stay_text(tmp_path):
-    playwright = pytest.importorskip("playwright.sync_api")
-    odd = '"><img src=x><script>document.title=1</script> $\\frac{$'
-    results = [
-        ok(task(size=size, env={"X": value}), warnings=[odd], **ROOF) for size in (64, 256) for value in (odd, "")
-    ]
-    results += [*scaling("copy", mechanism=odd, metrics={"queue_s": 1e-4}), unmeasured(task(odd), "failed", odd * 20)]
-    folder = store(tmp_path, "<b>name", results, [odd, "tracking.uri=http://me:secret@host"], {odd: odd})
-    with ThreadPoolExecutor(1) as pool:  # as at the end of a sweep
-        html = pool.submit(render, [folder]).result()
-    path = tmp_path / "report.html"
-    path.write_text(html)
-    assert "secret" not in html
-
-    with playwright.sync_playwright() as driver:
-        browser = driver.chromium.launch(
-            executable_path=shutil.which("chromium"), args=["--disable-background-networking"]
-        )
-        page = browser.new_page(offline=True)
-        requests = []
-        page.on("request", lambda request: requests.append(request.url))
-        page.goto(path.as_uri())
-        assert requests == [path.as_uri()]
-        assert page.title() == "tensorbench: <b>name" and page.locator("img, script").count() == 0
-        assert f"env.X={odd}" in page.locator(".legend").first.inner_text()
-        assert page.locator("figure > svg").count() == 4  # mm, copy, its queueing, the roofline
-        ids = page.eval_on_selector_all("[id]", "all => all.map(each => each.id)")
-        links = page.eval_on_selector_all("body [href]", "all => all.map(each => each.getAttribute('href').slice(1))")
-        assert len(ids) == len(set(ids)) and set(links) <= set(ids)
-        assert page.evaluate("document.documentElement.scrollWidth <= innerWidth")

@@ -19,7 +19,7 @@ def bench(tmp_path_factory, cache):
     """Two sweeps, in outputs that were moved after MLflow last saw them."""
     bench = Bench(tmp_path_factory.mktemp("ui"), cache)
     origin = bench.path / "origin"
-    first = make_sweep(origin, "first", [job(size) for size in SIZES])
+    first = make_sweep(origin, "first", [*map(job, SIZES)])
     second = make_sweep(origin, "second", [job(8, "paddle"), job(16, "paddle")], measured=False)
     second.save(result(second, job(8, "paddle"), missed=["gbps is 3, below 20"]))
     second.save(result(second, job(16, "paddle"), "failed", reason="<b>crashed</b>"))
@@ -59,7 +59,7 @@ def browser():
 
 @pytest.fixture
 def page(browser, ui):
-    with browser.new_context(viewport={"width": 1920, "height": 1000}) as context:
+    with browser.new_context(viewport={"width": 1280, "height": 800}) as context:
         context.set_default_timeout(60_000)
         page = context.new_page()
         page.goto(ui[1])
@@ -67,32 +67,46 @@ def page(browser, ui):
         yield page
 
 
-def test_the_address_opens_on_a_table_that_can_be_filtered_and_charted(page):
-    page.get_by_role("gridcell", name="gbps is 3, below 20").wait_for()
-    headers = [text.strip() for text in page.get_by_role("columnheader").all_inner_texts()]
-    assert {"workload", "framework", "size", "time_s", "gflops", "gbps", "sweep"} <= set(headers)
-    assert not page.get_by_text("Welcome to MLflow Assistant").is_visible()
+def assert_results_are_in_view(page):
+    page.get_by_role("gridcell", name="2.00 ms").first.wait_for()
+    for name in ("time", "rate", "status", "dtype", "device", "sweep"):
+        box = page.get_by_role("columnheader").filter(has=page.get_by_text(name, exact=True)).bounding_box()
+        assert box["x"] + box["width"] <= 1280
 
+
+def test_the_columns_and_charts_stay_after_a_reload_back_and_the_breadcrumb(page):
+    assert_results_are_in_view(page)
+    assert not page.get_by_text("Welcome to MLflow Assistant").is_visible()
+    for leave in (page.go_back, page.get_by_role("main").get_by_role("link", name="Runs", exact=True).last.click):
+        page.get_by_role("link", name="mm torch 512").click()
+        page.get_by_text("To repeat it").wait_for()
+        leave()
+        assert_results_are_in_view(page)
+    page.reload()
+    assert_results_are_in_view(page)
     search = page.get_by_placeholder("metrics.rmse")
     search.fill("tags.sweep = 'first'")
     search.press("Enter")
     page.get_by_text("4 matching runs").wait_for()
-
     page.goto(f"{page.url}&compareRunsMode=CHART")
-    page.get_by_text("size vs. gflops").wait_for()
+    page.get_by_text("log2_size vs. log10_gflops").wait_for()
     page.wait_for_function("document.querySelector('.js-plotly-plot')?.querySelectorAll('.point').length === 4")
-    axis, points = page.locator(".js-plotly-plot").first.evaluate(
-        "plot => [plot._fullLayout.xaxis.type, plot.data.flatMap(each => each.x.map((x, i) => [x, each.y[i]]))]"
+    plot = page.locator(".js-plotly-plot").first
+    sizes, colours = plot.evaluate(
+        "plot => [plot.data.flatMap(each => each.x), plot.data.flatMap(each => each.marker.color)]"
     )
-    assert (axis, sorted(points)) == ("linear", [[size, size / 8] for size in SIZES])
+    assert (sorted(sizes), len(set(colours))) == ([6, 9, 10, 14], 1) and plot.bounding_box()["width"] > 500
 
 
 def test_a_run_has_its_files_and_leads_to_the_report(page):
     page.get_by_role("link", name="mm paddle 16").click()
     page.get_by_text("<b>crashed</b>").first.wait_for()
     with page.context.expect_page() as opened:
-        page.get_by_role("link", name="Report of this sweep").click()
-    opened.value.frame_locator("iframe").get_by_role("heading", name="second").first.wait_for()
+        page.get_by_role("link", name="Chart of mm").click()
+    report = opened.value.frame_locator("iframe")
+    report.locator("#workload-1.found").wait_for()
+    report.get_by_role("link", name="environment").click()
+    report.locator("#environment.found").wait_for()
 
     page.get_by_role("tab", name="Artifacts").click()
     for name, content in [("log.txt", "last words"), ("environment.json", "Example CPU"), ("config.yaml", "seed")]:
@@ -128,6 +142,13 @@ def test_a_taken_port_that_was_asked_for_is_refused(bench):
 def test_without_results_it_says_how_to_get_some(bench):
     assert "Run a sweep" in bench.run("ui", "--output-dir", "nowhere", status=2).stderr
     assert not (bench.path / "nowhere").exists()
+
+
+def test_it_says_when_the_latest_sweep_is_not_in_the_store(bench, tmp_path):
+    mirror(make_sweep(tmp_path, "sent"))
+    make_sweep(tmp_path, "unsent")
+    with serving(bench, "--port", "0", "--output-dir", tmp_path) as (process, _):
+        assert "lacks 2 of the results of the latest sweep, unsent. Run `tensorbench sync" in process.stderr.readline()
 
 
 def test_plain_mlflow_ui_reads_the_same_store(bench, ui, tmp_path):

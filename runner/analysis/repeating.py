@@ -42,7 +42,8 @@ def overrides(job: Job, manifest: Manifest) -> list[str]:
     for name, value in task.options.items():
         if is_ours and (name not in job.declared.chosen or (name in job.declared.sized and value == task.size)):
             found.pop(f"workload.{name}", None)
-    return [f"{key}={_spelt(value)}" for key, value in found.items() if value is not None]
+    # An argument that is None is still passed.
+    return [f"{k}={_spelt(value)}" for k, value in found.items() if value is not None or k.startswith("workload.args.")]
 
 
 def command(job: Job, manifest: Manifest) -> str:

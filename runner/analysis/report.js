@@ -92,7 +92,7 @@ function draw(figure) {
   const { data, layout } = JSON.parse(figure.querySelector("script").textContent);
   const colour = (name) => getComputedStyle(document.body).getPropertyValue(`--${name}`);
   const hidden = all("[aria-pressed=false]", figure).map((each) => each.textContent.trim());
-  const axis = { gridcolor: colour("faint"), linecolor: colour("rule"), zeroline: false, automargin: true, minorloglabels: "complete" };
+  const axis = { gridcolor: colour("faint"), linecolor: colour("rule"), zeroline: false, automargin: true, minorloglabels: "complete", ticklabeloverflow: "allow" };
   return Plotly.react(
     figure.querySelector(".plot"),
     data.map((trace) => ({ ...trace, visible: !trace.meta.some((key) => hidden.includes(key.trim())) })),
@@ -102,7 +102,7 @@ function draw(figure) {
       yaxis: { ...axis, ...layout.yaxis },
       font: { family: "system-ui, sans-serif", size: 12, color: colour("soft") },
       hoverlabel: { bgcolor: colour("well"), font: { color: colour("text") }, align: "left" },
-      margin: { l: 50, r: 16, t: 20, b: 40 },
+      margin: { l: 50, r: 28, t: 20, b: 40 },
       paper_bgcolor: "transparent",
       plot_bgcolor: "transparent",
       hovermode: "closest",

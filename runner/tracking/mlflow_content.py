@@ -18,6 +18,7 @@ from runner.analysis.chart import COLOURS, GREY
 from runner.analysis.markup import escaped
 from runner.analysis.profiles import profiles
 from runner.analysis.rows import Row
+from runner.analysis.text import one_line
 from runner.backends.catalog import frameworks
 from runner.core import machine
 from runner.core.redaction import redact
@@ -51,7 +52,7 @@ def values(folder: SweepFolder, result: Result) -> Values:
     ratios = {name: value for name, value in comparison.items() if name.startswith("ratio") and value}
     figures = {**result.metrics, **ratios, "size": result.task.size}  # params are text, which the UI sorts as text
     metrics = [(_name(name), float(value), 0) for name, value in figures.items() if math.isfinite(value)]
-    metrics += readable_metrics(result)
+    metrics = readable_metrics(result) + metrics
     if result.status == "ok":
         samples = [sample for each in result.rounds for sample in each.samples_s]
         steps = range(0, len(samples), math.ceil(len(samples) / _MAX_SAMPLES) or 1)
@@ -96,9 +97,10 @@ def values(folder: SweepFolder, result: Result) -> Values:
 
 def readable_metrics(result: Result) -> list[tuple[str, float, int]]:
     """The UI gives three decimals or all of them, and has only linear axes."""
-    found = {"log2_size": math.log2(result.task.size or 1)}
+    found = {}
     if 0 < (time_s := result.metrics.get("time_s", 0)) < math.inf:
         found["time_us"] = float(f"{time_s * 1e6:.4g}")
+    found["log2_size"] = math.log2(result.task.size or 1)
     for name in (name for name in mlflow_view.CHARTED if 0 < result.metrics.get(name, 0) < math.inf):
         found[f"log10_{name}"] = math.log10(result.metrics[name])
     return [(name, round(value, 6 if name == "time_us" else 3), 0) for name, value in found.items()]
@@ -122,10 +124,14 @@ def description(folder: SweepFolder, result: Result, report_page: str) -> str:
     chart_page = f"{report_page}&workload={quote(workload, safe='')}"
     links = f"[Chart of {escaped(workload)}]({chart_page}) · [Report of this sweep]({report_page})"
     commit = f" at commit {result.commit[:12]}" if result.commit else ""
-    again = asides.Aside(
-        f"To repeat it, in {where}{commit}:", command=repeating.command(folder.job(result.key), folder.manifest)
-    )
-    parts = [links, block, asides.as_markdown([again, *profiles([result])])]
+    command, row = one_line(repeating.command(folder.job(result.key), folder.manifest)), Row(result, {}, {}, "")
+    fence = "`" * (1 + max(map(len, re.findall("`+", command)), default=0))  # a block would not wrap
+    parts = [
+        " · ".join(filter(None, [f"{row.text('time_s')} {row.spread}".strip(), row.rate, links])),
+        block,
+        f"To repeat it, in {escaped(where)}{commit}: {fence} {command} {fence}",
+        asides.as_markdown(profiles([result])),
+    ]
     return text("\n\n".join(filter(None, parts)))
 
 

@@ -8,19 +8,20 @@ from runner.core.task import digest
 
 CHARTED = ("gflops", "gbps")
 _KEY = "tensorbench"
-# The first six fit beside a run's name in a window of 1280 pixels.
+# Up to the sweep, they fit in a window of 1280 pixels.
 _WIDTHS = {
+    "attributes.`Run Name`": 336,
     "tags.`time`": 122,
     "tags.`rate`": 112,
     "tags.`status`": 72,
     "params.`dtype`": 78,
     "params.`device`": 72,
     "tags.`sweep`": 164,
+    "runDateAndNestInfo": 150,
     **dict.fromkeys(("params.`workload`", "params.`framework`", "tags.`size_name`", "tags.`host`"), 110),
     **dict.fromkeys(("metrics.`size`", "metrics.`time_us`"), 110),
     **dict.fromkeys(("metrics.`time_s`", "metrics.`gflops`", "metrics.`gbps`", "tags.`missed`"), 190),
 }
-_COLUMNS = list(_WIDTHS)
 
 # Without this the UI takes a new experiment for a GenAI one, whose pages have no runs table.
 KIND_TAG = {"mlflow.experimentKind": "custom_model_development"}
@@ -28,8 +29,8 @@ KIND_TAG = {"mlflow.experimentKind": "custom_model_development"}
 VIEW_TAG = f"mlflow.sharedViewState.{_KEY}"
 VIEW = json.dumps(
     {
-        "selectedColumns": _COLUMNS,
-        "columnOrder": _COLUMNS,
+        "selectedColumns": [name for name in _WIDTHS if name.startswith(("tags", "params", "metrics"))],
+        "columnOrder": list(_WIDTHS),
         "columnWidths": _WIDTHS,
         "runsHiddenMode": "SHOW_ALL",  # or the charts have only the first ten runs
         "compareRunSections": [

@@ -54,10 +54,7 @@ class ExactRun:
             rows = np.unique(rows)
             only = weights.stored()
             np.moveaxis(only, self.axis, 0)[np.setdiff1d(np.arange(shape[self.axis]), rows)] = 0
-            whole, passes.cotangents = passes.cotangents, [self.backend.array(replace(weights, tile=only.reshape(-1)))]
-            if passes.prepare:
-                passes.prepare()
-            gradients, passes.cotangents = passes.run()[1], whole
+            gradients = passes.gradients_for([self.backend.array(replace(weights, tile=only.reshape(-1)))])
         exact = self._exact(rows)
         names = [list(exact)[place] for place in passes.autograd.wanted]
         differences = FiniteDifferences(

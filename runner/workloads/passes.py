@@ -52,6 +52,14 @@ class Passes:
                 raise Skip("it has no parameters to train. Use passes=both.")
             self._update, self.run = self.autograd.optimizer(), self._train
 
+    def gradients_for(self, cotangents: Arrays) -> Arrays:
+        """From one more iteration, with these in place of its own."""
+        if self.backend.task.passes != "backward":
+            return self.autograd.both(self.arrays, cotangents)[1]
+        if self.prepare:
+            self.prepare()
+        return self.autograd.backward(cotangents)
+
     def _forward(self) -> None:
         self._outputs = self.autograd.forward(self.arrays)
         self._pull = self.autograd.repeated(self.cotangents)
