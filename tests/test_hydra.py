@@ -294,7 +294,7 @@ def test_a_key_or_group_of_the_users_keeps_its_meaning(tasks, bench):
         ("ex", ["expect.", "export"]),
         ("workload=m", ["workload=mha", "workload=mm", "workload=mm_pw", "workload=module"]),
         ("size=1,2 device=cuda:1 workload=copy workload.ro", ["workload.route="]),
-        ("--config-dir mine suite=n", ["suite=night"]),
+        ("--config-dir mine suite=ni", ["suite=night"]),
         ("ab fram", ["framework.", "framework="]),
         ("ab workload=mm --a framework=torch --b framework=pa", ["framework=paddle"]),
         ("ab --thr", ["--threshold"]),

@@ -28,7 +28,7 @@ def stored(bench):
 
 
 @pytest.mark.parametrize("seed", range(int(os.environ.get("TENSORBENCH_KILLS", "3"))))
-def test_a_kill_at_any_moment_loses_nothing(bench, seed):
+def test_a_kill_at_any_moment_loses_nothing(bench, cli, monkeypatch, seed):
     draw, command, log = random.Random(seed), list(COMMANDS.values())[seed % 3], bench.path / "log"
     bench.write("ops.py", "def f(size):\n    return lambda: 0\n")
     with log.open("w") as stderr, bench.start(*command, *BRIEF, "name=s", stderr=stderr) as sweep:
@@ -41,7 +41,7 @@ def test_a_kill_at_any_moment_loses_nothing(bench, seed):
             victim = draw.choice([parent, draw.choice(parent.children(recursive=True) or [parent])])
             victim.send_signal(draw.choice([signal.SIGKILL, signal.SIGKILL, signal.SIGTERM]))
         sweep.communicate(timeout=200)
-    wait_until(lambda: not processes_in(bench.path), timeout=30)
+    wait_until(lambda: processes_in(bench.path) == [psutil.Process()], timeout=30)
     if not (bench.outputs / "s").exists():
         assert "sweep s" not in log.read_text()
         return
@@ -49,7 +49,8 @@ def test_a_kill_at_any_moment_loses_nothing(bench, seed):
     assert (
         len(finished) >= len(re.findall(r"(?m)^\[.*(it|B)/s$", log.read_text())) and "Traceback" not in log.read_text()
     )
-    bench.run("resume")
+    monkeypatch.setattr(os, "environ", dict(bench.env))  # within this process, which has MLflow loaded
+    assert cli("resume")[0] == 0
     results = stored(bench)
     assert all(results[key] == each for key, each in finished.items())
     with contextlib.closing(sqlite3.connect(bench.outputs / "mlflow.db")) as store:

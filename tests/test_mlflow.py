@@ -37,7 +37,7 @@ def test_each_task_that_ran_is_one_flat_run(tmp_path):
 
     ok, failed, wrong = runs(tmp_path)
     assert [run.info.status for run in (ok, failed, wrong)] == ["FINISHED", "FAILED", "FAILED"]
-    assert ok.info.run_name == "mm torch 64"
+    assert ok.info.run_name == "mm torch 64 env.BEAM=2"
     params = {"workload": "mm", "framework": "torch", "size": "64", "options.layout": "nt", "env.BEAM": "2"}
     assert params.items() <= ok.data.params.items()
     assert {"size": 64, "time_s": 0.002, "gflops": 8}.items() <= ok.data.metrics.items()
@@ -110,7 +110,7 @@ def test_values_that_mlflow_would_refuse_cost_nothing_else(tmp_path):
     Mirror(folder, LOCAL, warnings.append).send([measured])
     [run] = runs(tmp_path)
     assert (warnings, run.info.status) == ([], "FINISHED")
-    assert set(run.data.metrics) == {"time_s", "size", "sample_s"}
+    assert set(run.data.metrics) == {"time_s", "time_us", "size", "log2_size", "sample_s"}
     assert run.data.tags["not_finite"] == "gbps=inf, rel_error=nan"
     assert run.data.params["env.LONG"][0] + run.data.params["env.LONG"][-1] == "az"
     assert sorted(value for name, value in run.data.params.items() if name.startswith("options.")) == ["1", "2", "3"]

@@ -42,8 +42,8 @@ def test_a_run_has_a_readable_time_its_named_size_and_the_command_that_repeats_i
         "suite=llm llm.phase=decode passes=both mode=compiled framework.compile.dynamic=false",
         "workload=copy,offload workload.route=p2p,bidir measure.sync=batch,each workload.pinned=false tf32=true",
         "-cd mine workload=gemv workload.m=null,3 measure.cache=cold seed=4",
-        """workload=custom workload.function='my ops.py:f' "env.A='0,1'" env.B=007 "env.C='it\\'s'" workload.args.x='[1,"2"]' """,
-        """workload=custom workload.function='my ops.py:f' "workload.args.x='true','a b',1.5,'\\${HOME}',null" """,
+        """workload=custom workload.function='my ops.py:f' "env.A='0,1'" env.B=007 "env.C='it\\'s'" """,
+        """workload=custom workload.function='my ops.py:f' "workload.args.x='true',1.5,'\\${HOME}',null,[1,'2']" """,
     ],
 )
 def test_the_command_of_any_task_resolves_to_that_task(bench, cli, line):

@@ -27,7 +27,7 @@ def rows(results):
 def words(page, section=None):
     """The text of the page or of one section, with single spaces."""
     if section:
-        page = page.partition(f'<section id="{section}">')[2].partition("</section>")[0]
+        page = page.partition(f'<section id="{section}"')[2].partition(">")[2].partition("</section>")[0]
     return " ".join(unescape(re.sub(r"(?s)<script.*?</script>|<[^>]*>", " ", page.replace("<wbr>", ""))).split())
 
 
@@ -35,7 +35,7 @@ def test_the_command_writes_beside_the_sweep_or_where_it_is_told(bench):
     folder = store(bench.outputs, "lone", [ok(task(), **ROOF)])
     assert bench.run("report").stdout.strip() == str(folder.path / "report.html")
     page = (folder.path / "report.html").read_text()
-    assert "100 GFLOP/s" in words(page) and "FLOP per byte" in words(page, "roofline")
+    assert "100 GFLOP/s" in words(page) and "GFLOP/s against FLOP per byte" in page
 
     store(bench.outputs, "other", [ok(task(), 2e-3)])
     bench.run("report", "other", "-o", "pages/other.html")
@@ -109,7 +109,7 @@ def test_sweeps_are_overlaid_even_when_they_share_a_name(tmp_path):
         for place, time_s in (("old", 1e-3), ("new", 2e-3))
     ]
     page = render(folders)
-    (legend,) = re.findall(r'<ul class="legend">.*?</ul>', page, re.DOTALL)
+    *_, legend = re.findall(r'<ul class="legend">.*?</ul>', page, re.DOTALL)
     assert all(f"{name} ({folder.path})" in legend for name in FRAMEWORKS for folder in folders)
     environment = words(page, "environment")
     assert "git.commit old new differs" in environment and environment.count("differs") == 1

@@ -62,7 +62,7 @@ def test_the_first_size_that_saturates_is_chosen_and_kept(tmp_path, monkeypatch)
     for name in ("TENSORBENCH_CACHE_DIR", "TENSORBENCH_LOCK_DIR"):
         monkeypatch.setenv(name, str(tmp_path))
     job, pool = Job(Task("mm", "torch", "cuda", 1), "", "", larger=[{"size": n} for n in (2, 3, 4)]), mock.MagicMock()
-    pool.start().__enter__().receive.side_effect = [{"time_s": each} for each in (1e-4, 2e-3, 2e-2)]
+    pool.start().__enter__().receive.side_effect = [{"hardware": "H100", "time_s": each} for each in (1e-4, 2e-3, 2e-2)]
     assert [saturating(job, pool).task.size for _ in range(2)] == [3, 3]
 
 

@@ -70,7 +70,7 @@ def page(browser, ui):
 def assert_results_are_in_view(page):
     page.get_by_role("gridcell", name="2.00 ms").first.wait_for()
     for name in ("time", "rate", "status", "dtype", "device", "sweep"):
-        box = page.get_by_role("columnheader").filter(has=page.get_by_text(name, exact=True)).bounding_box()
+        box = page.get_by_role("columnheader").filter(has=page.get_by_text(name, exact=True)).first.bounding_box()
         assert box["x"] + box["width"] <= 1280
 
 

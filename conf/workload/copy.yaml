@@ -10,3 +10,4 @@ out: reuse     # new lets the copy allocate its destination, timed
 pinned: true   # page-locked host memory, where there is any
 devices: all   # for fanout and peer=all; on a CPU, all is 2
 peer: null     # for p2p; null is the next device, and all is every pair of devices
+sender: null   # for p2p on a CPU, which of its devices sends

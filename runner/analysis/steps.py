@@ -5,7 +5,6 @@ from __future__ import annotations
 import math
 from collections.abc import Sequence
 from itertools import pairwise
-from statistics import median
 
 import numpy as np
 
@@ -13,7 +12,8 @@ from runner.core.statistics import t_quantile
 
 LASTING = 3  # points on either side of a step
 FALSE_ALARM = 0.005  # for a whole series
-SPIKE = 3.0  # deviations away from its neighbours on both sides
+SPIKE = 3.0  # deviations from the median of the five points around it
+SPIKE_DENSITY = (3e-4, 2e-2)  # beside 1 for an ordinary point, of one that is far below and far above its level
 LEAST_NOISE = 1e-3
 
 
@@ -25,7 +25,9 @@ def steps(times_s: Sequence[float], threshold: float) -> list[tuple[int, float]]
     # From neighbours' differences, of which a step spoils one and a spike two.
     noise = max(float(np.median(np.abs(np.diff(logs)))) / 0.954, LEAST_NOISE)
     for _ in range(2):  # the levels then give a better one
-        places = np.flatnonzero(~_spikes(logs, noise))
+        places = np.arange(len(logs))
+        for _ in range(2):  # of several spikes close together, one may pass for the median at first
+            places = places[~_spikes(logs[places], noise)] if len(places) >= 2 * LASTING else places
         if len(kept := logs[places]) < 2 * LASTING:
             return []
         cuts = _partition(kept, (t_quantile(len(kept) - 2, FALSE_ALARM / (len(kept) - 2 * LASTING + 1)) * noise) ** 2)
@@ -33,21 +35,31 @@ def steps(times_s: Sequence[float], threshold: float) -> list[tuple[int, float]]
         noise = max(
             math.sqrt(sum(each.var() * len(each) for each in parts) / (len(kept) - 2 * len(cuts) - 1)), LEAST_NOISE
         )
-    moves = [float(np.median(after) - np.median(before)) for before, after in pairwise(parts)]
-    least = max(math.log1p(threshold), noise)
-    return [(int(places[cut]), math.exp(move)) for cut, move in zip(cuts, moves, strict=True) if abs(move) > least]
+    levels, ends = [float(np.median(each)) for each in parts], [0, *places[cuts].tolist(), len(logs)]
+    found = []
+    for number, (before, after) in enumerate(pairwise(levels), 1):
+        ends[number] = ends[number - 1] + _likeliest(logs[ends[number - 1] : ends[number + 1]], before, after, noise)
+        if abs(after - before) > max(math.log1p(threshold), noise):
+            found.append((ends[number], math.exp(after - before)))
+    return found
 
 
 def _spikes(logs: np.ndarray, noise: float) -> np.ndarray:
-    """A point beside a step is like its neighbours on one side, and a spike is like those on neither."""
-    values, found = logs.tolist(), []
-    for place, value in enumerate(values):
-        sides = values[max(0, place - 5) : place], values[place + 1 : place + 6]
-        if not sides[0] or not sides[1]:  # at an end, a step may be that near
-            sides = sides[0][-LASTING:], sides[1][:LASTING]
-        gaps = [value - median(side) for side in sides if side]
-        found.append(min(gaps) > SPIKE * noise or max(gaps) < -SPIKE * noise)
-    return np.array(found)
+    """A running median follows a step, and passes over one or two points that stand out."""
+    middles = np.median(np.lib.stride_tricks.sliding_window_view(logs, 2 * LASTING - 1), axis=1)
+    return np.abs(logs - np.pad(middles, LASTING - 1, "edge")) > SPIKE * noise
+
+
+def _likeliest(logs: np.ndarray, before: float, after: float, noise: float) -> int:
+    """The place that the step is most likely to be at or beside."""
+
+    def fit(level: float) -> np.ndarray:
+        gaps = (logs - level) / noise
+        return np.log(np.exp(-(gaps**2) / 2) + np.where(gaps < 0, *SPIKE_DENSITY))
+
+    evidence = np.cumsum(fit(before) - fit(after))[:-1]
+    chances = np.pad(np.exp(evidence - evidence.max()), 1)
+    return 1 + int((chances[:-2] + 1.2 * chances[1:-1] + chances[2:]).argmax())
 
 
 def _partition(values: np.ndarray, penalty: float) -> list[int]:

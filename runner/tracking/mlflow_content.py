@@ -150,7 +150,7 @@ def files(folder: SweepFolder, result: Result) -> dict[str, str]:
     return {name: redact(content) for name, content in found.items() if content}
 
 
-def run_names(jobs: list[Job], cores: int | None = None) -> dict[str, str]:
+def run_names(jobs: list[Job]) -> dict[str, str]:
     """By key: label, workload, framework and size. Then what tells it from the sweep's others, and what is not at its
     default, which tells it from those of other sweeps."""
     alike: dict[str, list[Job]] = defaultdict(list)
@@ -167,7 +167,7 @@ def run_names(jobs: list[Job], cores: int | None = None) -> dict[str, str]:
             words = [
                 _word(name, row[name])
                 for name in fields
-                if row.get(name) is not None and (name in varied or _is_chosen(job, name, row[name], cores))
+                if row.get(name) is not None and (name in varied or _is_chosen(job, name, row[name]))
             ]
             names[job.key] = text(" ".join([stem, *words]), _MAX_RUN_NAME)
     return names
@@ -180,15 +180,13 @@ def text(value: Any, limit: int = _MAX_VALUE) -> str:
     return whole if len(whole) <= limit else f"{whole[: limit // 2]}…{whole[-(limit // 2 - 1) :]}"
 
 
-def _is_chosen(job: Job, name: str, value: Any, cores: int | None) -> bool:
+def _is_chosen(job: Job, name: str, value: Any) -> bool:
     if name.startswith("options."):
         option = name.split(".")[1]
         is_shown = option in job.declared.chosen and option not in (*job.declared.in_label, "inputs", "reference")
         return is_shown and not job.parts and not (option in job.declared.sized and value == job.task.size)
-    if name == "threads":
-        return job.task.device_kind == "cpu" and cores not in (None, value) and not job.declared.is_collective
     usual = _USUAL | {"sync": "each" if job.declared.transfer and not job.declared.is_collective else "batch"}
-    return name not in ("workload", "framework", "size") and value != usual.get(name)
+    return name not in ("workload", "framework", "size", "threads") and value != usual.get(name)
 
 
 def _word(name: str, value: Any) -> str:

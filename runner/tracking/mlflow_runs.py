@@ -34,7 +34,7 @@ class SweepRuns:
         self._experiment_id = store.experiment(experiment)
         self._runs = own_runs(store, self._experiment_id, folder)
         self._sweep_tags = claim_name(store, self._experiment_id, folder)
-        self._names = mlflow_content.run_names(folder.jobs, folder.manifest.environment.get("cores"))
+        self._names = mlflow_content.run_names(folder.jobs)
         self._holder: Run | None = None
         self.sent = 0
         self.upload_error: Exception | None = None  # an artifact store that is out of reach does not stop the values
@@ -77,7 +77,9 @@ class SweepRuns:
         run, version, ending = self._runs.get(result.key), _version(result), _ENDINGS.get(result.status)
         if run and (run.status, run.tags.get(_RESULT), run.tags.get(_FILES)) == (ending, version, version):
             values = mlflow_content.values(self._folder, result)
-            tags = {**values.tags, **self._sweep_tags, **self._link(result)}
+            tags = {**values.tags, **self._sweep_tags}
+            if run.tags.get("warnings") != tags.get("warnings"):  # for no less, since the user may have edited it
+                tags |= self._link(result)
             if (
                 any(run.tags.get(name) != tags.get(name) for name in ("warnings", "sweep"))
                 or tags.keys() - run.tags.keys()

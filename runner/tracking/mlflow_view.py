@@ -10,15 +10,17 @@ CHARTED = ("gflops", "gbps")
 _KEY = "tensorbench"
 # Up to the sweep, they fit in a window of 1280 pixels.
 _WIDTHS = {
-    "attributes.`Run Name`": 336,
+    "attributes.`Run Name`": 290,
+    "runDateAndNestInfo": 50,  # it cannot be moved or hidden, and this leaves the run's status
     "tags.`time`": 122,
     "tags.`rate`": 112,
     "tags.`status`": 72,
     "params.`dtype`": 78,
     "params.`device`": 72,
     "tags.`sweep`": 164,
-    "runDateAndNestInfo": 150,
-    **dict.fromkeys(("params.`workload`", "params.`framework`", "tags.`size_name`", "tags.`host`"), 110),
+    **dict.fromkeys(
+        ("params.`workload`", "params.`framework`", "params.`threads`", "tags.`size_name`", "tags.`host`"), 110
+    ),
     **dict.fromkeys(("metrics.`size`", "metrics.`time_us`"), 110),
     **dict.fromkeys(("metrics.`time_s`", "metrics.`gflops`", "metrics.`gbps`", "tags.`missed`"), 190),
 }
