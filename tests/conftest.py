@@ -11,6 +11,9 @@ from pathlib import Path
 import pytest
 from hypothesis import settings
 
+from runner.analysis.export import as_json
+from runner.storage.folder import SweepFolder
+
 settings.register_profile("seeded", derandomize=True, database=None, deadline=None, max_examples=60)
 settings.load_profile("seeded")
 
@@ -46,7 +49,9 @@ class Bench:
         return subprocess.CompletedProcess(args, process.returncode, stdout, stderr)
 
     def export(self, *args):
-        return json.loads(self.run("export", *args).stdout)
+        if args:
+            return json.loads(self.run("export", *args).stdout)
+        return json.loads(as_json(SweepFolder.find(None, self.outputs).results()))  # hundreds of processes fewer
 
     def sweep(self, *args, **options):
         """A brief sweep that leaves MLflow out, and its results."""

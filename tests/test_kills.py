@@ -30,12 +30,13 @@ def stored(bench):
 @pytest.mark.parametrize("seed", range(int(os.environ.get("TENSORBENCH_KILLS", "3"))))
 def test_a_kill_at_any_moment_loses_nothing(bench, cli, monkeypatch, seed):
     draw, command, log = random.Random(seed), list(COMMANDS.values())[seed % 3], bench.path / "log"
+    command = [*command, f"tracking.enabled={seed % 2 == 0}"]  # or most moments would fall within MLflow's import
     bench.write("ops.py", "def f(size):\n    return lambda: 0\n")
     with log.open("w") as stderr, bench.start(*command, *BRIEF, "name=s", stderr=stderr) as sweep:
         # Counted from a line of progress, so that the moments are spread over the sweep on any machine.
         lines = draw.choice([0, 1, 1, 2, 2, 3, draw.randint(4, 11)])
         wait_until(lambda: log.read_text().count("\n") >= lines or sweep.poll() is not None)
-        time.sleep(draw.random() * (2 if lines < 2 else 0.15))
+        time.sleep(draw.random() * ((2 - seed % 2) if lines < 2 else 0.15))
         with contextlib.suppress(psutil.Error):  # as often as not it is a template, a worker or a rank
             parent = psutil.Process(sweep.pid)
             victim = draw.choice([parent, draw.choice(parent.children(recursive=True) or [parent])])
@@ -50,7 +51,7 @@ def test_a_kill_at_any_moment_loses_nothing(bench, cli, monkeypatch, seed):
         len(finished) >= len(re.findall(r"(?m)^\[.*(it|B)/s$", log.read_text())) and "Traceback" not in log.read_text()
     )
     monkeypatch.setattr(os, "environ", dict(bench.env))  # within this process, which has MLflow loaded
-    assert cli("resume")[0] == 0
+    assert cli("resume", "tracking.uri=sqlite:///outputs/mlflow.db")[0] == 0
     results = stored(bench)
     assert all(results[key] == each for key, each in finished.items())
     with contextlib.closing(sqlite3.connect(bench.outputs / "mlflow.db")) as store:

@@ -84,6 +84,7 @@ def test_the_command_names_who_and_what_differs(bench, cli):
 
 def test_a_failure_or_a_missing_device_stands_out_and_a_machines_wiring_does_not():
     found = {key: pair for key, pair in fleet().items() if key[:2] != (3, "cuda:1")}
+    found = {key: (job, replace(result, details={"timeline": []})) for key, (job, result) in found.items()}
     found[1, "cuda", 2] = measured("h1", size=2, status="failed")
     named = {(each.owner, each.result.status) for each in survey(result for _, result in found.values()).outliers}
     assert named == {(("h1", "cuda"), "failed"), (("h3", "cuda:1"), "skipped")}
@@ -97,6 +98,8 @@ def test_a_failure_or_a_missing_device_stands_out_and_a_machines_wiring_does_not
         ]
 
     assert not survey(pairs(lambda a, b: (a < 4) != (b < 4) and abs(a - b) != 4)).outliers
+    ring = [measured("h", f"cuda:{a}", 1, 1 + (a % 4 == 3), options={"route": "p2p"})[1] for a in range(8)]
+    assert not survey(ring).outliers
     assert len(survey(pairs(lambda a, b: {a, b} == {2, 5})).outliers) == 2
 
 

@@ -1,6 +1,7 @@
 """Systems that CI is not: their files and commands are stand-ins."""
 
 import ast
+import json
 from pathlib import Path
 
 import pytest
@@ -42,6 +43,13 @@ def test_a_worker_under_an_old_python_says_so_and_the_oldest_can_parse_all_that_
     for package in ("core", "backends", "workloads", "worker"):
         for path in Path(runner.__file__).with_name(package).glob("*.py"):
             ast.parse(path.read_text(), feature_version=boot.OLDEST_PYTHON)
+
+
+def test_doctor_has_the_other_formats(bench):
+    args = ["doctor", "--python", numpy_only(bench.path), "--format"]
+    devices = json.loads(bench.run(*args, "json").stdout)["devices"]
+    assert [(each["framework"], each["device"]) for each in devices if each["works"]] == [("numpy", "cpu")]
+    assert "| numpy | cpu | True |" in bench.run(*args, "markdown").stdout
 
 
 def test_a_good_result_that_nfs_still_denies_is_not_replaced_by_a_failure(tmp_path, monkeypatch):

@@ -58,6 +58,7 @@ def test_a_sweep_outlasts_failed_cancelled_and_requeued_jobs_and_its_submitter(b
     requeued, cancelled, failed, ok = bench.export("first")
     assert (bench.path / "status").read_text() == "1\n"
     assert (requeued["status"], ok["status"]) == ("ok", "ok") and ok["host"] in ("n1", "n2")
+    assert requeued["details"]["restarts"] == 1
     assert (bench.outputs / f"first/logs/{ok['task']['id']}.log").read_text().strip().isdigit()
     assert failed["status"] == "failed" and "AssertionError" in failed["reason"]
     assert cancelled["status"] == "failed"
@@ -83,11 +84,18 @@ def test_a_collective_spans_two_nodes_and_names_a_rank_of_the_second(bench, task
 HOSTS = """
 "$@" 'hosts=n[1-3]' 2> unknown || true
 scontrol update NodeName=n2 State=DRAIN Reason=test
-"$@" 'hosts=n[1-2]' name=fleet > first || true
+"$@" hosts=n2,n1 name=fleet > first || true
 scontrol update NodeName=n2 State=RESUME
 until [ "$(sinfo --noheader --nodes=n2 --partition=all --format=%T)" = idle ]; do sleep 0.2; done
 "$1" resume fleet > second
-"$@" hosts=n2,n1 name=again tracking.enabled=false
+"$@" 'hosts=n[1-2]' name=again tracking.enabled=false
+# Its job is still queued when the host is drained.
+until [ -z "$(squeue --noheader)" ]; do sleep 0.1; done
+sbatch --nodelist=n2 --exclusive --wrap "sleep 100"
+"$@" hosts=n2 device=cpu threads=1 name=lost tracking.enabled=false > lost &
+until [ -n "$(squeue --noheader --format=%j | grep -v wrap)" ]; do sleep 0.1; done
+scontrol update NodeName=n2 State=DRAIN Reason=test
+wait $! || true
 """
 
 
@@ -96,7 +104,8 @@ def test_hosts_gathers_a_result_from_each_and_one_that_is_out_of_service_holds_n
     assert "n3, which Slurm does not know" in (bench.path / "unknown").read_text()
     first, second = ((bench.path / name).read_text() for name in ("first", "second"))
     assert "Slurm has n2 as drained" in first and "1 of 2 machines are sound. NOT sound: n2" in first
-    assert second.endswith("2 of 2 machines are sound.\n")
+    assert "\n2 of 2 machines are sound: 4 tasks on 2 cpu devices came out right; too few" in second
+    assert all("Slurm has n2 as drain" in each["reason"] for each in bench.export("lost"))
     for name in ("fleet", "again"):
         found = sorted((each["task"]["workload"], each["host"], each["status"]) for each in bench.export(name))
         assert found == [(workload, host, "ok") for workload in ("mm", "pw") for host in ("n1", "n2")]

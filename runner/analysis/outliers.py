@@ -70,7 +70,8 @@ def survey(results: Iterable[Result], threshold: float = THRESHOLD) -> Survey:
     )
     groups = _siblings(results)
     timed = [[each for each in group if each.metrics.get("time_s")] for group in groups]
-    enough = [group for group in timed if len(group) >= SIBLINGS]
+    alike = [own for group in timed for own in grouped(group, lambda r: (r.code, "timeline" in r.details)).values()]
+    enough = [group for group in alike if len(group) >= SIBLINGS]
     samples = [[_sample(each) for each in group] for group in enough]
     over = list(map(excesses, samples))
     slow = sorted(too_slow(samples, math.log1p(threshold))) if samples else []
@@ -79,7 +80,7 @@ def survey(results: Iterable[Result], threshold: float = THRESHOLD) -> Survey:
         Outlier(enough[task][place], math.exp(over[task][place]), enough[task])
         for task, place in slow
         # Where many of one host's pairs are slower, that is how it is wired.
-        if not (pair_of(enough[task][0]) and crowd[task] > max(2, len(enough[task]) / 4))
+        if crowd[task] <= max(2, len(enough[task]) / 4) or len(set(map(pair_of, enough[task]))) == 1
     ]
     for group, working in zip(groups, timed, strict=True):
         is_usual = len(working) >= max(SIBLINGS - 1, len(group) * 0.6)
@@ -90,7 +91,7 @@ def survey(results: Iterable[Result], threshold: float = THRESHOLD) -> Survey:
         ]
     found += _absent(results)
     compared = sum(map(len, enough))
-    return Survey(found, compared, sum(map(len, timed)) - compared, max(map(len, timed), default=0))
+    return Survey(found, compared, sum(map(len, timed)) - compared, max(map(len, alike), default=0))
 
 
 def _siblings(results: list[Result]) -> list[list[Result]]:
@@ -106,7 +107,9 @@ def _siblings(results: list[Result]) -> list[list[Result]]:
             works[task.id] = repr(sorted((k, str(v)) for k, v in task.flat().items() if k not in apart))
         model = hardware.get(_owner(result)) or usual.get(task.device_kind)  # one that failed at once names none
         pair = pair_of(result) if has_hosts else None
-        return works[task.id], task.device_kind, model, pair, result.code, result.side, "timeline" in result.details
+        if task.options.get("route") == "p2p" and not pair_of(result):  # the next device may be on another socket
+            pair = task.device_index, -1
+        return works[task.id], task.device_kind, model, pair, result.side
 
     return [
         list({(_owner(each), pair_of(each)): each for each in group}.values())
@@ -115,7 +118,7 @@ def _siblings(results: list[Result]) -> list[list[Result]]:
 
 
 def _latest(results: list[Result]) -> Iterable[Result]:
-    return {(each.host, each.task.id, each.side, each.code): each for each in results}.values()
+    return {(each.host, each.task.id, each.side): each for each in results}.values()
 
 
 def _models(hardware: dict[tuple[str, str], str]) -> dict[str, list[str]]:

@@ -31,21 +31,30 @@ def soundness(results: Sequence[Result]) -> Soundness | None:
     for host, own in by_host.items():
         if all(each.status == "skipped" for each in own if each.accept):
             faults[host].append("none of its checks could run")
+    basis = _basis(results, bool(found.compared))
     bad = {host: own for host, own in faults.items() if own}
     if len(by_host) > 1:
         named = [f"{host} ({_some(own, 1)})" for host, own in bad.items()]
         count = f"{len(by_host) - len(bad)} of {len(by_host)} machines are sound"
-        return Soundness(not bad, f"{count}{f'. NOT sound: {_some(named, NAMED)}' * bool(bad)}.")
+        return Soundness(not bad, f"{count}{f'. NOT sound: {_some(named, NAMED)}.' if bad else f': {basis}'}")
     host = next((each.node or each.host for each in results if each.host), "this machine")
     for texts in bad.values():
         return Soundness(False, f"{host} is NOT sound: {_some(texts, 2)}.")
+    return Soundness(True, f"{host} is sound: {basis}")
+
+
+def _basis(results: Sequence[Result], is_compared: bool) -> str:
+    """What the verdict rests on, and what it does not."""
     ran = [each for each in results if each.status == "ok"]
-    devices = grouped({each.task.device for each in ran}, lambda device: device.partition(":")[0])
-    where = " and ".join(
-        kind if len(own) == 1 else f"{len(own)} {kind} devices" for kind, own in sorted(devices.items())
-    )
-    speeds = "none is slow" if found.compared else "too few siblings to judge its speed"
-    return Soundness(True, f"{host} is sound: {len(ran)} tasks on {where} came out right; {speeds}.")
+    devices = grouped({(each.node, each.task.device) for each in ran}, lambda each: each[1].partition(":")[0])
+    where = [kind if len(own) == 1 else f"{len(own)} {kind} devices" for kind, own in sorted(devices.items())]
+    said = [f"{len(ran)} tasks on {' and '.join(where)} came out right"]
+    said.append("none is slow" if is_compared else "too few siblings to judge speed")
+    if skipped := sorted({r.label or r.task.workload for r in results if r.accept and r.status == "skipped"}):
+        said.append(f"skipped: {', '.join(skipped)}")
+    if restarted := sorted({each.node or each.host or "" for each in results if each.details.get("restarts")}):
+        said.append(f"Slurm restarted the job on {_some(restarted, NAMED)}, as after a preemption or a crash")
+    return "; ".join(said) + "."
 
 
 def _faults(result: Result) -> list[str]:

@@ -9,6 +9,7 @@ import uuid
 from dataclasses import replace
 from pathlib import Path
 
+from runner.analysis.labels import grouped
 from runner.api.launching import Launcher, is_remote, launched
 from runner.config.launcher import Call
 from runner.core import slurm
@@ -46,10 +47,10 @@ def on_each_host(jobs: list[Job]) -> list[Job]:
 
 def completed(launcher: Launcher, output_dir: Path, jobs: list[Job]) -> list[Job]:
     """Each host is asked for itself, or a device that one lacks would be tried on none. One that cannot answer gets
-    the tasks of another."""
+    the tasks that most have."""
     jobs = on_each_host(jobs)
     points: dict[str, int] = {}  # each is sent once, however many hosts have it
-    places = [points.setdefault(repr(replace(job, node=None)), len(points)) for job in jobs]
+    places = [points.setdefault(repr(replace(job, node=None, number=0, directory=None)), len(points)) for job in jobs]
     distinct = list({place: replace(job, node=None) for place, job in zip(places, jobs, strict=True)}.values())
     troubles = (slurm.troubles() or {}) if any(job.node for job in jobs) else {}
     asked: dict[str | None, list[int]] = {}
@@ -61,12 +62,15 @@ def completed(launcher: Launcher, output_dir: Path, jobs: list[Job]) -> list[Job
     if not (usable := {host: own for host, own in asked.items() if not troubles.get(host or "")}):
         raise StorageError(f"Slurm has no host in service among {', '.join(map(str, asked))}. See sinfo -R.")
     answers, causes = _ask(launcher, output_dir, distinct, usable)
-    anyones = {place: found for (_, place), found in answers.items()}
+    anyones = {}
+    for place, own in grouped(answers.items(), lambda answer: answer[0][1]).items():
+        alike = grouped((found for _, found in own), lambda found: tuple(job.task.id for job in found)).values()
+        anyones[place] = max(alike, key=lambda same: (not any(job.trouble for job in same[0]), len(same)))[0]
     if any(place not in anyones for own in asked.values() for place in own):
         raise StorageError(f"the cluster did not run the job that asks: {causes[0] if causes else 'see sinfo -R'}")
     return agreed(
         [
-            replace(each, node=job.node)
+            replace(each, node=job.node, number=job.number, directory=job.directory)
             for place, job in zip(places, jobs, strict=True)
             for each in (answers.get((job.node, place), anyones[place]) if is_open(job) else [job])
         ]

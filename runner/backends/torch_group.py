@@ -32,6 +32,7 @@ class TorchGroup(Group):
             os.environ.update({name: value for name, value in names.items() if name not in task.env})
         timeout = timedelta(seconds=meeting.timeout_s)
         serving = {} if meeting.listener is None else {"master_listen_fd": meeting.listener}
+        serving["use_libuv"] = torch.__version__ >= (2, 8)  # before that, it cannot be handed a socket
         store = dist.TCPStore(meeting.host, meeting.port, None, rank == 0, timeout, wait_for_workers=False, **serving)
         dist.init_process_group(self.library, store=store, rank=rank, world_size=meeting.size, timeout=timeout)
 

@@ -2,6 +2,7 @@
 
 from __future__ import annotations
 
+import json
 import os
 import shutil
 import time
@@ -9,6 +10,8 @@ from collections.abc import Iterator
 from dataclasses import replace
 from pathlib import Path
 
+from runner.analysis.columns import Column
+from runner.analysis.markup import escaped, markdown_table
 from runner.backends.catalog import frameworks
 from runner.cli.arguments import Parser
 from runner.core import machine
@@ -26,6 +29,7 @@ from runner.engine.worker_handle import Ended
 def parser() -> Parser:
     parser = Parser("doctor", __doc__)
     parser.add_argument("--python", metavar="PATH", help="examine another interpreter's frameworks")
+    parser.add_format(["table", "json", "markdown"], "table")
     return parser
 
 
@@ -33,25 +37,37 @@ def main(argv: list[str]) -> int:
     given = parser().parse(argv)
     facts = describe_machine()
     memory = f"{amount(machine.available_memory_bytes())} of {amount(facts['memory_bytes'])} available"
-    print(
-        f"{facts['cpu']}, {facts['cores']} cores, {amount(machine.last_level_cache_bytes())} cache, {memory}, "
-        f"{facts['os']}\n"
+    cache = amount(machine.last_level_cache_bytes())
+    about, is_live = (
+        f"{facts['cpu']}, {facts['cores']} cores, {cache} cache, {memory}, {facts['os']}",
+        given.format == "table",
     )
+    if is_live:
+        print(f"{about}\n")
     spoilers = list(_spoilers(given.output_dir))  # before our own work makes the machine busy
     task = Task("mm", "", "cpu", 64, threads=facts["cores"], python=given.python)
     brief = Job(task, PROBES["mm"], "", measure=Measure(iters=1, warmup=0), timeout=120)
     jobs = [replace(brief, backend_class=each.target, task=replace(task, framework=each.name)) for each in frameworks()]
-    works = False
+    rows = []
     with locks.holding(jobs, "tensorbench doctor", say), Pool() as pool:
         pool.load(jobs)
         for job in jobs:
             for device, ok, text in _examine(pool, job):
-                works |= ok
-                print(inert(f"{job.task.framework:<9} {device:<8} {'ok' if ok else 'no':<3} {text}"), flush=True)
-    print("\nWhat would spoil a measurement:" if spoilers else "\nNothing was found that would spoil a measurement.")
-    for text in spoilers:
-        print(inert(f"- {text}"))
-    return 0 if works else 1
+                rows.append({"framework": job.task.framework, "device": device, "works": ok, "about": text})
+                if is_live:
+                    print(inert(f"{job.task.framework:<9} {device:<8} {'ok' if ok else 'no':<3} {text}"), flush=True)
+    if given.format == "json":
+        print(json.dumps({"machine": facts, "devices": rows, "spoilers": spoilers}, indent=2))
+    else:
+        if not is_live:
+            columns = [Column(name, [str(row[name]) for row in rows]) for name in rows[0]]
+            print(f"{escaped(about)}\n\n{markdown_table(columns)}")
+        print(
+            "\nWhat would spoil a measurement:" if spoilers else "\nNothing was found that would spoil a measurement."
+        )
+        for text in spoilers:
+            print(f"- {inert(text) if is_live else escaped(text)}")
+    return 0 if any(row["works"] for row in rows) else 1
 
 
 def _examine(pool: Pool, job: Job) -> Iterator[tuple[str, bool, str]]:

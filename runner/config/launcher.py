@@ -90,18 +90,19 @@ class Launch:
         if time.monotonic() - self._polled_at > QUEUE_POLL_S:
             if (queued := slurm.queued()) is not None:
                 self._left = {place for place, job in submitted.items() if str(job.job_id) not in queued}
+                self._give_up([place for place, job in submitted.items() if queued.get(str(job.job_id)) == "PENDING"])
             self._polled_at = time.monotonic()
         return self._left | set(self._refused)
 
     def cause(self, place: int) -> str:
         """Of a call that ended before its work was done."""
         errors = [self._refused[place]] if place in self._refused else self._errors
-        if (job := self._submitted.get(place)) and self._on_slurm:
+        if (job := self._submitted.get(place)) and self._on_slurm and place not in self._refused:
             errors = []
             with contextlib.suppress(Exception):
                 outcome = pickle.loads(job.paths.result_pickle.read_bytes())[1]
                 errors = [getattr(outcome, "_return_value", None) or RuntimeError(outcome.strip().splitlines()[-1])]
-        texts = [f"{type(error).__name__}: {error}" for error in errors]
+        texts = [f"{type(error).__name__}: {error}".removeprefix("RuntimeError: ") for error in errors]
         lines = [line.strip() for text in texts for line in text.splitlines() if line.strip()]
         return " ".join(lines[:3])[:400] or "it was cancelled, ran out of time or lost its node"
 
@@ -123,6 +124,15 @@ class Launch:
             if executor := reusable_executor._executor:
                 executor.terminate(kill_workers=True)
             multiprocessing.util._run_finalizers(0)  # type: ignore[attr-defined]
+
+    def _give_up(self, pending: list[int]) -> None:
+        """A job would wait for ever for a host that has gone out of service. It has an array to itself."""
+        hosts = {place: host for place in pending if (host := self._calls[place].host)}
+        troubles = (slurm.troubles() or {}) if hosts else {}
+        for place, host in hosts.items():
+            if state := troubles.get(host):
+                slurm.cancel([str(self._submitted[place].job_id)])
+                self._refused[place] = RuntimeError(f"Slurm has {host} as {state}")
 
     def _launch(self) -> None:
         overrides = [[f"+launched={call.numbers}"] for call in self._calls]

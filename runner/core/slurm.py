@@ -13,10 +13,10 @@ USUAL_ARRAY_SIZE = 1000
 _OUT_OF_SERVICE = re.compile(r"down|drain|fail|inval|unknown|future|.*\*$")  # a star is a node that does not respond
 
 
-def queued() -> set[str] | None:
-    """The user's jobs that are waiting or running, in hidden partitions too. Those of an array read `12_3`."""
-    found = _ask("squeue", "--all", "--array", "--noheader", "--format=%i", f"--user={os.getuid()}")
-    return None if found is None else set(found.split())
+def queued() -> dict[str, str] | None:
+    """The state of each of the user's jobs that is waiting or running, in hidden partitions too."""
+    found = _ask("squeue", "--all", "--array", "--noheader", "--format=%i %T", f"--user={os.getuid()}")
+    return None if found is None else dict(re.findall(r"(\S+) (\S+)", found))
 
 
 def cancel(job_ids: Iterable[str]) -> None:

@@ -22,6 +22,7 @@ from runner.worker.channel import Message
 from runner.worker.timer import Block
 
 GRACE_S = 3.0  # for the other ranks to say what they saw, once one has ended
+NCCL_GRACE_S = 90.0  # its watchdogs take their own time over that
 OWN_FAULT, SILENT, BYSTANDER = range(3)  # the first to be found is blamed
 NAMED = 4
 
@@ -34,6 +35,7 @@ class CollectiveRound:
     def __init__(self, schedule: Schedule, rounds: TaskRounds) -> None:
         self._schedule, self._nodes, self._rounds, self._job = schedule, schedule.nodes, rounds, rounds.job
         self._here, self._number = rounds.job.declared.processes, len(rounds.taken)
+        self._is_nccl = rounds.job.task.device_kind == "cuda"
         self._ranks: list[Rank] = []
         self._looked_at = self._began = time.monotonic()
         self._ends_at: float | None = None
@@ -53,7 +55,7 @@ class CollectiveRound:
             )
             with contextlib.suppress(_Broken):
                 reply = self._measure()
-        own = [_report(rank, self._job.task.device_kind == "cuda") for rank in self._ranks]
+        own = [_report(rank, self._is_nccl) for rank in self._ranks]
         notes = self._gathered("end", spent_s=time.monotonic() - self._began, ranks=own)
         reports = [each for note in notes for each in note["ranks"]]
         if ends := {number: each for number, each in enumerate(reports) if "status" in each}:
@@ -110,7 +112,8 @@ class CollectiveRound:
         if now - self._looked_at > 0.4:
             self._looked_at, has_trouble = now, has_trouble or bool(self._nodes.posted("trouble"))
         if has_trouble and self._ends_at is None:
-            self._ends_at = now + GRACE_S
+            is_known = any(_report(rank, self._is_nccl).get("guilt") == OWN_FAULT for rank in ranks)
+            self._ends_at = now + (NCCL_GRACE_S if self._is_nccl and not is_known else GRACE_S)
         for rank in ranks:
             if self._ends_at and not rank.ended:
                 rank.worker.deadline = min(rank.worker.deadline, self._ends_at)

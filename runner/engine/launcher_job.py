@@ -52,6 +52,7 @@ class MeasureSome:
                     left = [job.key for job in jobs if folder.result(job).is_unfinished]
             first = nodes.gather("left", jobs[0].timeout, keys=left)[0] or {"keys": []}
             schedule = Schedule(folder, stack.enter_context(Pool()), Observer(), nodes)
+            schedule.restarts = int(os.environ.get("SLURM_RESTART_COUNT", 0))
             order.measure(schedule, [job for job in jobs if job.key in first["keys"]])
 
 

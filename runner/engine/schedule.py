@@ -30,6 +30,7 @@ AWAITS_ROOF = "awaits_roof"  # in the details of a result that will be written a
 class Schedule:
     def __init__(self, folder: SweepFolder, pool: Pool, observer: Observer, nodes: Nodes | None = None) -> None:
         self.folder, self.pool, self.observer, self.nodes = folder, pool, observer, nodes or Nodes()
+        self.restarts = 0  # of the cluster's job that this is
         self._rooflines = Rooflines(pool, observer.say)
         self._commit = (git_state() or {}).get("commit")
 
@@ -93,13 +94,16 @@ class Schedule:
             rounds.roof = self._rooflines.roof(job, facts, doubt=True)
             result = self._result(rounds)
         if self.nodes.number == 0:
-            self.folder.save(result)
+            result = self.folder.save(result)
+        if rounds.ended and result.status == "ok":
+            self.observer.say(f"an earlier result is kept, since this attempt failed: {rounds.ended.reason}")
         self.observer.finished(job, result)
         return result
 
     def _result(self, rounds: TaskRounds) -> Result:
         files = {file: file_hash(copy) for file, copy in self.folder.code.latest(rounds.job.files).items()}
         commit = (rounds.job.revision or {}).get("commit", self._commit)
+        rounds.details |= {"restarts": self.restarts} if self.restarts else {}
         return replace(rounds.result(self.folder.name), commit=commit, files=files | rounds.imported)
 
     def round(self, rounds: TaskRounds, shares: bool = False) -> None:

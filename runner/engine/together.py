@@ -19,7 +19,14 @@ Sides = list[tuple[Rank, TaskRounds]]
 
 def company(job: Job) -> str:
     """The same for the jobs that run together."""
-    return f"{replace(job.task, device=job.task.device_kind).id} {job.node}"
+    task = replace(job.task, device=job.task.device_kind)
+    if job.size_name:  # at `peak`, each model has chosen its own
+        task = replace(
+            task,
+            size=0,
+            options={k: v for k, v in task.options.items() if k not in job.declared.sized or v != task.size},
+        )
+    return f"{task.id} {job.size_name} {job.node}"
 
 
 def measure(schedule: Schedule, name: str, wanted: dict[str, Job]) -> None:
