@@ -48,11 +48,14 @@ def _cases(overrides: list[str], *kind: str) -> dict[str, Estimate]:
     for framework in installed():
         with Pool() as pool:
             jobs = Sweep(Sources(), [*overrides, "device=cpu", f"framework={framework.name}"]).jobs()
-            jobs = [
-                job
-                for job in Autodetect(pool).complete(jobs)
-                if framework.name != "numpy" or job.task.passes == "forward"
-            ]
+            asked, jobs = (
+                len(jobs),
+                [
+                    job
+                    for job in Autodetect(pool).complete(jobs)
+                    if framework.name != "numpy" or job.task.passes == "forward"
+                ],
+            )
             # The same threads and allocator settings: without them the plain loop would be far easier to beat.
             env = {**os.environ, **worker_variables(jobs[0].task), "DEV": "CPU", "PARALLEL": "0"}
             command = [sys.executable, PEERS / "plain_loop.py", framework.name, *kind]
@@ -62,7 +65,7 @@ def _cases(overrides: list[str], *kind: str) -> dict[str, Estimate]:
                 for job in jobs:
                     task = job.task
                     name = f"{task.workload} {task.size}{' backward' * (task.passes != 'forward')} on {framework.name}"
-                    cases[name] = ratio = _rate_ratio(pool, peer, job)
+                    cases[name] = ratio = _rate_ratio(pool, peer, job, asked / len(jobs))
                     print(f"  {name}: {ratio.value:.3f} ({ratio.lo:.3f}–{ratio.hi:.3f})", file=sys.stderr, flush=True)
     return cases
 
@@ -77,10 +80,11 @@ def _extremes(cases: dict[str, Estimate]) -> str:
     return f"from {cases[lowest].value:.2f}× ({lowest}) to {cases[highest].value:.2f}× ({highest})"
 
 
-def _rate_ratio(pool: Pool, peer: subprocess.Popen[str], job: Job) -> Estimate:
+def _rate_ratio(pool: Pool, peer: subprocess.Popen[str], job: Job, more: float) -> Estimate:
+    """A framework that has fewer cases gets `more` pairs for each, so that its mean is as precise."""
     rounds, began = TaskRounds(job), time.monotonic()
     ratios: list[float] = []
-    while len(ratios) < MIN_PAIRS or (len(ratios) < MAX_PAIRS and time.monotonic() - began < CASE_S):
+    while len(ratios) < MIN_PAIRS or (len(ratios) < more * MAX_PAIRS and time.monotonic() - began < more * CASE_S):
         ours, theirs = in_turns(2, partial(_round_s, pool, rounds), partial(_plain_s, peer, job))
         ratios += [b / a for a, b in zip(ours, theirs, strict=True)]
     return geometric_mean(ratios)

@@ -39,7 +39,7 @@ function valueOf(text) {
 
 function equip(table) {
   const body = table.tBodies[0];
-  let rows = [...body.rows];
+  let rows = [...body.rows]; // the page has only those that are shown
   let limit = FIRST_ROWS;
   const filter = make("input", { type: "search", placeholder: "filter", ariaLabel: "filter the rows" });
   const [count, more] = [make("span"), make("button", { textContent: "show all" })];
@@ -47,10 +47,12 @@ function equip(table) {
   function show() {
     const words = filter.value.toLowerCase().split(/\s+/).filter(Boolean);
     const textOf = (row) => (row.text ??= [...row.cells].map((cell) => cell.textContent).join(" ").toLowerCase());
-    let found = 0;
-    for (const row of rows) row.hidden = !words.every((word) => textOf(row).includes(word)) || ++found > limit;
-    count.textContent = found > limit || words.length ? `${Math.min(found, limit)} of ${rows.length} rows` : "";
-    more.hidden = found <= limit;
+    const found = rows.filter((row) => words.every((word) => textOf(row).includes(word)));
+    const shown = document.createDocumentFragment();
+    for (const row of found.slice(0, limit)) shown.append(Object.assign(row, { hidden: false }));
+    body.replaceChildren(shown);
+    count.textContent = body.rows.length < rows.length ? `${body.rows.length} of ${rows.length} rows` : "";
+    more.hidden = found.length <= limit;
   }
 
   function sort(heading) {
@@ -65,7 +67,6 @@ function equip(table) {
     keyed.sort((a, b) => a.kind - b.kind || way * (a.kind ? collator.compare(a.text, b.text) : a.value - b.value));
     rows = keyed.map((each) => each.row);
     show();
-    rows.forEach((row) => body.append(row));
     table.classList.add("rearranged");
   }
 
@@ -122,7 +123,9 @@ async function drawAll() {
 }
 
 async function start(packed) {
-  const bytes = Uint8Array.from(atob(packed.textContent), (each) => each.charCodeAt(0));
+  const text = atob(packed.textContent);
+  const bytes = new Uint8Array(text.length);
+  for (let place = 0; place < text.length; place++) bytes[place] = text.charCodeAt(place);
   const unpacked = new Blob([bytes]).stream().pipeThrough(new DecompressionStream("gzip"));
   document.head.append(make("script", { textContent: await new Response(unpacked).text() }));
   for (const button of all(".legend button")) {
