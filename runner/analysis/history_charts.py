@@ -22,5 +22,6 @@ def _chart(series: Series, rows: Mapping[int, Row]) -> Chart:
     line = Line("", Style.nth(0), list(enumerate(series.times_s)), intervals, tips)  # type: ignore[arg-type]
     names = tuple(name if len(name := each.sweep) <= 14 else f"…{name[-13:]}" for each in series.points)
     x = Axis("sweep", "decimal", -0.5, len(own) - 0.5, tuple(range(len(own))), names, is_linear=True)
-    y = Axis("time", "seconds", min(*series.times_s, middle * 0.9) * 0.97, max(*series.times_s, middle * 1.1) * 1.03)
+    low, high = min(*series.times_s, middle * 0.9), max(*series.times_s, middle * 1.1)
+    y = Axis("time", "seconds", low * (low / high) ** 0.08, high * (high / low) ** 0.08)
     return Chart(series.name, x, y, [line], [], [(each.place - 0.5, times(each.ratio)) for each in series.changes])

@@ -71,7 +71,7 @@ def survey(results: Iterable[Result], threshold: float = THRESHOLD) -> Survey:
     groups = _siblings(results)
     timed = [[each for each in group if each.metrics.get("time_s")] for group in groups]
     alike = [own for group in timed for own in grouped(group, lambda r: (r.code, "timeline" in r.details)).values()]
-    enough = [group for group in alike if len(group) >= SIBLINGS]
+    enough = [group for group in alike if len(set(map(_owner, group))) >= SIBLINGS]
     samples = [[_sample(each) for each in group] for group in enough]
     over = list(map(excesses, samples))
     slow = sorted(too_slow(samples, math.log1p(threshold))) if samples else []
@@ -91,7 +91,12 @@ def survey(results: Iterable[Result], threshold: float = THRESHOLD) -> Survey:
         ]
     found += _absent(results)
     compared = sum(map(len, enough))
-    return Survey(found, compared, sum(map(len, timed)) - compared, max(map(len, alike), default=0))
+    return Survey(
+        found,
+        compared,
+        sum(map(len, timed)) - compared,
+        max((len(set(map(_owner, group))) for group in alike), default=0),
+    )
 
 
 def _siblings(results: list[Result]) -> list[list[Result]]:

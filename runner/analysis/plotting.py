@@ -18,6 +18,7 @@ from runner.core.messages import inert
 from runner.core.units import amount
 
 MOST_TICKS = 5
+UNITS = {-3: "ns", -2: "µs", -1: "ms", 0: "s"}
 
 
 @functools.cache
@@ -79,16 +80,32 @@ def _axis(axis: Axis) -> dict[str, Any]:
         found |= {"tickformat": ".3~s", "ticksuffix": "s"}
     elif not axis.is_linear:
         found["tickformat"] = ",.3~r"
-    if not axis.is_linear and axis.high > 10 * axis.low:  # or it would label every digit of each decade
-        found["dtick"] = (
-            "D2" if axis.high < 300 * axis.low else math.ceil(math.log10(axis.high / axis.low) / MOST_TICKS)
-        )
+    found |= _spacing(axis)
     ticks: dict[float, str] = {}
     room = (place(axis.high) - place(axis.low)) / (MOST_TICKS + 1)
-    for value, text in zip(axis.preferred_ticks, axis.tick_texts or [""] * len(axis.preferred_ticks), strict=True):
-        if not ticks or place(value) - place(max(ticks)) > room:
-            ticks[value] = _text(text) or (amount(value) if axis.scale == "bytes" else f"{value:,.0f}")
+    for value, text in _named_ticks(axis):
+        if axis.low <= value <= axis.high and (not ticks or place(value) - place(max(ticks)) > room):
+            ticks[value] = text
     return found | ({"tickmode": "array", "tickvals": [*ticks], "ticktext": [*ticks.values()]} if ticks else {})
+
+
+def _named_ticks(axis: Axis) -> list[tuple[float, str]]:
+    if axis.scale == "seconds" and "dtick" in _spacing(axis):  # Plotly gives only the decades their unit
+        multiples = (1, 2, 5) if _spacing(axis)["dtick"] == "D2" else (1,)
+        return [
+            (n * 10.0**power, f"{n * 10 ** (power % 3)} {UNITS[power // 3]}")
+            for power in range(-9, 3)
+            for n in multiples
+        ]
+    texts = axis.tick_texts or [amount(n) if axis.scale == "bytes" else f"{n:,.0f}" for n in axis.preferred_ticks]
+    return list(zip(axis.preferred_ticks, map(_text, texts), strict=True))
+
+
+def _spacing(axis: Axis) -> dict[str, Any]:
+    """Or it would label every digit of each decade."""
+    if axis.is_linear or axis.high <= 10 * axis.low:
+        return {}
+    return {"dtick": "D2" if axis.high < 300 * axis.low else math.ceil(math.log10(axis.high / axis.low) / MOST_TICKS)}
 
 
 def _text(text: str) -> str:
