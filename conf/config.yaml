@@ -32,6 +32,7 @@ timeout: 300     # seconds for one round, set-up included
 # passes: forward, backward, both, or for a module train
 # profile: true adds a pass under the framework's profiler
 # hosts:  a Slurm host list, 'node[01-20]': each task runs on each host
+# accept: true ends the sweep in a verdict on the machine
 # label:  text that names a row in every output
 # tags:   a list or a mapping, stored with each result and sent to MLflow
 

@@ -61,7 +61,7 @@ def test_it_says_since_when_what_changed_and_how_to_confirm_it(nights, cli):
     for format in ("table", "markdown"):
         text = cli("history", "night*", "--format", format)[1]
         assert "▁▁▁▁████" in text and "1.50× slower between night4 and night5" in text and change["confirm"] in text
-    assert "No step. 2 of 2 tasks have fewer than the 6 sweeps" in cli("history", "night[3-6]")[1]
+    assert "Too few sweeps to judge: a step takes 6" in cli("history", "night[3-6]")[1]
 
 
 def test_export_and_report_take_patterns_and_an_exact_name_wins(nights, cli):

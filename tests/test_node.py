@@ -101,11 +101,12 @@ def test_suite_node_ends_in_a_verdict_on_the_machine(bench):
 
 
 def test_a_suite_includes_others_but_not_itself_and_hosts_needs_slurm(bench, cli, tasks):
-    bench.write("mine/suite/both.yaml", "include: [quick]\nblocks: [{workload: softmax}]")
+    bench.write("mine/suite/both.yaml", "include: Quick\nblocks: [{workload: softmax}]")
     bench.write("mine/suite/loop.yaml", "include: loop")
     assert (
         len(tasks("-cd", "mine", "suite=both", "framework=numpy")) == len(tasks("suite=quick", "framework=numpy")) + 1
     )
-    assert "include takes the names of other suites" in cli("-cd", "mine", "suite=loop")[2]
-    assert "hydra/launcher=submitit_slurm" in cli("hosts=node[01-20]")[2]
+    assert "loop would include itself" in cli("-cd", "mine", "suite=loop")[2]
+    for asked in ("hosts=node[01-20]", "hydra.launcher.nodes=2"):
+        assert "hydra/launcher=submitit_slurm" in cli(asked)[2]
     assert [each["size"] for each in tasks("+hosts=8,16", "size=${hosts}")] == ["8", "16"]  # the user's own key

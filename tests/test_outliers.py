@@ -98,6 +98,12 @@ def test_a_failure_or_a_missing_device_stands_out_and_a_machines_wiring_does_not
         ]
 
     assert not survey(pairs(lambda a, b: (a < 4) != (b < 4) and abs(a - b) != 4)).outliers
+    two = [
+        measured(h, "cpu", 1, 1 + (h + str(b) == "b1"), options={"peer": b}, declared=Declaration(transfer=True))[1]
+        for h in "ab"
+        for b in (0, 1)
+    ]
+    assert not survey(two).compared  # four pairs are not four siblings
     ring = [measured("h", f"cuda:{a}", 1, 1 + (a % 4 == 3), options={"route": "p2p"})[1] for a in range(8)]
     assert not survey(ring).outliers
     assert len(survey(pairs(lambda a, b: {a, b} == {2, 5})).outliers) == 2

@@ -1,3 +1,4 @@
 # The host itself.
 kind: cpu
 index: 0
+together: false

@@ -65,20 +65,21 @@ def history(
     timed = [each for each in results if each.metrics.get("time_s") and not each.side and not each.is_unfinished]
     timed.sort(key=lambda each: folders[each.sweep].manifest.created_at)
     found = list(grouped(timed, lambda each: (each.host, each.task.id, "timeline" in each.details)).values())
-    several = len({points[-1].host for points in found}) > 1
-    names = labels(
-        [replace(points[-1], sweep="", files={}, node=points[-1].host if several else None) for points in found]
-    )
+    names: dict[int, str] = {}
+    for own in grouped(found, lambda points: len(points) > 1).values():  # those seen once are not shown beside the rest
+        several = len({points[-1].host for points in own}) > 1
+        lasts = [replace(points[-1], sweep="", files={}, node=points[-1].host if several else None) for points in own]
+        names |= dict(zip(map(id, own), labels(lasts), strict=True))
     return [
         Series(
-            name + " (sustained)" * ("timeline" in points[-1].details),
+            names[id(points)] + " (sustained)" * ("timeline" in points[-1].details),
             points,
             [
                 _change(folders, points, *each)
                 for each in steps([point.metrics["time_s"] for point in points], threshold)
             ],
         )
-        for name, points in zip(names, found, strict=True)
+        for points in found
     ]
 
 

@@ -34,7 +34,7 @@ def ranked(results: list[Result]) -> list[list[Row]]:
 def _work(row: Row) -> object:
     # Straight from the task: whether an option was given or follows the size makes no difference to the work.
     work = sorted((name, str(value)) for name, value in row.result.task.flat().items() if row.names_work(name))
-    return row.result.pair, tuple(work)
+    return row.result.pair, "timeline" in row.result.details, tuple(work)  # a sustained speed is another question
 
 
 def _like_with_like(rows: list[Row]) -> list[list[Row]]:

@@ -48,7 +48,7 @@ def _basis(results: Sequence[Result], is_compared: bool) -> str:
     ran = [each for each in results if each.status == "ok"]
     devices = grouped({(each.node, each.task.device) for each in ran}, lambda each: each[1].partition(":")[0])
     where = [kind if len(own) == 1 else f"{len(own)} {kind} devices" for kind, own in sorted(devices.items())]
-    said = [f"{len(ran)} tasks on {' and '.join(where)} came out right"]
+    said = [f"{len(ran)} task{'s' * (len(ran) != 1)} on {' and '.join(where)} came out right"]
     said.append("none is slow" if is_compared else "too few siblings to judge speed")
     if skipped := sorted({r.label or r.task.workload for r in results if r.accept and r.status == "skipped"}):
         said.append(f"skipped: {', '.join(skipped)}")

@@ -2,6 +2,7 @@
 
 from __future__ import annotations
 
+import glob
 from typing import Any
 
 from runner.analysis.comparison import DRIFT_FLOOR, compare, machine_drift
@@ -15,8 +16,8 @@ from runner.storage.folder import SweepFolder
 
 def parser() -> Parser:
     parser = Parser("compare", __doc__)
-    parser.add_argument("old", metavar="OLD", help="a sweep's name or folder")
-    parser.add_argument("new", metavar="NEW")
+    parser.add_argument("old", metavar="OLD", help="a sweep's name or folder, or the latest that a pattern matches")
+    parser.add_argument("new", metavar="NEW", help="another")
     parser.add_argument(
         "--ignore",
         action="append",
@@ -31,6 +32,10 @@ def parser() -> Parser:
 def main(argv: list[str]) -> int:
     given = parser().parse(argv)
     old, new = (SweepFolder.find(name, given.output_dir) for name in (given.old, given.new))
+    if old.path == new.path:
+        warn(f"OLD and NEW are both {new.name}, so nothing can differ. A pattern stands for its latest match.")
+    elif glob.has_magic(given.old + given.new):
+        say(f"old is {old.name}, and new is {new.name}")
     ignore = [name.strip() for names in given.ignore for name in names.split(",")]
     comparisons = compare(old.results(), new.results(), ignore, given.metric, given.threshold)
     status = verdicts.show(comparisons, given, ("old", "new"))

@@ -39,11 +39,13 @@ def main(argv: list[str]) -> int:
 
 def _summary(found: list[Series]) -> str:
     changes = [change for each in found for change in each.changes]
+    short, once = (sum(len(each.points) < least for each in found) for least in (2 * LASTING, 2))
+    needs = f"a step takes {2 * LASTING} sweeps of one task on one machine"
     said = [f"{len(changes) or 'No'} step{'s' * (len(changes) > 1)}."]
+    if short == len(found):
+        said = [f"Too few sweeps to judge: {needs}."]
+    elif short:
+        said.append(f"{short} of {len(found)} tasks are not judged: {needs}.")
     if any(each.confirm for each in changes):
         said.append("A command beneath one holds the commit before it against your working tree.")
-    if short := sum(len(each.points) < 2 * LASTING for each in found):
-        said.append(
-            f"{short} of {len(found)} tasks have fewer than the {2 * LASTING} sweeps on one machine that a step takes."
-        )
-    return " ".join(said)
+    return " ".join(said + [f"Measured only once, and left out: {once}."] * bool(once))

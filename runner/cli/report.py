@@ -21,7 +21,7 @@ def parser() -> Parser:
     parser.add_argument(
         "-o",
         "--output",
-        type=lambda text: Path(os.path.expanduser(text)),
+        type=lambda text: Path("/dev/stdout" if text == "-" else os.path.expanduser(text)),
         metavar="FILE",
         help="the page to write (default: report.html in the sweep's folder, or another name for several)",
     )

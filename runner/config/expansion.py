@@ -10,7 +10,8 @@ import itertools
 import math
 import re
 from collections.abc import Callable, Iterator
-from functools import cached_property, partial
+from functools import cached_property
+from pathlib import Path
 from typing import Any
 
 from runner.config import hydra_settings, llm, points
@@ -122,10 +123,14 @@ class Expansion:
             each is REMOVED or str(each).lower() in ("none", "null", "") for each in axis.values()
         ):
             return [[]]
-        files = [
-            self.composer.file("suite", name) for name in options_of(self.composer, axis, self._is_complete).values()
-        ]
-        return [block for file in files if file for block in read_suite(file, partial(self.composer.file, "suite"))]
+        return [block for file in self._suite_files(axis) for block in read_suite(file, self._included)]
+
+    def _suite_files(self, axis: Axis) -> list[Path]:
+        names = options_of(self.composer, axis, self._is_complete).values()
+        return [file for name in names if (file := self.composer.file("suite", name))]
+
+    def _included(self, name: str, origin: str) -> Path:
+        return self._suite_files(Axis.of("suite", [name], origin))[0]
 
     def _checked(self, axis: Axis) -> Axis:
         if self.composer.is_group(axis.key):

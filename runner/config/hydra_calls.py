@@ -49,6 +49,8 @@ def guarded() -> Iterator[None]:
     except _THEIRS as error:
         text = str(error).split("Config search path:")[0].split("full_key:")[0]
         cause = f" ({str(error.__cause__).splitlines()[0]})" if error.__cause__ and str(error.__cause__) else ""
+        if "BasicLauncherConf" in cause:
+            text, cause = "hydra.launcher.* is for a launcher. Add one, such as hydra/launcher=submitit_slurm.", ""
         raise UsageError(" ".join(f"{text}{cause}".split())[:1000]) from None
     finally:
         Container.resolve_parse_tree = resolve  # type: ignore[method-assign]

@@ -16,26 +16,25 @@ from runner.core.errors import UsageError
 
 Block = list[Axis]
 
-_SHAPE = "A suite is `blocks:` and under it a list, each entry starting like `- workload: mm`."
+_SHAPE = "A suite is `blocks:` and under it a list, each entry like `- workload: mm`. `include:` adds other suites."
 
 
-def read_suite(path: Path, find: Callable[[str], Path | None], within: tuple[Path, ...] = ()) -> list[Block]:
-    """`find` gives the file of a suite that this one includes."""
+def read_suite(path: Path, find: Callable[[str, str], Path], within: tuple[Path, ...] = ()) -> list[Block]:
+    """`find` gives the file of a suite that this one includes, from its name and the line that names it."""
     root, blocks, included = read_nodes(path), None, []
     if not isinstance(root, yaml.MappingNode):
         raise UsageError(f"{path} has no blocks. {_SHAPE}")
     for key, value in entries(path, root):
         if key.value.lower() == "blocks":
             blocks = value
-        elif key.value.lower() == "include":
-            for node in value.value if isinstance(value, yaml.SequenceNode) else [value]:
-                other = find(node.value.removesuffix(".yaml")) if isinstance(node.value, str) else None
-                if other is None or other in (*within, path):
-                    raise UsageError(f"{place(path, node)}: include takes the names of other suites, such as peak.")
+        elif key.value.lower() == "include" and not isinstance(value, yaml.MappingNode):
+            for name in _axis("include", value, place(path, key), False, False).values():
+                if (other := find(str(name), place(path, key))) in (*within, path):
+                    raise UsageError(f"{place(path, key)}: {name} would include itself. Give your file another name.")
                 included += read_suite(other, find, (*within, path))
         elif key.value.lower() != "description" and not key.value.startswith(("_", "x-")):  # those hold anchors
             raise UsageError(f"{place(path, key)}: unknown key {key.value}. {_SHAPE}")
-    if included and blocks is None:
+    if included and not (blocks and blocks.value):
         return included
     if not isinstance(blocks, yaml.SequenceNode) or not blocks.value:
         raise UsageError(f"{place(path, blocks or root)}: there are no blocks. {_SHAPE}")

@@ -128,6 +128,13 @@ class Sweep:
                     found.append(
                         f"{axis.key} has no effect on any task. Check the other options, such as workload.route."
                     )
+        for axis in self._head.axes:
+            is_set = axis.key in ("measure.duration", "profile") and str(axis.values()[0]).lower() not in (
+                "null",
+                "false",
+            )
+            if is_set and all(job.declared.processes for job in jobs):
+                found.append(f"{axis.key} has no effect on a task of several processes.")
         for key in SWEEP_KEYS:
             if any(tree.get(key) != self._trees[0].get(key) for tree in self._trees):
                 found.append(f"{key} holds for the whole sweep, and its points disagree. The first one's is taken.")

@@ -30,8 +30,11 @@ def largest_array() -> int:
 
 
 def host_names(host_list: str) -> list[str]:
-    is_plain = re.fullmatch(r"\w[\w.,\[\]-]*", host_list, re.ASCII)  # it takes a path for a file to read
-    if not (names := ((is_plain and _ask("scontrol", "show", "hostnames", host_list)) or "").split()):
+    if not re.fullmatch(r"\w([\w.,-]|\[[\d,-]+\])*", host_list, re.ASCII):  # it takes a path for a file to read
+        names = []
+    elif not (names := (_ask("scontrol", "show", "hostnames", host_list) or "").split()) and troubles() is None:
+        raise UsageError("hosts= needs Slurm, which does not answer here. See `sinfo`, on a machine of the cluster.")
+    if not names:
         raise UsageError(f"hosts={host_list} is no list that Slurm can read. Write it as 'node[01-20]' or node1,node2.")
     return list(dict.fromkeys(names))
 

@@ -48,6 +48,8 @@ class Copy(BaseWorkload):
     def validate(self, n: int) -> None:
         self.require_at_least(1, "devices")
         self.require_at_least(0, "peer", "sender")
+        if self._is_every_pair:
+            self.require_at_least(2, "devices")
 
     def resolved(self, n: int) -> Copy:
         """An option that the route does not have becomes None."""
