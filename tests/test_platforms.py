@@ -3,13 +3,17 @@
 import ast
 import json
 from pathlib import Path
+from unittest import mock
 
 import pytest
 from mlflow_support import job, make_sweep, result
 from support import numpy_only
 
 import runner
+from runner.api import launching
 from runner.core import environment, machine
+from runner.engine.pool import Pool
+from runner.engine.schedule import AWAITS_ROOF
 from runner.storage import folder as storage
 from runner.worker import boot
 
@@ -61,3 +65,13 @@ def test_a_good_result_that_nfs_still_denies_is_not_replaced_by_a_failure(tmp_pa
     assert folder.save(result(folder, job(1), "failed", reason="no result")) == good == folder.result(job(1))
     assert folder.save(result(folder, job(1), "wrong")).status == folder.result(job(1)).status == "wrong"
     assert len(list((folder.path / "results").iterdir())) == 1
+
+
+def test_a_jobs_result_is_not_taken_until_its_roof_is_added(tmp_path, monkeypatch):
+    folder, observer = make_sweep(tmp_path, jobs=[job(1)], measured=False), mock.Mock()
+    written = [result(folder, job(1), details={AWAITS_ROOF: True}), result(folder, job(1), bound="compute")]
+    queue, launch = iter(written), mock.Mock()
+    launch.ended = lambda wait_s: folder.save(next(queue)) and set()
+    monkeypatch.setattr(launching, "Launch", lambda *arguments: launch)
+    launching.measure(folder, folder.jobs, Pool(), {"_target_": "SlurmLauncher"}, observer)
+    assert observer.group_finished.call_args_list == [mock.call(written[1:])]
