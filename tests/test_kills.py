@@ -6,6 +6,8 @@ import random
 import re
 import signal
 import sqlite3
+import subprocess
+import sys
 import time
 
 import psutil
@@ -59,3 +61,9 @@ def test_a_kill_at_any_moment_loses_nothing(bench, cli, monkeypatch, seed):
         assert sorted(store.execute(query, ["mlflow.tensorbench.key"])) == [
             (key, "FINISHED") for key in sorted(results)
         ]
+
+
+def test_a_worker_ends_even_if_its_template_died_while_it_was_being_forked():
+    script = "from runner.core.process import end_with_parent; end_with_parent(9, {})"
+    codes = [subprocess.run([sys.executable, "-c", script.format(pid)]).returncode for pid in (os.getpid(), 0)]
+    assert codes == [0, -9]

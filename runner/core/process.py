@@ -46,9 +46,12 @@ def explained(error: OSError) -> UsageError | StorageError:
     return UsageError(text) if error.errno in _BAD_PATH else StorageError(text)
 
 
-def end_with_parent(number: int) -> None:
+def end_with_parent(number: int, parent: int | None = None) -> None:
+    """The kernel sends nothing for a `parent` that has died already."""
     if sys.platform == "linux":
         ctypes.CDLL(None).prctl(1, number, 0, 0, 0)  # PR_SET_PDEATHSIG
+    if parent not in (None, os.getppid()):
+        os.kill(os.getpid(), number)
 
 
 class _Stream(io.FileIO):

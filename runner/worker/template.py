@@ -29,7 +29,7 @@ if TYPE_CHECKING:
 
 def main(orders: dict[str, Any]) -> None:
     is_worker = orders.get("is_worker", False)
-    end_with_parent(signal.SIGKILL if is_worker else signal.SIGTERM)
+    end_with_parent(signal.SIGKILL if is_worker else signal.SIGTERM, orders.get("template"))
     channel = Channel(socket.socket(fileno=orders["descriptor"]))
     channel.socket.set_inheritable(False)
     gc.disable()  # importing makes a million objects and no garbage
@@ -93,13 +93,14 @@ class _Nursery:
 
     def _fork(self, channel: Channel, stdout: int, stderr: int) -> int:
         sys.stdout.flush()
+        template = os.getpid()
         if pid := os.fork():
             with contextlib.suppress(OSError):  # both do it, so that the group exists whichever runs first
                 os.setpgid(pid, pid)
             return pid
         try:
             os.setpgid(0, 0)
-            end_with_parent(signal.SIGKILL)
+            end_with_parent(signal.SIGKILL, template)
             signal.set_wakeup_fd(-1)
             for number in (signal.SIGCHLD, signal.SIGTERM):
                 signal.signal(number, signal.SIG_DFL)
@@ -117,7 +118,7 @@ class _Nursery:
 
     def _spawn(self, descriptor: int, stdout: int, stderr: int) -> int:
         os.set_inheritable(descriptor, True)
-        orders = json.dumps({**self._orders, "descriptor": descriptor, "is_worker": True})
+        orders = json.dumps({**self._orders, "descriptor": descriptor, "is_worker": True, "template": os.getpid()})
         command = [sys.executable, sys.argv[0], orders]
         redirections = [(os.POSIX_SPAWN_DUP2, stdout, 1), (os.POSIX_SPAWN_DUP2, stderr, 2)]
         return os.posix_spawn(sys.executable, command, os.environ, file_actions=redirections, setpgroup=0)
