@@ -8,14 +8,14 @@ from collections.abc import Iterator
 from functools import partial
 
 from benchmarks.harness import PEERS, Bench, Row, in_turns
-from runner.config.composer import Sources
+from runner.config.composition.composer import Sources
 from runner.config.sweep import Sweep
 from runner.core.statistics import geometric_mean
 from runner.core.task import Job
 from runner.engine.autodetect import Autodetect
-from runner.engine.collective import CollectiveRound
+from runner.engine.methods.collective import CollectiveRound
 from runner.engine.observer import Observer
-from runner.engine.pool import Pool, worker_variables
+from runner.engine.processes.pool import Pool, worker_variables
 from runner.engine.rounds import TaskRounds
 from runner.engine.schedule import Schedule
 from runner.storage.folder import Manifest, SweepFolder

@@ -13,14 +13,14 @@ from statistics import geometric_mean as mean
 
 from benchmarks.harness import PEERS, Bench, Row, in_turns
 from runner.backends.catalog import installed
-from runner.backends.clang import provide_clang
-from runner.config.composer import Sources
+from runner.config.composition.composer import Sources
 from runner.config.sweep import Sweep
 from runner.core.statistics import Estimate, geometric_mean
 from runner.core.task import Job
 from runner.engine.autodetect import Autodetect
-from runner.engine.pool import Pool, worker_variables
+from runner.engine.processes.pool import Pool, worker_variables
 from runner.engine.rounds import TaskRounds
+from runner.host.clang import provide_clang
 
 MIN_PAIRS, MAX_PAIRS, CASE_S = 4, 12, 6.0
 

@@ -9,13 +9,13 @@ from functools import partial
 from statistics import geometric_mean as mean
 
 from benchmarks.harness import Bench, Row, in_turns
-from runner.config.composer import Sources
+from runner.config.composition.composer import Sources
 from runner.config.sweep import Sweep
 from runner.core.result import Round
 from runner.core.statistics import geometric_mean
 from runner.core.task import Job
 from runner.engine.autodetect import Autodetect
-from runner.engine.pool import Pool
+from runner.engine.processes.pool import Pool
 
 POINTS = ("workload=pw,mm,mha,softmax,copy", "size=small,medium", "device=cpu", "threads=1")
 PAIRS = 24

@@ -8,7 +8,7 @@ import os
 from typing import TYPE_CHECKING, Any
 
 if TYPE_CHECKING:
-    from runner.api.live import Bench, ab, measure
+    from runner.api.live.bench import Bench, ab, measure
     from runner.api.results import Comparison, Result, Results, load
     from runner.api.sweep_call import sweep
     from runner.core.errors import Skip, StorageError, UsageError

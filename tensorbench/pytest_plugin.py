@@ -36,7 +36,7 @@ def pytest_configure(config: pytest.Config) -> None:
 def bench(request: pytest.FixtureRequest) -> tensorbench.Bench:
     """`tensorbench.measure` and `tensorbench.ab`, whose results are stored. A wrong output fails the test."""
     tensorbench.Bench  # noqa: B018 (says so if our package is hidden)
-    from runner.api.pytest_bench import RecordingBench
+    from runner.api.live.pytest_fixture import RecordingBench
 
     taken = request.node.stash.setdefault(_TAKEN, [])
     return RecordingBench(request.node.nodeid, taken, once=request.config.getoption("tensorbench_disable"))
@@ -64,7 +64,7 @@ class _Collector:
 
     def pytest_sessionfinish(self, session: pytest.Session) -> None:
         if self._taken and not self._config.getoption("tensorbench_disable"):
-            from runner.api.pytest_bench import summary
+            from runner.api.live.pytest_fixture import summary
 
             results, text = summary([each for taken in self._taken.values() for each in taken])
             with contextlib.redirect_stderr(io.StringIO()) as said:

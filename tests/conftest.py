@@ -11,7 +11,7 @@ from pathlib import Path
 import pytest
 from hypothesis import settings
 
-from runner.analysis.export import as_json
+from runner.render.export import as_json
 from runner.storage.folder import SweepFolder
 
 settings.register_profile("seeded", derandomize=True, database=None, deadline=None, max_examples=60)
@@ -83,7 +83,7 @@ def cli(bench, monkeypatch, capsys):
     """The command within this process, for what ends before anything is measured. Gives (status, stdout, stderr)."""
     from runner.cli import main
     from runner.config import points
-    from runner.workloads import signatures
+    from runner.workloads.user import signatures
 
     monkeypatch.chdir(bench.path)
     for name in ("handlers", "level"):  # Hydra's --help and --info configure the root logger

@@ -11,6 +11,8 @@ import numpy
 import psutil
 import pytest
 
+from runner.core.notice import Notice
+
 FRAMEWORKS = ["torch", "tinygrad", "paddle", "numpy"]
 EVERY_FRAMEWORK = f"framework={','.join(FRAMEWORKS)}"
 CUSTOM = ["workload=custom", "framework=numpy"]
@@ -125,3 +127,8 @@ def numpy_only(folder):
         (site / path.name).symlink_to(path)
     (site / "rename.pth").write_text("import numpy; numpy.__version__ = '0.1.other'\n")
     return root / "bin/python"
+
+
+def notices(*texts):
+    """Warnings that have no figures."""
+    return [Notice.of("made_up", "{text}", text=text) for text in texts]

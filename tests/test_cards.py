@@ -4,7 +4,7 @@ import pytest
 
 from runner.core.task import Declaration, Job, Task
 from runner.engine import locks
-from runner.worker import cards
+from runner.host import cards
 
 A, B, C = (f"GPU-{letter * 8}-0000" for letter in "abc")
 

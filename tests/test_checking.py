@@ -5,7 +5,7 @@ import pytest
 from support import by
 
 from runner.backends.numpy import NumpyOps
-from runner.core import checking
+from runner.check import compare
 from runner.core.errors import WrongOutput
 from runner.core.inputs import PERIOD, identity, random_bytes, random_values
 from runner.core.task import Task
@@ -80,36 +80,36 @@ def test_each_fault_is_caught_and_no_speed_is_reported(bench):
 def test_one_bad_value_among_many_is_wrong(bad):
     expected = np.ones(200_000)
     actual = expected.astype(np.float32)
-    assert checking.check_close(actual, expected, 1e-6) == 0
+    assert compare.check_close(actual, expected, 1e-6) == 0
     actual[-1] = bad
     with pytest.raises(WrongOutput):
-        checking.check_close(actual, expected, 1e-6)
+        compare.check_close(actual, expected, 1e-6)
 
 
 def test_an_outlier_in_the_reference_excuses_nothing():
     expected = np.array([-1e30, np.inf, *np.linspace(1, 2, 50)])
-    assert checking.check_close(expected, expected, 1e-6) == 0
+    assert compare.check_close(expected, expected, 1e-6) == 0
     with pytest.raises(WrongOutput):
-        checking.check_close(expected + 0.01, expected, 1e-6)
+        compare.check_close(expected + 0.01, expected, 1e-6)
 
 
 def test_a_mask_over_most_of_the_output_excuses_nothing():
     expected = np.concatenate([np.linspace(1, 2, 50), np.full(500, -1e9)])
     with pytest.raises(WrongOutput):
-        checking.check_close(np.where(expected > 0, 123, expected), expected, 1e-5)
+        compare.check_close(np.where(expected > 0, 123, expected), expected, 1e-5)
 
 
 def test_the_tolerance_follows_the_dtype_and_the_length_of_the_sum():
-    limits = [checking.tolerance(dtype, 3, 1024) for dtype in ("float64", "float32", "float16", "bfloat16")]
+    limits = [compare.tolerance(dtype, 3, 1024) for dtype in ("float64", "float32", "float16", "bfloat16")]
     assert limits == sorted(limits) and limits[1] < 2e-5
-    assert checking.tolerance("float32", 3, 1) < limits[1] < checking.tolerance("float32", 3, 2**20)
-    assert checking.tolerance("float32", 3, 1024, tf32=True) > 1e-3
+    assert compare.tolerance("float32", 3, 1) < limits[1] < compare.tolerance("float32", 3, 2**20)
+    assert compare.tolerance("float32", 3, 1024, tf32=True) > 1e-3
 
 
 def test_sampled_rows_leave_no_wide_gap():
-    rows = checking.sample_rows(4096, 4096**2, 2 * 4096**3, seed=0)
+    rows = compare.sample_rows(4096, 4096**2, 2 * 4096**3, seed=0)
     assert (rows[0], rows[-1]) == (0, 4095) and len(rows) < 100 and np.diff(rows).max() <= 128
-    assert checking.sample_rows(1024, 1024**2, 2 * 1024**3, seed=0) is None
+    assert compare.sample_rows(1024, 1024**2, 2 * 1024**3, seed=0) is None
 
 
 def test_inputs_follow_their_seed_and_name_and_any_rows_can_be_made_again():
@@ -124,9 +124,9 @@ def test_inputs_follow_their_seed_and_name_and_any_rows_can_be_made_again():
 def test_bytes_are_compared_one_by_one():
     content = random_bytes("x", 9 * PERIOD + 3, 0)
     copy = content.stored()
-    assert checking.compare_bytes(copy, content) is None
+    assert compare.compare_bytes(copy, content) is None
     copy[[5 * PERIOD, -1]] ^= 1
-    assert checking.compare_bytes(copy, content) == checking.Mismatch(5 * PERIOD, 2)
+    assert compare.compare_bytes(copy, content) == compare.Mismatch(5 * PERIOD, 2)
 
 
 def test_the_reference_for_attention_is_the_textbooks():
@@ -145,10 +145,10 @@ def test_the_reference_for_attention_is_the_textbooks():
 
 def test_a_small_error_everywhere_is_wrong_even_in_bfloat16():
     expected = np.random.default_rng(0).normal(size=1000)
-    limit = checking.tolerance("bfloat16", Attention().roundings(), 800)
-    assert checking.check_close(expected * 1.05, expected, limit) < limit
+    limit = compare.tolerance("bfloat16", Attention().roundings(), 800)
+    assert compare.check_close(expected * 1.05, expected, limit) < limit
     with pytest.raises(WrongOutput, match="on average"):
-        checking.check_close(expected * 1.05, expected, limit, limit * checking.MEAN_SHARE)
+        compare.check_close(expected * 1.05, expected, limit, limit * compare.MEAN_SHARE)
 
 
 def test_a_check_that_could_not_fail_is_not_claimed(bench):

@@ -7,9 +7,9 @@ import pytest
 import yaml
 
 from runner.backends.catalog import CONF_DIR
-from runner.config.coercion import build
 from runner.config.points import WORKLOAD_KEYS
-from runner.config.schema import SWEEP_KEYS, MeasureConfig, SweepConfig
+from runner.config.values.coercion import build
+from runner.config.values.schema import SWEEP_KEYS, MeasureConfig, SweepConfig
 from runner.core.loading import load
 
 

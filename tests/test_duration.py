@@ -8,10 +8,10 @@ from mlflow_support import client, runs
 from support import CUSTOM, wait_until, warned
 from test_timing import Device
 
-from runner.config.sizes import parse_duration
+from runner.config.values.sizes import parse_duration
 from runner.core.errors import WrongOutput
-from runner.engine.warnings import change_within
-from runner.worker import cpu_sensors
+from runner.engine.diagnosis import change_within
+from runner.host import cpu_sensors
 from runner.worker.endurance import Endurance
 
 FAULTY = """

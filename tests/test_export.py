@@ -7,9 +7,11 @@ import re
 
 import pytest
 from markdown_it import MarkdownIt
+from support import notices
 from test_table import ok, store, task, unmeasured
 
-from runner.analysis.export import as_csv, as_markdown
+from runner.core.notice import Notice
+from runner.render.export import as_csv, as_markdown
 
 
 def test_json_is_the_latest_sweep_in_its_own_order(bench):
@@ -46,7 +48,8 @@ def test_markdown_is_the_ranked_table(bench):
 
 
 def test_markdown_gives_each_warning_once():
-    text = as_markdown([ok(task(size=n), warnings=[f"it took {n} of 2.5 cores.", "Be brief."]) for n in (8, 16, 1024)])
+    took = {n: Notice.of("busy", "it took {cores} of 2.5 cores.", cores=n) for n in (8, 16, 1024)}
+    text = as_markdown([ok(task(size=n), notices=[took[n], *notices("Be brief.")]) for n in took])
     assert (
         text.count("| 1, 2 |") == 3 and "1. warning: it took 8 to 1024 of 2.5 cores.\n2. warning: Be brief.\n" in text
     )

@@ -9,10 +9,10 @@ import os
 import pytest
 
 from runner.backends.catalog import installed
-from runner.core import machine
 from runner.core.task import Job, Task
 from runner.engine.autodetect import Autodetect
-from runner.engine.pool import Pool
+from runner.engine.processes.pool import Pool
+from runner.host import machine
 
 pytestmark = pytest.mark.gpu
 

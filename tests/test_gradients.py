@@ -4,8 +4,8 @@ import numpy as np
 import pytest
 from support import by
 
+from runner.check.gradients import FiniteDifferences
 from runner.core.errors import Uncheckable, WrongOutput
-from runner.core.gradients import FiniteDifferences
 
 OPS = """
 import os, torch, torch.nn as nn

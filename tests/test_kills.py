@@ -64,6 +64,6 @@ def test_a_kill_at_any_moment_loses_nothing(bench, cli, monkeypatch, seed):
 
 
 def test_a_worker_ends_even_if_its_template_died_while_it_was_being_forked():
-    script = "from runner.core.process import end_with_parent; end_with_parent(9, {})"
+    script = "from runner.host.process import end_with_parent; end_with_parent(9, {})"
     codes = [subprocess.run([sys.executable, "-c", script.format(pid)]).returncode for pid in (os.getpid(), 0)]
     assert codes == [0, -9]

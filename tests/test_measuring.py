@@ -14,12 +14,12 @@ import pytest
 import yaml
 from support import CUSTOM, EVERY_FRAMEWORK, RECORDING, by, numpy_only, recorded, warned
 
-from runner.core import machine
 from runner.core.result import Round
 from runner.core.task import Job, Task
 from runner.engine import roofline
-from runner.engine.pool import Pool
-from runner.engine.warnings import warnings_about
+from runner.engine.diagnosis import warnings_about
+from runner.engine.processes.pool import Pool
+from runner.host import machine
 
 RECORD = [*CUSTOM, "workload.function=ops.py:record"]
 

@@ -12,6 +12,7 @@ from types import SimpleNamespace
 import pytest
 from conftest import BRIEF
 from mlflow_support import LOCAL, artifacts, client, job, make_sweep, mirror, result, runs
+from support import notices
 
 from runner.core.task import Job
 from runner.storage.folder import SweepFolder
@@ -104,7 +105,7 @@ def test_values_that_mlflow_would_refuse_cost_nothing_else(tmp_path):
     odd = job(64, env={**many, "LONG": "a" + "x" * 20_000 + "z"}, options={"a[0]": 1, "a(0)": 2, "k" * 300: 3})
     folder = make_sweep(tmp_path, jobs=[odd], measured=False)
     metrics = {"time_s": 0.5, "gbps": math.inf, "rel_error": math.nan}
-    measured = result(folder, odd, metrics=metrics, warnings=["\udcff" + "w" * 20_000])
+    measured = result(folder, odd, metrics=metrics, notices=notices("\udcff" + "w" * 20_000))
     measured.rounds[0].samples_s.extend([0.5] * 5000)
     warnings = []
     Mirror(folder, LOCAL, warnings.append).send([measured])

@@ -8,8 +8,7 @@ import pytest
 from conftest import BRIEF
 from mlflow_support import job, make_sweep, mirror, result, runs
 
-from runner.analysis import repeating
-from runner.config import flags
+from runner.config import flags, repeating
 from runner.config.sweep import Sweep
 from runner.storage.folder import Manifest, SweepFolder
 

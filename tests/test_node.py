@@ -7,7 +7,7 @@ from conftest import BRIEF
 from support import by, processes_in, wait_until
 
 from runner.core.task import Job, Task
-from runner.engine.saturation import agreed
+from runner.engine.peak_size import agreed
 
 QUICK_NODE = [
     "suite=node",

@@ -11,6 +11,7 @@ from mlflow_support import make_sweep
 from runner.analysis.fleet_statistics import Sample, too_slow
 from runner.analysis.outliers import survey
 from runner.analysis.soundness import soundness
+from runner.core.notice import Notice
 from runner.core.result import Result
 from runner.core.task import Declaration, Job, Task
 
@@ -117,6 +118,8 @@ def test_one_line_says_whether_a_machine_is_sound():
     assert soundness(results) is None
     assert line(results) == "h is sound: 8 tasks on 8 cuda devices came out right; none is slow."
     assert "NOT sound: mm on cuda:9 is 1.50× as slow" in line([*results, measured("h", "cuda:9", time_s=1.5)[1]])
-    hot = replace(results[0], details={"faults": ["the GPU was slowed by heat. Check its cooling."]})
+    hot = replace(
+        results[0], notices=[Notice("throttled", "the GPU was slowed by heat.", "Check its cooling.", level="fault")]
+    )
     assert line([hot]) == "h is NOT sound: mm on cuda:0: the GPU was slowed by heat."
     assert "none of its checks could run" in line([measured("h", status="skipped")[1]])

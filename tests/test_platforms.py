@@ -11,9 +11,9 @@ from support import numpy_only
 
 import runner
 from runner.api import launching
-from runner.core import environment, machine
-from runner.engine.pool import Pool
+from runner.engine.processes.pool import Pool
 from runner.engine.schedule import AWAITS_ROOF
+from runner.host import environment, machine
 from runner.storage import folder as storage
 from runner.worker import boot
 
@@ -44,8 +44,8 @@ def test_a_worker_under_an_old_python_says_so_and_the_oldest_can_parse_all_that_
     (found,) = bench.sweep("framework=numpy", "device=cpu", f"framework.python={python}", status=1)
     assert found["status"] == "skipped" and "is Python 3.9" in found["reason"] and "3.10 or newer" in found["reason"]
     ast.parse(Path(boot.__file__).read_text(), feature_version=(3, 7))
-    for package in ("core", "backends", "workloads", "worker"):
-        for path in Path(runner.__file__).with_name(package).glob("*.py"):
+    for package in ("core", "host", "check", "backends", "workloads", "worker"):
+        for path in Path(runner.__file__).with_name(package).rglob("*.py"):
             ast.parse(path.read_text(), feature_version=boot.OLDEST_PYTHON)
 
 

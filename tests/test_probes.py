@@ -9,8 +9,9 @@ from support import by, warned
 from test_table import ok, task
 
 from runner.analysis.comparison import stored_ratio
-from runner.analysis.table import render
+from runner.core.notice import Notice
 from runner.core.result import Round
+from runner.render.table import render
 from runner.worker.profiling import covered, in_one, own_times
 
 OPS = """
@@ -148,7 +149,9 @@ def test_the_cpus_drift_does_not_widen_a_comparison_of_gpus():
 
 
 def test_a_gpus_table_has_what_its_user_wants():
-    fast = replace(on_gpu(1.3e-7, 1.2e-7), bound="compute", details={"notes": ["at its power cap"]})
+    fast = replace(
+        on_gpu(1.3e-7, 1.2e-7), bound="compute", notices=[Notice("power_cap", "at its power cap", level="note")]
+    )
     text = render([fast, replace(on_gpu(1e-5, 2e-6, size=8), bound="launch")])
     assert all(part in text for part in ("on device", "769 TFLOP/s", "note: at its power cap"))
     assert not any(part in text for part in ("threads", "suite=peak", "warning"))

@@ -243,7 +243,7 @@ print(json.dumps([result.task.framework, result.task.dtype, verdicts[0].checked,
 
 @pytest.mark.parametrize("name", ["torch", "paddle", "tinygrad"])
 def test_each_frameworks_arrays_are_found_forced_and_checked(bench, name):
-    script = f"import sys; sys.argv.append({name!r}); from runner.backends.clang import provide_clang; provide_clang()"
+    script = f"import sys; sys.argv.append({name!r}); from runner.host.clang import provide_clang; provide_clang()"
     assert json.loads(python(bench, script + FRAMEWORKS, DEV="CPU").splitlines()[-1]) == [
         name,
         "float32",

@@ -9,8 +9,8 @@ import pytest
 
 from runner.core.result import Round
 from runner.core.task import Job, Measure, Task
-from runner.engine import race
-from runner.engine.worker_handle import Ended
+from runner.engine.methods import race
+from runner.engine.processes.worker import TaskEnded
 
 
 def run(monkeypatch, true_s, seed, dying=()):
@@ -20,7 +20,7 @@ def run(monkeypatch, true_s, seed, dying=()):
     def take(rounds, factor):
         count[0] += 1
         if rounds.job.task.size in dying and rounds.taken:
-            rounds.end(Ended("failed", "it died"))
+            rounds.end(TaskEnded("failed", "it died"))
         else:
             rounds.taken.append(Round([true_s[rounds.job.task.size] * factor]))
 

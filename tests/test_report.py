@@ -6,11 +6,12 @@ from html import unescape
 from pathlib import Path
 
 import pytest
+from support import notices
 from test_table import ok, store, task, unmeasured
 
 from runner.analysis.ranking import ranked
-from runner.analysis.report import render
-from runner.analysis.size_charts import queue_charts, rate_charts
+from runner.render.html.report import render
+from runner.render.html.size_charts import queue_charts, rate_charts
 
 ROOF = {"details": {"roof": {"gflops": 200, "gbps": 20}}, "metrics": {"intensity": 40, "roofline_pct": 50}}
 FRAMEWORKS = ["torch", "paddle", "numpy"]
@@ -122,7 +123,7 @@ def test_everything_that_went_wrong_is_there_with_its_reason(tmp_path):
         "details": {"processes": [{"process": 0, "copies": 50, "mismatches": 1, "first": first}]},
     }
     results = [
-        ok(task(size=1), missed=["below the mark"], warnings=["machine busy"], checked=False),
+        ok(task(size=1), missed=["below the mark"], notices=notices("machine busy"), checked=False),
         unmeasured(task(size=2), "failed", "crashed"),
         unmeasured(task(size=3), "skipped", "no such device"),
         unmeasured(task(size=4), "pending"),

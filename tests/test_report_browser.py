@@ -4,10 +4,11 @@ import shutil
 from dataclasses import replace
 
 import pytest
+from support import notices
 from test_report import ROOF, scaling
 from test_table import ok, store, task, unmeasured
 
-from runner.analysis.report import render
+from runner.render.html.report import render
 
 ODD = '"></script><img src=x><script>document.title=1</script><a href="x">$\\frac{$%{x}'
 
@@ -48,7 +49,9 @@ def hovered(page, section):
 def test_points_tell_their_figures_series_hide_and_tables_sort_and_filter(opened):
     times_s = {"torch": 9e-4, "paddle": 2e-3, "numpy": 1.1e-2}
     results = [ok(task("mm", name, size), each, **ROOF) for name, each in times_s.items() for size in (64, 256)]
-    page = opened([*results, *(ok(task("pw", size=n), warnings=[f"odd {'x' * (n % 13)}"]) for n in range(1, 251))])
+    page = opened(
+        [*results, *(ok(task("pw", size=n), notices=notices(f"odd {'x' * (n % 13)}")) for n in range(1, 251))]
+    )
     page.locator("#workload-1 .point").first.wait_for()
     for section in ("#workload-1", "#roofline"):
         page.locator(section).get_by_role("button", name="paddle").click()
@@ -75,7 +78,9 @@ def test_points_tell_their_figures_series_hide_and_tables_sort_and_filter(opened
 
 
 def test_on_a_dark_phone_nothing_scrolls_sideways_and_names_stay_text(opened):
-    results = [ok(task(size=size, env={"X": each}), warnings=[ODD], **ROOF) for size in (64, 256) for each in (ODD, "")]
+    results = [
+        ok(task(size=size, env={"X": each}), notices=notices(ODD), **ROOF) for size in (64, 256) for each in (ODD, "")
+    ]
     results += [*scaling("copy", mechanism=ODD, metrics={"queue_s": 1e-4}), unmeasured(task(ODD), "failed", ODD * 20)]
     results[2] = replace(results[2], metrics=results[2].metrics | {"gflops": 7})
     more = [ODD, "tracking.uri=http://me:secret@host"], {ODD: ODD}

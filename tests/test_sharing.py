@@ -6,7 +6,7 @@ import pytest
 from support import CUSTOM, RECORDING, recorded
 
 from runner.core.task import Job, Task
-from runner.engine.saturation import saturating
+from runner.engine.peak_size import saturating
 
 # Logs each task's set-up. Size 12 cannot follow another task in a process, and size 13 cannot run at all.
 SPY = """

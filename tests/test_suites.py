@@ -7,7 +7,7 @@ import yaml
 from hypothesis import given, settings
 from hypothesis import strategies as st
 
-from runner.config.composer import Sources
+from runner.config.composition.composer import Sources
 from runner.config.sweep import Sweep
 
 CLEAN = """\

@@ -4,18 +4,20 @@ from dataclasses import replace
 
 import pytest
 from rich.cells import cell_len
+from support import notices
 
-from runner.analysis.labels import labels
 from runner.analysis.ranking import ranked
-from runner.analysis.table import render
+from runner.core.notice import Notice
 from runner.core.result import Result
 from runner.core.task import Declaration, Job, Task
+from runner.render.labels import labels
+from runner.render.table import render
 from runner.storage.folder import Manifest, SweepFolder
 from runner.workloads.copy import Copy
-from runner.workloads.custom import Custom
 from runner.workloads.integrity import Integrity
 from runner.workloads.mm import Matmul
 from runner.workloads.pw import Pointwise
+from runner.workloads.user.custom import Custom
 
 
 def task(workload="mm", framework="torch", size=256, options=None, **fields):
@@ -202,7 +204,12 @@ def test_identical_reasons_are_given_once_and_pending_tasks_are_only_counted():
 
 
 def test_many_warnings_that_differ_only_in_figures_are_given_once():
-    text = render([ok(task(size=size), warnings=[f"the interval is ±{size}%"]) for size in range(10, 60)])
+    text = render(
+        [
+            ok(task(size=size), notices=[Notice.of("wide", "the interval is {width:interval}", width=1 + size / 100)])
+            for size in range(10, 60)
+        ]
+    )
     assert text.count("the interval is") == 1 and "warning: [1] the interval is ±10% to ±59%" in text
     assert text.count(" [1]\n") == 50
 
@@ -210,7 +217,7 @@ def test_many_warnings_that_differ_only_in_figures_are_given_once():
 @pytest.mark.parametrize(("rows", "kinds"), [(1, 1), (1, 3), (1, 9), (5, 4), (5, 30)])
 def test_warnings_are_never_longer_than_the_table(rows, kinds):
     warnings = [f"{chr(97 + n) * 9} is what was seen. {'And a long remedy follows it. ' * 5}" for n in range(kinds)]
-    _, table, said, _ = render([ok(task(size=n + 1), warnings=warnings) for n in range(rows)]).split("\n\n")
+    _, table, said, _ = render([ok(task(size=n + 1), notices=notices(*warnings)) for n in range(rows)]).split("\n\n")
     assert len(said.splitlines()) <= len(table.splitlines())
     named = said.count("is what was seen")
     assert named == kinds or f"and {kinds - named} more" in said
@@ -229,7 +236,14 @@ def test_a_crowded_table_fits_and_loses_nothing(width):
     ]
     counts = {"mm": {"roofline_pct": 50}, "integrity": {"copies": 123456, "mismatches": 0}}
     results = [
-        ok(each, (101 + i) * 1e-6, metrics=counts[each.workload], bound="compute", checked=False, warnings=["x" * 300])
+        ok(
+            each,
+            (101 + i) * 1e-6,
+            metrics=counts[each.workload],
+            bound="compute",
+            checked=False,
+            notices=notices("x" * 300),
+        )
         for i, each in enumerate(tasks)
     ]
     text = render(results, width)

@@ -7,7 +7,7 @@ import pytest
 from hypothesis import given
 from hypothesis import strategies as st
 
-from runner.config.sizes import parse_size
+from runner.config.values.sizes import parse_size
 from runner.core.errors import UsageError
 from runner.core.metrics import METRICS
 from runner.core.redaction import redact

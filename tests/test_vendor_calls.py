@@ -21,7 +21,7 @@ from runner.backends.streams import DeviceStream
 from runner.core.errors import Skip
 from runner.core.task import Declaration, Job, Task
 from runner.engine.autodetect import Autodetect
-from runner.worker import nvml
+from runner.host import nvml
 from runner.workloads.base import Context
 from runner.workloads.integrity import Integrity
 
@@ -349,7 +349,7 @@ def test_index_all_makes_a_task_for_each_device_or_one_to_be_skipped(count, expe
 
 
 def test_an_intel_gpu_on_an_old_torch_is_skipped_where_its_tf32_switch_does_nothing(monkeypatch):
-    from runner.backends.torch_devices import Intel, torch
+    from runner.backends.torch.devices import Intel, torch
 
     monkeypatch.setattr(torch, "__version__", torch.torch_version.TorchVersion("2.6.0+xpu"))
     with pytest.raises(Skip, match=r"only from 2\.8"):

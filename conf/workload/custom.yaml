@@ -1,5 +1,5 @@
 # Your own function. It takes any of size, device, dtype and the args, sets up, and returns what is to be timed.
-_target_: runner.workloads.custom.Custom
+_target_: runner.workloads.user.custom.Custom
 sizes: {small: 128, medium: 512, large: 2048, huge: 32768}
 
 function: null   # FILE.py:NAME

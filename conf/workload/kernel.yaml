@@ -1,5 +1,5 @@
 # Your own function, of inputs that the harness owns: so it can check far more than of a custom one.
-_target_: runner.workloads.kernel.Kernel
+_target_: runner.workloads.user.kernel.Kernel
 sizes: {small: 128, medium: 512, large: 2048, huge: 32768}
 
 inputs: null     # FILE.py:NAME; it takes any of size, device, dtype and the args, and returns the arguments

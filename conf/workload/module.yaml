@@ -1,5 +1,5 @@
 # A torch or Paddle module: give module and inputs, or a KernelBench problem.
-_target_: runner.workloads.module.Module
+_target_: runner.workloads.user.module.Module
 sizes: {small: 128, medium: 512, large: 2048, huge: 32768}
 
 module: null     # FILE.py:NAME; it takes any of size, device, dtype and the args, and returns the module

@@ -1,1 +1,1 @@
-"""Tables, exports, comparisons and the HTML report."""
+"""Computes rankings, comparisons, history and outliers from results. It formats nothing: render/ does."""

@@ -11,17 +11,15 @@ from typing import Any, Self
 
 from runner.core.errors import UsageError, suggest
 from runner.core.result import Result
+from runner.core.same_work import work_key
 from runner.core.statistics import Estimate, around, ratio_half_width
-from runner.core.task import Task, digest, from_fields
+from runner.core.task import Task, from_fields
 from runner.core.verdict import unmeasured, verdict
 
 # Between two sweeps a machine drifts in ways that the reference operation does not feel: its neighbours' use of the
 # memory and of the other cores. An interval allows for this much, or for a multiple of what rounds differ by.
 DRIFT_FLOOR, ACCELERATOR_DRIFT_FLOOR = 0.05, 0.02
 DRIFT_PER_DEVIATION = 1.5
-
-# These follow from another field, so they differ wherever it does.
-FOLLOWERS = {"workload": ("sync",), "cache": ("sync",), "mode": ("compile",)}
 
 
 @dataclass(frozen=True)
@@ -126,22 +124,14 @@ def _ignored_fields(names: list[str], tasks: list[Task]) -> set[str]:
     return ignored
 
 
-def _identity(result: Result, ignored: set[str]) -> str:
-    task, left_out = result.task, ignored | {name for field in ignored for name in FOLLOWERS.get(field, ())}
-    left_out |= {f"options.{n}" for n in result.declared.sized if "size" in ignored and task.options[n] == task.size}
-    return digest(
-        {k: v for k, v in task.flat().items() if not any(f"{k}.".startswith(f"{each}.") for each in left_out)}
-    )
-
-
 def _matches(old: list[Result], new: list[Result], ignored: set[str]) -> Iterator[tuple[Result | None, Result | None]]:
     """Where ignoring a field leaves several candidates, the very same task is preferred; else every pair is shown."""
     candidates: dict[str, list[Result]] = defaultdict(list)
     for result in new:
-        candidates[_identity(result, ignored)].append(result)
+        candidates[work_key(result.task, result.declared, ignored)].append(result)
     matched = set()
     for a in old:
-        found = candidates[_identity(a, ignored)]
+        found = candidates[work_key(a.task, a.declared, ignored)]
         twins = [each for each in found if (each.task, each.side) == (a.task, a.side)]  # pairs may be numbered anew
         for b in [each for each in found if each.key == a.key] or twins or found:
             matched.add(b.key)

@@ -7,15 +7,16 @@ from collections.abc import Mapping, Sequence
 from dataclasses import dataclass, replace
 from typing import Any
 
-from runner.analysis import repeating
-from runner.analysis.asides import Aside
-from runner.analysis.columns import Column, filled
-from runner.analysis.labels import grouped, labels
 from runner.analysis.provenance import environment_changes
-from runner.analysis.rows import times
 from runner.analysis.steps import steps
+from runner.config import repeating
+from runner.core.grouping import grouped
 from runner.core.result import Result
 from runner.core.units import duration
+from runner.render.asides import Aside
+from runner.render.columns import Column, filled
+from runner.render.labels import labels
+from runner.render.rows import times
 from runner.storage.folder import SweepFolder
 
 THRESHOLD = 0.03

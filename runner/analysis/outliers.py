@@ -9,15 +9,17 @@ from dataclasses import dataclass, field, replace
 from statistics import median
 from typing import Any
 
-from runner.analysis.asides import Aside
-from runner.analysis.columns import Column, filled
 from runner.analysis.fleet_statistics import Sample, excesses, too_slow
-from runner.analysis.labels import grouped, labels
 from runner.analysis.peers import PAIR_FIELDS, pair_of
 from runner.analysis.provenance import facts
-from runner.analysis.rows import times
+from runner.core.grouping import grouped
 from runner.core.result import Result
+from runner.core.same_work import work_key
 from runner.core.units import duration
+from runner.render.asides import Aside
+from runner.render.columns import Column, filled
+from runner.render.labels import labels
+from runner.render.rows import times
 
 SIBLINGS = 4
 THRESHOLD = 0.05
@@ -108,8 +110,8 @@ def _siblings(results: list[Result]) -> list[list[Result]]:
     def work(result: Result) -> tuple[object, ...]:
         task = result.task
         if task.id not in works:
-            apart = {"python", *PAIR_FIELDS, *["threads"] * (task.device_kind != "cpu")}
-            works[task.id] = repr(sorted((k, str(v)) for k, v in task.flat().items() if k not in apart))
+            threads = [] if task.device_kind == "cpu" else ["threads"]
+            works[task.id] = work_key(task, result.declared, ["python", *PAIR_FIELDS, *threads])
         model = hardware.get(_owner(result)) or usual.get(task.device_kind)  # one that failed at once names none
         pair = pair_of(result) if has_hosts else None
         if task.options.get("route") == "p2p" and not pair_of(result):  # the next device may be on another socket

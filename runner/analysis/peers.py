@@ -4,11 +4,12 @@ from __future__ import annotations
 
 from collections.abc import Sequence
 
-from runner.analysis.asides import Aside
-from runner.analysis.columns import Column
-from runner.analysis.labels import grouped, phrase, result_fields, varying
+from runner.core.grouping import grouped
 from runner.core.result import Result
 from runner.core.units import figure
+from runner.render.asides import Aside
+from runner.render.columns import Column
+from runner.render.labels import phrase, result_fields, varying
 
 PAIR_FIELDS = ("device", "options.peer", "options.sender")
 

@@ -4,12 +4,12 @@ from __future__ import annotations
 
 from collections.abc import Sequence
 
-from runner.analysis.asides import Aside
-from runner.analysis.columns import Column
-from runner.analysis.labels import labels
 from runner.core.metrics import METRICS
 from runner.core.result import Result
 from runner.core.units import duration
+from runner.render.asides import Aside
+from runner.render.columns import Column
+from runner.render.labels import labels
 
 SHOWN = 5
 _LONGEST_NAME = 60  # a GPU kernel's may run to a page

@@ -7,10 +7,10 @@ import time
 from dataclasses import dataclass
 from typing import Any
 
-from runner.analysis.labels import grouped
+from runner.core.grouping import grouped
 from runner.core.result import Result
 from runner.core.task import flatten
-from runner.core.units import amount
+from runner.core.units import byte_size
 from runner.storage.folder import Manifest
 
 
@@ -72,4 +72,4 @@ def facts(environments: list[dict[str, Any]]) -> dict[str, str]:
 def _text(key: str, value: object) -> str:
     if isinstance(value, bool):
         return "yes" if value else "no"
-    return amount(value) if key.endswith("_bytes") and isinstance(value, int | float) else str(value)
+    return byte_size(value) if key.endswith("_bytes") and isinstance(value, int | float) else str(value)

@@ -4,9 +4,11 @@ from __future__ import annotations
 
 import math
 
-from runner.analysis.labels import distinguishing, grouped, labels, result_fields
-from runner.analysis.rows import Row
+from runner.core.grouping import grouped
 from runner.core.result import Result
+from runner.core.same_work import ranking_key
+from runner.render.labels import distinguishing, labels, result_fields
+from runner.render.rows import Row
 
 CLOSE = 0.10  # a tie is shown to be within this much
 
@@ -32,9 +34,8 @@ def ranked(results: list[Result]) -> list[list[Row]]:
 
 
 def _work(row: Row) -> object:
-    # Straight from the task: whether an option was given or follows the size makes no difference to the work.
-    work = sorted((name, str(value)) for name, value in row.result.task.flat().items() if row.names_work(name))
-    return row.result.pair, "timeline" in row.result.details, tuple(work)  # a sustained speed is another question
+    result = row.result
+    return result.pair, "timeline" in result.details, ranking_key(result.task, result.declared)
 
 
 def _like_with_like(rows: list[Row]) -> list[list[Row]]:

@@ -5,12 +5,13 @@ from __future__ import annotations
 from collections.abc import Sequence
 from typing import Any
 
-from runner.analysis.asides import Aside
-from runner.analysis.columns import Column, filled
-from runner.analysis.labels import grouped, phrase, result_fields, varying
+from runner.core.grouping import grouped
 from runner.core.metrics import METRICS
 from runner.core.result import Result
 from runner.core.units import duration, figure
+from runner.render.asides import Aside
+from runner.render.columns import Column, filled
+from runner.render.labels import phrase, result_fields, varying
 
 CAVEAT = (
     "An estimate is the sum of these operators, each run alone. It leaves out rotary embeddings, biases, residual "

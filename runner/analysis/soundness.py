@@ -5,10 +5,10 @@ from __future__ import annotations
 from collections.abc import Sequence
 from dataclasses import dataclass
 
-from runner.analysis.labels import grouped
 from runner.analysis.outliers import survey
-from runner.analysis.rows import times
+from runner.core.grouping import grouped
 from runner.core.result import Result
+from runner.render.rows import times
 
 NAMED = 5
 
@@ -62,7 +62,7 @@ def _faults(result: Result) -> list[str]:
     if result.status in ("wrong", "failed"):
         return [f"{name} {'is wrong' if result.status == 'wrong' else 'failed'}"]
     unfinished = [f"{name} is unfinished"] * result.is_unfinished + [f"{name} missed a pass mark"] * bool(result.missed)
-    return [f"{name}: {text.partition('. ')[0]}" for text in result.details.get("faults", [])] + unfinished
+    return [f"{name}: {n.observation.rstrip('.')}" for n in result.notices if n.level == "fault"] + unfinished
 
 
 def _name(result: Result) -> str:

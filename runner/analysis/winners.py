@@ -5,8 +5,9 @@ from __future__ import annotations
 import itertools
 from dataclasses import dataclass
 
-from runner.analysis.labels import assignments, grouped, phrase, varying
-from runner.analysis.rows import Row, times
+from runner.core.grouping import grouped
+from runner.render.labels import assignments, phrase, varying
+from runner.render.rows import Row, times
 
 
 @dataclass(frozen=True)

@@ -9,21 +9,22 @@ from runner.api.base_revision import BaseRevision
 from runner.api.destination import Destination
 from runner.api.sweeping import merged
 from runner.api.watching import watching
-from runner.config import hydra_settings
-from runner.config.axes import parse_override
 from runner.config.callbacks import Callbacks
-from runner.config.composer import Sources
-from runner.config.schema import SWEEP_KEYS, is_under
+from runner.config.composition import hydra_settings
+from runner.config.composition.composer import Sources
 from runner.config.sweep import Sweep
+from runner.config.values.axes import parse_override
+from runner.config.values.schema import SWEEP_KEYS, is_under
 from runner.core.errors import UsageError
 from runner.core.messages import warn
+from runner.core.same_work import EXECUTION, work_key
 from runner.core.task import Job
-from runner.engine.ab_pairs import AbPairs
 from runner.engine.autodetect import Autodetect
-from runner.engine.pool import Pool
+from runner.engine.methods.ab import AbPairs
+from runner.engine.processes.pool import Pool
 from runner.engine.schedule import Schedule
 from runner.storage.folder import SweepFolder
-from runner.workloads.user_code import OWN_RUN
+from runner.workloads.user.base import OWN_RUN
 
 MAX_TIME_S = 10  # for one verdict, unless measure.max_time says otherwise
 
@@ -48,8 +49,8 @@ class Contest:
         self._b.told_folder = self._a.told_folder
         sides = [first, self._b.jobs()]
         self._a.told_folder = self._b.told_folder
-        for job in (job for jobs in sides for job in jobs if job.why_apart):
-            raise UsageError(f"ab's sides take turns, and {job.why_apart}. Run it as a sweep.")
+        for job in (job for jobs in sides for job in jobs if job.why_it_cannot_take_turns):
+            raise UsageError(f"ab's sides take turns, and {job.why_it_cannot_take_turns}. Run it as a sweep.")
         hydra_settings.configure_logging(self._a.first)
         destination, callbacks = Destination(self._a), Callbacks({"a": self._a, "b": self._b}, warn)
         with Pool() as pool:
@@ -101,9 +102,9 @@ def _checked_against(a: Job, b: Job) -> tuple[Job, Job]:
     """Sides that differ only in whose code runs, or how, are to agree. A reference that the user gave is enough."""
     if not b.declared.subjects or b.declared.check not in (None, OWN_RUN):
         return a, b
-    own = {name: b.task.options[name] for name in b.declared.subjects}
-    ways = {name: getattr(b.task, name) for name in ("mode", "compile", "python", "env", "threads", "cache", "sync")}
-    if replace(a.task, options=a.task.options | own, **ways) != b.task:
+    own = b.declared.subjects
+    ignored = [*EXECUTION, *(f"options.{name}" for name in own)]
+    if work_key(a.task, a.declared, ignored) != work_key(b.task, b.declared, ignored):
         return a, b
     a, b = (replace(job, declared=replace(job.declared, settings=[*job.declared.settings, *own])) for job in (a, b))
     return a, replace(b, against=a.to_json())

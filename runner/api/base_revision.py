@@ -14,8 +14,8 @@ from dataclasses import replace
 from pathlib import Path
 
 from runner.core.errors import UsageError
-from runner.core.files import cache_dir, writing
 from runner.core.task import Job
+from runner.host.files import cache_dir, writing
 
 KEPT_S = 14 * 24 * 3600  # a checkout that has not been used for so long is deleted
 _TOP_MODULE = re.compile(r"(?:src/|lib/|python/)?(\w+)(?:/__init__)?\.py")

@@ -9,17 +9,17 @@ import uuid
 from dataclasses import replace
 from pathlib import Path
 
-from runner.analysis.labels import grouped
 from runner.api.launching import Launcher, is_remote, launched
 from runner.config.launcher import Call
-from runner.core import slurm
 from runner.core.errors import StorageError, UsageError, suggest
-from runner.core.files import listing, writing
+from runner.core.grouping import grouped
 from runner.core.messages import say, warn
 from runner.core.task import Job
 from runner.engine.autodetect import is_open
 from runner.engine.launcher_job import AutodetectOnNode
-from runner.engine.saturation import agreed
+from runner.engine.peak_size import agreed
+from runner.host import slurm
+from runner.host.files import list_names, writing
 
 LATE_S = 5  # that an answer may take to show after its job has ended
 
@@ -39,7 +39,7 @@ def spanning(launcher: Launcher, jobs: list[Job]) -> list[Job]:
 
 def on_each_host(jobs: list[Job]) -> list[Job]:
     lists = {text: slurm.host_names(text) for text in {job.node for job in jobs if job.node}}
-    if lists and (known := slurm.troubles()) is not None:
+    if lists and (known := slurm.node_problems()) is not None:
         for name in (name for names in lists.values() for name in names if name not in known):
             raise UsageError(f"hosts= names {name}, which Slurm does not know. {suggest(name, list(known)[:20])}")
     return [replace(job, node=name) for job in jobs for name in (lists[job.node] if job.node else [None])]
@@ -52,7 +52,7 @@ def completed(launcher: Launcher, output_dir: Path, jobs: list[Job]) -> list[Job
     points: dict[str, int] = {}  # each is sent once, however many hosts have it
     places = [points.setdefault(repr(replace(job, node=None, number=0, directory=None)), len(points)) for job in jobs]
     distinct = list({place: replace(job, node=None) for place, job in zip(places, jobs, strict=True)}.values())
-    troubles = (slurm.troubles() or {}) if any(job.node for job in jobs) else {}
+    troubles = (slurm.node_problems() or {}) if any(job.node for job in jobs) else {}
     asked: dict[str | None, list[int]] = {}
     for place, job in zip(places, jobs, strict=True):
         if is_open(job):
@@ -87,7 +87,9 @@ def _ask(
     try:
         with launched(launcher, scratch, AutodetectOnNode(jobs, scratch), calls) as launch:
             over_at = None
-            while missing := {n for names in [listing(scratch)] for n in range(len(calls)) if f"{n}.json" not in names}:
+            while missing := {
+                n for names in [list_names(scratch)] for n in range(len(calls)) if f"{n}.json" not in names
+            }:
                 if (
                     missing <= launch.ended(0.3)
                     and time.monotonic() - (over_at := over_at or time.monotonic()) > LATE_S

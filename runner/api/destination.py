@@ -8,13 +8,13 @@ from functools import partial
 from typing import Any
 
 from runner.backends.catalog import distributions
-from runner.config import hydra_settings
+from runner.config.composition import hydra_settings
 from runner.config.snapshot import config_files
 from runner.config.sweep import Sweep
-from runner.core.environment import describe_sweep
 from runner.core.errors import UsageError
 from runner.core.redaction import redact
 from runner.core.task import Job
+from runner.host.environment import describe_sweep
 from runner.storage.folder import Manifest, SweepFolder
 from runner.storage.naming import refuse_existing
 from runner.tracking.address import DEFAULT_EXPERIMENT, RESERVED_NAMES, Tracking

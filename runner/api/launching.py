@@ -11,17 +11,17 @@ from collections.abc import Iterator
 from pathlib import Path
 from typing import Any
 
-from runner.analysis.labels import grouped
 from runner.config.launcher import Call, Launch
-from runner.core import slurm
 from runner.core.errors import UsageError
+from runner.core.grouping import grouped
 from runner.core.result import Result
 from runner.core.task import Job
-from runner.engine import order, together
 from runner.engine.launcher_job import MeasureSome
+from runner.engine.methods import groups, together
 from runner.engine.observer import Observer
-from runner.engine.pool import Pool
+from runner.engine.processes.pool import Pool
 from runner.engine.schedule import AWAITS_ROOF, Schedule
+from runner.host import slurm
 from runner.storage.folder import SweepFolder
 
 Launcher = dict[str, Any] | None
@@ -55,7 +55,7 @@ def require_time(launcher: Launcher, jobs: list[Job]) -> None:
 def measure(folder: SweepFolder, jobs: list[Job], pool: Pool, launcher: Launcher, observer: Observer) -> None:
     with pool:
         if launcher is None:
-            order.measure(Schedule(folder, pool, observer), jobs)
+            groups.measure(Schedule(folder, pool, observer), jobs)
         else:
             _launch(folder, jobs, launcher, observer)
 
@@ -74,7 +74,7 @@ def _launch(folder: SweepFolder, jobs: list[Job], launcher: dict[str, Any], obse
         arrived.append(result)
 
     arrived: list[Result] = []
-    troubles = (slurm.troubles() or {}) if any(job.node for job in jobs) else {}
+    troubles = (slurm.node_problems() or {}) if any(job.node for job in jobs) else {}
     for job in jobs:
         if state := troubles.get(job.node or ""):
             arrive(

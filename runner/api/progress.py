@@ -8,13 +8,13 @@ import sys
 import time
 from typing import Any
 
-from runner.analysis.labels import labels
-from runner.core.messages import inert, say
+from runner.core.messages import printable, say
 from runner.core.metrics import METRICS
 from runner.core.result import Result
 from runner.core.task import Job
-from runner.core.units import clock, duration
+from runner.core.units import clock_time, duration
 from runner.engine.observer import Observer
+from runner.render.labels import labels
 
 REDRAW_S = 0.2
 SAYING_S = 5.0  # at least, between lines about a long round
@@ -44,11 +44,11 @@ class Progress(Observer):
 
     def say(self, message: str) -> None:
         if self._log is not None:
-            self._log.info(inert(message))
+            self._log.info(printable(message))
         elif self._live is None:
             say(message)
         else:
-            self._live.console.out(inert(message), highlight=False)
+            self._live.console.out(printable(message), highlight=False)
 
     @property
     def is_complete(self) -> bool:
@@ -64,7 +64,7 @@ class Progress(Observer):
         self.working_on(job, min(1 - left_s / duration_s, 1))
         if self._live is None and time.monotonic() - self._said_at > max(SAYING_S, duration_s / 20):
             self._said_at = time.monotonic()
-            self.say(f"{self._labels[job.key]}: {clock(max(left_s, 0))} left")
+            self.say(f"{self._labels[job.key]}: {clock_time(max(left_s, 0))} left")
 
     def finished(self, job: Job, result: Result) -> None:
         self._done += 1
@@ -85,9 +85,9 @@ class Progress(Observer):
         self._drawn_at = time.monotonic()
         total, done = len(self._labels), self._done + sum(self._shares.values())
         left_s = round((self._drawn_at - self._began) * (total - done) / done) if done >= min(0.5, total / 10) else None
-        left = "-:--" if left_s is None else clock(left_s)
-        left = clock(sum(self._enduring_s.values())) if self._enduring_s else left
+        left = "-:--" if left_s is None else clock_time(left_s)
+        left = clock_time(sum(self._enduring_s.values())) if self._enduring_s else left
         line = Table.grid(padding=(0, 1))
-        text = Text(f"{self._done}/{total}  {left} left  {inert(label)}", no_wrap=True, overflow="ellipsis")
+        text = Text(f"{self._done}/{total}  {left} left  {printable(label)}", no_wrap=True, overflow="ellipsis")
         line.add_row(ProgressBar(total, done, width=24), text)
         self._live.update(line, refresh=True)

@@ -28,7 +28,7 @@ class Result(_Shown, result.Result):
 
 class Comparison(_Shown, comparison.Comparison):
     def __repr__(self) -> str:
-        from runner.analysis import notes, verdict_table
+        from runner.render import notes, verdict_table
 
         warnings = notes.warnings_once([self.a, self.b])
         return "\n".join([verdict_table.render([self]), *(f"warning: {text}" for text in warnings)])
@@ -49,7 +49,7 @@ class Results(_Shown, Sequence[Result]):
         """A DataFrame with a row for each task, and the columns of the CSV."""
         import pandas
 
-        from runner.analysis.export import as_records
+        from runner.render.export import as_records
 
         headings, *rows = as_records(list(self._results))
         return pandas.DataFrame(rows, columns=headings)
@@ -68,7 +68,7 @@ class Results(_Shown, Sequence[Result]):
         return isinstance(other, Results | list) and self._results == list(other)
 
     def __repr__(self) -> str:
-        from runner.analysis import table
+        from runner.render import table
 
         return table.render(list(self._results))
 

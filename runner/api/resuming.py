@@ -10,10 +10,10 @@ from runner.analysis.provenance import environment_changes
 from runner.api import launching
 from runner.api.watching import watching
 from runner.backends.catalog import distributions
-from runner.core.environment import describe_sweep
 from runner.core.errors import UsageError
 from runner.core.messages import say, warn
-from runner.engine.pool import Pool
+from runner.engine.processes.pool import Pool
+from runner.host.environment import describe_sweep
 from runner.storage.folder import SweepFolder
 from runner.tracking.address import Tracking
 

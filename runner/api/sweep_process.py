@@ -12,13 +12,13 @@ from typing import Any
 from runner.api import sweeping
 from runner.api.destination import Destination
 from runner.config import flags
-from runner.config.keywords import as_arguments
 from runner.config.sweep import Sweep
+from runner.config.values.keywords import as_arguments
 from runner.core.errors import Stopped, StorageError, UsageError
 from runner.core.messages import warn
-from runner.core.process import end_with_parent, explained, run_to_exit
 from runner.core.result import Result
 from runner.core.task import Job
+from runner.host.process import end_with_parent, explained, run_to_exit
 from runner.storage.folder import SweepFolder
 from runner.tracking.mirror import Mirror
 

@@ -7,14 +7,15 @@ from collections.abc import Sequence
 from dataclasses import replace
 
 from runner.api.destination import Destination
-from runner.config import flags, hydra_settings, llm
+from runner.config import flags, llm
 from runner.config.callbacks import Callbacks
+from runner.config.composition import hydra_settings
 from runner.config.sweep import Sweep
 from runner.core.errors import UsageError
 from runner.core.messages import warn
 from runner.core.task import Job
 from runner.engine.autodetect import Autodetect
-from runner.engine.pool import Pool
+from runner.engine.processes.pool import Pool
 from runner.storage.folder import SweepFolder
 
 

@@ -6,24 +6,24 @@ from collections import Counter
 from dataclasses import dataclass
 from typing import Any
 
-from runner.analysis.labels import grouped
 from runner.api.destination import Destination
 from runner.api.sweeping import once_each
 from runner.api.watching import watching
-from runner.config import hydra_settings
-from runner.config.axes import parse_override
 from runner.config.callbacks import Callbacks
-from runner.config.composer import Sources
-from runner.config.schema import SWEEP_KEYS, is_under
-from runner.config.spellings import Typed, plain
+from runner.config.composition import hydra_settings
+from runner.config.composition.composer import Sources
 from runner.config.sweep import Sweep
+from runner.config.values.axes import parse_override
+from runner.config.values.schema import SWEEP_KEYS, is_under
+from runner.config.values.spellings import Typed, plain
 from runner.core.errors import UsageError
+from runner.core.grouping import grouped
 from runner.core.messages import warn
 from runner.core.result import Result
 from runner.core.task import Job
 from runner.engine.autodetect import Autodetect
-from runner.engine.pool import Pool
-from runner.engine.race import Race
+from runner.engine.methods.race import Race
+from runner.engine.processes.pool import Pool
 from runner.engine.schedule import Schedule
 from runner.storage.folder import SweepFolder
 
@@ -58,8 +58,8 @@ def tune(sources: Sources, shared: list[str], over: list[str], command: list[str
     if hydra_settings.launcher(sweep.first):
         raise UsageError("hydra/launcher is not supported by tune, whose settings take turns. Run it under srun.")
     jobs = sweep.jobs()
-    for job in (job for job in jobs if job.why_apart):
-        raise UsageError(f"tune's settings take turns, and {job.why_apart}. Run it as a sweep.")
+    for job in (job for job in jobs if job.why_it_cannot_take_turns):
+        raise UsageError(f"tune's settings take turns, and {job.why_it_cannot_take_turns}. Run it as a sweep.")
     hydra_settings.configure_logging(sweep.first)
     destination, callbacks = Destination(sweep), Callbacks({None: sweep}, warn)
     with Pool() as pool:

@@ -11,17 +11,17 @@ from typing import Any, ClassVar
 import numpy as np
 
 from runner.backends.autograd import Autograd
-from runner.backends.group import Group, Meeting
+from runner.backends.group import Group, Rendezvous
 from runner.backends.live import LiveArrays
 from runner.backends.offloading import Offloader
 from runner.backends.ops import Array, Ops, Step
 from runner.backends.raw import RawMemory
 from runner.backends.streams import Stream, ThreadStream
 from runner.backends.traces import Trace
-from runner.core import machine
 from runner.core.errors import Skip
 from runner.core.inputs import Values
 from runner.core.task import Task
+from runner.host import machine
 
 UNKNOWN_CACHE_BYTES = 2**27  # more than the last-level cache of most accelerators
 
@@ -276,7 +276,7 @@ class Backend(ABC):
 
     # Several processes.
 
-    def group(self, rank: int, meeting: Meeting) -> Group:
+    def group(self, rank: int, rendezvous: Rendezvous) -> Group:
         """Returns when all the ranks have met."""
         raise Skip(f"collectives run on torch.distributed, and not on {self.name}. Use framework=torch.")
 

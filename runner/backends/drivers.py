@@ -8,7 +8,7 @@ import re
 import uuid
 from pathlib import Path
 
-from runner.core import machine
+from runner.host import machine
 
 AMD_VERSION = Path("/sys/module/amdgpu/version")
 ASCEND_VERSION = Path("/usr/local/Ascend/driver/version.info")

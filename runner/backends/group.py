@@ -10,7 +10,7 @@ from runner.backends.ops import Array
 
 
 @dataclass(frozen=True)
-class Meeting:
+class Rendezvous:
     """Where the ranks find each other. Rank 0 is given the socket that listens there."""
 
     host: str

@@ -10,7 +10,7 @@ from typing import Any
 
 import numpy as np
 
-from runner.core.checking import identical
+from runner.check.compare import identical
 
 
 class LiveArrays:

@@ -8,7 +8,7 @@ from typing import Any
 
 class Offloader(ABC):
     mechanism: str
-    synchronous: str | None = None  # why, if it is known to block
+    synchronous: str | None = None  # why it blocks, if it does; {framework} and {device} are filled in
     has_device_time = True
 
     @abstractmethod

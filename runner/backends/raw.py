@@ -10,8 +10,8 @@ from ctypes import c_char_p, c_int, c_size_t, c_void_p
 from typing import Any
 
 from runner.backends.streams import DeviceStream, Stream
-from runner.core import machine
 from runner.core.errors import Skip
+from runner.host import machine
 
 DEVICE_TO_DEVICE = 3  # cudaMemcpyDeviceToDevice, hipMemcpyDeviceToDevice and ACL_MEMCPY_DEVICE_TO_DEVICE alike
 

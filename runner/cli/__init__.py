@@ -10,7 +10,7 @@ import sys
 
 from runner.core.errors import Stopped, StorageError, UsageError
 from runner.core.messages import say
-from runner.core.process import explained, run_to_exit
+from runner.host.process import explained, run_to_exit
 
 SUBCOMMANDS = ("ui", "export", "report", "compare", "ab", "tune", "history", "outliers", "resume", "sync", "doctor")
 

@@ -2,15 +2,16 @@
 
 from __future__ import annotations
 
-from runner.analysis.notes import warnings_once
 from runner.analysis.pass_marks import meets_marks
 from runner.api.ab import Contest
 from runner.cli import verdicts
 from runner.cli.arguments import Parser
-from runner.cli.results import list_tasks, say_failed_gates
-from runner.config.composer import Sources
+from runner.cli.dry_run import list_tasks
+from runner.cli.results import say_failed_gates
+from runner.config.composition.composer import Sources
 from runner.core.errors import Stopped, UsageError
 from runner.core.messages import say, warn
+from runner.render.notes import warnings_once
 
 
 def main(argv: list[str]) -> int:

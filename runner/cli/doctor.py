@@ -10,20 +10,20 @@ from collections.abc import Iterator
 from dataclasses import replace
 from pathlib import Path
 
-from runner.analysis.columns import Column
-from runner.analysis.markup import escaped, markdown_table
 from runner.backends.catalog import frameworks
 from runner.cli.arguments import Parser
-from runner.core import machine
-from runner.core.environment import describe_machine
-from runner.core.messages import inert, say
+from runner.core.messages import printable, say
 from runner.core.task import Job, Measure, Task, device_name
-from runner.core.units import amount
+from runner.core.units import byte_size
 from runner.engine import locks
 from runner.engine.autodetect import Autodetect
-from runner.engine.pool import Pool
+from runner.engine.processes.pool import Pool
+from runner.engine.processes.worker import TaskEnded
 from runner.engine.roofline import PROBES
-from runner.engine.worker_handle import Ended
+from runner.host import machine
+from runner.host.environment import describe_machine
+from runner.render.columns import Column
+from runner.render.markup import escaped, markdown_table
 
 
 def parser() -> Parser:
@@ -36,8 +36,8 @@ def parser() -> Parser:
 def main(argv: list[str]) -> int:
     given = parser().parse(argv)
     facts = describe_machine()
-    memory = f"{amount(machine.available_memory_bytes())} of {amount(facts['memory_bytes'])} available"
-    cache = amount(machine.last_level_cache_bytes())
+    memory = f"{byte_size(machine.available_memory_bytes())} of {byte_size(facts['memory_bytes'])} available"
+    cache = byte_size(machine.last_level_cache_bytes())
     about, is_live = (
         f"{facts['cpu']}, {facts['cores']} cores, {cache} cache, {memory}, {facts['os']}",
         given.format == "table",
@@ -55,7 +55,9 @@ def main(argv: list[str]) -> int:
             for device, ok, text in _examine(pool, job):
                 rows.append({"framework": job.task.framework, "device": device, "works": ok, "about": text})
                 if is_live:
-                    print(inert(f"{job.task.framework:<9} {device:<8} {'ok' if ok else 'no':<3} {text}"), flush=True)
+                    print(
+                        printable(f"{job.task.framework:<9} {device:<8} {'ok' if ok else 'no':<3} {text}"), flush=True
+                    )
     if given.format == "json":
         print(json.dumps({"machine": facts, "devices": rows, "spoilers": spoilers}, indent=2))
     else:
@@ -66,7 +68,7 @@ def main(argv: list[str]) -> int:
             "\nWhat would spoil a measurement:" if spoilers else "\nNothing was found that would spoil a measurement."
         )
         for text in spoilers:
-            print(f"- {inert(text) if is_live else escaped(text)}")
+            print(f"- {printable(text) if is_live else escaped(text)}")
     return 0 if any(row["works"] for row in rows) else 1
 
 
@@ -74,7 +76,7 @@ def _examine(pool: Pool, job: Job) -> Iterator[tuple[str, bool, str]]:
     """A device works if a small matmul on it comes out right."""
     try:
         seen = Autodetect(pool).devices(job)
-    except Ended as ended:
+    except TaskEnded as ended:
         yield "", False, ended.reason
         return
     for kind, count in sorted(seen["counts"].items(), key=lambda item: not item[1]):
@@ -84,7 +86,7 @@ def _examine(pool: Pool, job: Job) -> Iterator[tuple[str, bool, str]]:
             try:
                 with pool.start(replace(job, task=replace(job.task, device=device)), "round", first=True) as worker:
                     environment = worker.receive()["facts"]["environment"]
-            except Ended as ended:
+            except TaskEnded as ended:
                 yield device, False, f"{ended.status}: {ended.reason}"
                 continue
             found = environment["device"]
@@ -120,9 +122,9 @@ def _spoilers(output_dir: Path) -> Iterator[str]:
         )
     memory = machine.kib_fields(machine.PROC / "meminfo")
     if (swapped := memory.get("SwapTotal", 0) - memory.get("SwapFree", 0)) > memory.get("MemAvailable", 2**60):
-        yield f"Memory is short, with {amount(swapped)} in swap. Close other programs."
+        yield f"Memory is short, with {byte_size(swapped)} in swap. Close other programs."
     if Path("/dev/shm").is_dir() and (free := shutil.disk_usage("/dev/shm").free) < 2**30:
-        yield f"/dev/shm has {amount(free)} free, so larger copies with workload.route=shm are skipped. Enlarge it."
+        yield f"/dev/shm has {byte_size(free)} free, so larger copies with workload.route=shm are skipped. Enlarge it."
     for name in ("CUDA_LAUNCH_BLOCKING", "ASCEND_LAUNCH_BLOCKING", "DEBUG", "NOOPT", "PYTHONTRACEMALLOC"):
         if os.environ.get(name, "0") not in ("", "0"):
             yield f"{name}={os.environ[name]} is set, which slows a framework down. Unset it."

@@ -4,10 +4,10 @@ from __future__ import annotations
 
 import json
 
-from runner.analysis import asides
 from runner.analysis.history import Series, described, history, overview
 from runner.analysis.steps import LASTING
 from runner.cli.arguments import Parser
+from runner.render import asides
 from runner.storage.folder import SweepFolder
 from runner.storage.several import named, results_of
 

@@ -4,10 +4,10 @@ from __future__ import annotations
 
 import json
 
-from runner.analysis import asides
 from runner.analysis.outliers import SIBLINGS, Survey, as_asides, survey
 from runner.cli.arguments import Parser
 from runner.core.messages import say, warn
+from runner.render import asides
 from runner.storage.folder import SweepFolder
 
 

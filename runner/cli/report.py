@@ -6,12 +6,12 @@ import contextlib
 import os
 from pathlib import Path
 
-from runner.analysis.report import render
 from runner.cli.arguments import Parser
 from runner.core.errors import UsageError
-from runner.core.files import write_out
-from runner.core.messages import inert
+from runner.core.messages import printable
 from runner.core.task import digest
+from runner.host.files import write_out
+from runner.render.html.report import render
 from runner.storage.folder import SweepFolder
 
 
@@ -41,7 +41,7 @@ def main(argv: list[str]) -> int:
     page = render(folders, plot_lone_result=True)
     if not write_out(path, page):
         return 0
-    print(inert(str(path)))
+    print(printable(str(path)))
     return 0
 
 

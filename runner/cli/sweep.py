@@ -6,6 +6,7 @@ from collections.abc import Sequence
 
 from runner.api import sweeping
 from runner.cli import results
+from runner.cli.dry_run import list_tasks
 from runner.config import flags
 
 
@@ -15,6 +16,6 @@ def main(argv: list[str], commands: Sequence[str]) -> int:
         return 0
     outcome = sweeping.run(given, argv, commands)
     if isinstance(outcome, list):
-        results.list_tasks(outcome, given.format)
+        list_tasks(outcome, given.format)
         return 0
     return results.conclude(outcome, given.format)

@@ -5,17 +5,17 @@ from __future__ import annotations
 import json
 import shlex
 
-from runner.analysis.columns import Column, aligned_lines, filled
-from runner.analysis.labels import labels
-from runner.analysis.markup import escaped, markdown_table
-from runner.analysis.notes import warnings_once
-from runner.analysis.rows import Row
 from runner.api.tuning import Setting, Tuned, tune
 from runner.cli.arguments import Parser
-from runner.cli.results import list_tasks
-from runner.config.composer import Sources
-from runner.core.messages import inert, say, warn
+from runner.cli.dry_run import list_tasks
+from runner.config.composition.composer import Sources
+from runner.core.messages import printable, say, warn
 from runner.core.task import Job
+from runner.render.columns import Column, aligned_lines, filled
+from runner.render.labels import labels
+from runner.render.markup import escaped, markdown_table
+from runner.render.notes import warnings_once
+from runner.render.rows import Row
 
 
 def parser() -> Parser:
@@ -62,7 +62,7 @@ def _table(points: list[Tuned], as_markdown: bool) -> str:
         notes += [f"{name}: {result.status} with {_overrides(each)}: {result.reason}" for each, result in point.lost]
     if as_markdown:
         return "\n\n".join([markdown_table(filled(columns)), *(f"Note on {escaped(note)}" for note in notes)])
-    return inert("\n".join([*aligned_lines(filled(columns)), *[""] * bool(notes), *notes]))
+    return printable("\n".join([*aligned_lines(filled(columns)), *[""] * bool(notes), *notes]))
 
 
 def _overrides(setting: Setting) -> str:

@@ -7,7 +7,7 @@ from pathlib import Path
 
 from runner.cli.arguments import Parser
 from runner.core.errors import StorageError, UsageError
-from runner.core.messages import inert, say, warn
+from runner.core.messages import printable, say, warn
 from runner.core.redaction import MASK, redact
 from runner.storage.folder import SweepFolder
 from runner.tracking import mlflow_server, mlflow_sqlite, mlflow_store, mlflow_view
@@ -62,7 +62,7 @@ def _point_to_server(tracking: Tracking, output_dir: Path, folders: list[SweepFo
             warn(str(error))
     address = re.sub(r"\?.*", "", redact(uri).replace(f"{MASK}@", "")).rstrip("/")
     say(f"The results are in experiment {tracking.experiment} on a server that has its own UI.")
-    print(inert(f"{address}/{page}" if page else address))
+    print(printable(f"{address}/{page}" if page else address))
 
 
 def _open(tracking: Tracking, output_dir: Path, folders: list[SweepFolder]) -> tuple[mlflow_store.Store, str]:

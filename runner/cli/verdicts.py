@@ -7,17 +7,17 @@ import json
 import os
 from pathlib import Path
 
-from runner.analysis import verdict_table
 from runner.analysis.comparison import Comparison
-from runner.analysis.junit import verdicts_as_junit
-from runner.analysis.markup import escaped
-from runner.analysis.notes import warnings_once
 from runner.analysis.provenance import measured_on
 from runner.cli.arguments import Parser
 from runner.core.errors import suggest
-from runner.core.files import write_out
 from runner.core.messages import say
 from runner.core.verdict import VERDICTS
+from runner.host.files import write_out
+from runner.render import verdict_table
+from runner.render.junit import verdicts_as_junit
+from runner.render.markup import escaped
+from runner.render.notes import warnings_once
 
 
 def add_flags(parser: Parser, threshold: str) -> None:

@@ -11,10 +11,10 @@ from hydra.core.utils import JobReturn, JobStatus
 from hydra.utils import instantiate
 from omegaconf import DictConfig, OmegaConf
 
-from runner.config.hydra_calls import guarded
+from runner.config.composition.hydra_calls import guarded
+from runner.config.composition.trees import as_config
 from runner.config.points import locate
 from runner.config.sweep import Sweep
-from runner.config.trees import as_config
 from runner.core.errors import UsageError, running_users_code
 from runner.core.loading import load
 from runner.core.result import Result

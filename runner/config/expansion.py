@@ -14,15 +14,16 @@ from functools import cached_property
 from pathlib import Path
 from typing import Any
 
-from runner.config import hydra_settings, llm, points
-from runner.config.axes import REMOVED, Axis
-from runner.config.coercion import field_types
-from runner.config.composer import Composer
-from runner.config.keys import check_key
-from runner.config.schema import GROUPS, SWEEP_KEYS, PointConfig, is_under
-from runner.config.spellings import Typed, choose
+from runner.config import llm, points
+from runner.config.composition import hydra_settings
+from runner.config.composition.composer import Composer
+from runner.config.composition.trees import Tree, assign
 from runner.config.suites import Block, read_suite
-from runner.config.trees import Tree, assign
+from runner.config.values.axes import REMOVED, Axis
+from runner.config.values.coercion import field_types
+from runner.config.values.keys import check_key
+from runner.config.values.schema import GROUPS, SWEEP_KEYS, PointConfig, is_under
+from runner.config.values.spellings import Typed, choose
 from runner.core.errors import UsageError, suggest
 
 Point = list[tuple[Axis, Any]]

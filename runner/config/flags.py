@@ -11,14 +11,14 @@ from typing import NoReturn
 from hydra._internal.utils import get_args_parser
 from omegaconf import OmegaConf
 
-from runner.config import hydra_job
-from runner.config.composer import Composer, Sources
-from runner.config.hydra_calls import guarded
-from runner.config.spellings import plain
+from runner.config.composition import hydra_job
+from runner.config.composition.composer import Composer, Sources
+from runner.config.composition.hydra_calls import guarded
+from runner.config.composition.trees import interpolated, job_part, resolved
 from runner.config.sweep import Sweep
-from runner.config.trees import interpolated, job_part, resolved
+from runner.config.values.spellings import plain
 from runner.core.errors import UsageError
-from runner.core.messages import inert
+from runner.core.messages import printable
 from runner.core.redaction import redact
 
 
@@ -56,7 +56,7 @@ def show(flags: argparse.Namespace) -> bool:
                 (hydra.app_help if flags.help else hydra.hydra_help)(name, _parser(), flags)
         if asked and (file := sweep.composer.file("workload", workload := sweep.first_point()["workload"]["name"])):
             print(
-                inert(
+                printable(
                     f"workload={workload}, whose options are set as workload.NAME:\n{file.read_text(errors='replace')}"
                 )
             )

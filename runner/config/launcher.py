@@ -21,9 +21,9 @@ from hydra.core.plugins import Plugins
 from hydra.types import HydraContext, RunMode
 from omegaconf import DictConfig, OmegaConf, flag_override
 
-from runner.config.composer import Composer, Sources
-from runner.config.hydra_calls import guarded
-from runner.core import slurm
+from runner.config.composition.composer import Composer, Sources
+from runner.config.composition.hydra_calls import guarded
+from runner.host import slurm
 
 QUEUE_POLL_S = 3.0
 
@@ -128,7 +128,7 @@ class Launch:
     def _give_up(self, pending: list[int]) -> None:
         """A job would wait for ever for a host that has gone out of service. It has an array to itself."""
         hosts = {place: host for place in pending if (host := self._calls[place].host)}
-        troubles = (slurm.troubles() or {}) if hosts else {}
+        troubles = (slurm.node_problems() or {}) if hosts else {}
         for place, host in hosts.items():
             if state := troubles.get(host):
                 slurm.cancel([str(self._submitted[place].job_id)])

@@ -11,11 +11,11 @@ from typing import Any, Literal, NamedTuple
 import yaml
 
 from runner.backends.catalog import CONF_DIR
-from runner.config.architecture import Architecture, architecture, read_config
-from runner.config.axes import Axis
-from runner.config.coercion import build, field_types
-from runner.config.spellings import choose
-from runner.config.trees import Tree, assign, resolved
+from runner.config.composition.trees import Tree, assign, resolved
+from runner.config.llm_architecture import Architecture, architecture, read_config
+from runner.config.values.axes import Axis
+from runner.config.values.coercion import build, field_types
+from runner.config.values.spellings import choose
 from runner.core.errors import UsageError, suggest
 
 OPERATOR = "llm.operator"  # a point that has this key is the suite's

@@ -13,11 +13,11 @@ from dataclasses import is_dataclass, replace
 from pathlib import Path
 from typing import Any
 
-from runner.config.coercion import build, coerce, field_types
-from runner.config.schema import SWEEP_KEYS, PointConfig
-from runner.config.sizes import parse_duration, parse_sizes
-from runner.config.spellings import choose
-from runner.config.trees import Tree, interpolated
+from runner.config.composition.trees import Tree, interpolated
+from runner.config.values.coercion import build, coerce, field_types
+from runner.config.values.schema import SWEEP_KEYS, PointConfig
+from runner.config.values.sizes import parse_duration, parse_sizes
+from runner.config.values.spellings import choose
 from runner.core.dtypes import DTYPES
 from runner.core.errors import Skip, UsageError, running_users_code, suggest
 from runner.core.loading import file_of, load

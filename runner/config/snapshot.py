@@ -9,10 +9,10 @@ from typing import Any
 import yaml
 from omegaconf import OmegaConf
 
-from runner.config import hydra_job
-from runner.config.spellings import plain
+from runner.config.composition import hydra_job
+from runner.config.composition.trees import interpolated, job_part
 from runner.config.sweep import Sweep
-from runner.config.trees import interpolated, job_part
+from runner.config.values.spellings import plain
 from runner.core.redaction import redact
 from runner.core.task import Job
 

@@ -8,10 +8,10 @@ from typing import Any
 
 import yaml
 
-from runner.config.axes import PATH_KEYS, Axis, listed, parse_values
-from runner.config.schema import GROUPS, LATER_KEYS, OPEN_KEYS, SWEEP_KEYS, is_under
-from runner.config.spellings import Typed, canonical_key
-from runner.config.yaml_file import entries, given_twice, place, read_nodes
+from runner.config.values.axes import PATH_KEYS, Axis, listed, parse_values
+from runner.config.values.schema import GROUPS, LATER_KEYS, OPEN_KEYS, SWEEP_KEYS, is_under
+from runner.config.values.spellings import Typed, canonical_key
+from runner.config.values.yaml_file import entries, given_twice, place, read_nodes
 from runner.core.errors import UsageError
 
 Block = list[Axis]

@@ -13,14 +13,15 @@ from pathlib import Path
 
 from hydra.types import RunMode
 
-from runner.config import hydra_job, hydra_settings, llm, points
-from runner.config.axes import REMOVED, parse_override
-from runner.config.coercion import build
-from runner.config.composer import Composer, Sources
+from runner.config import llm, points
+from runner.config.composition import hydra_job, hydra_settings
+from runner.config.composition.composer import Composer, Sources
+from runner.config.composition.trees import Tree, at, resolved
 from runner.config.expansion import Expansion, Point, group_choices, last_wins, options_of, own_keys, refuse_unused
-from runner.config.keys import all_keys
-from runner.config.schema import GROUPS, SWEEP_KEYS, SweepConfig, is_under
-from runner.config.trees import Tree, at, resolved
+from runner.config.values.axes import REMOVED, parse_override
+from runner.config.values.coercion import build
+from runner.config.values.keys import all_keys
+from runner.config.values.schema import GROUPS, SWEEP_KEYS, SweepConfig, is_under
 from runner.core.errors import UsageError, suggest
 from runner.core.redaction import redact
 from runner.core.task import Job

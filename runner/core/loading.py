@@ -17,6 +17,9 @@ from typing import Any
 from runner.core.errors import UsageError, suggest
 from runner.core.task import digest
 
+# Stored jobs and users' YAML files name these modules by the paths that they had in earlier releases.
+_MOVED = {f"runner.workloads.{name}": f"runner.workloads.user.{name}" for name in ("custom", "kernel", "module")}
+
 _loaded: dict[Path, ModuleType] = {}
 
 
@@ -46,7 +49,9 @@ class UserCode:
         if ":" in target and str(self._root) not in sys.path:  # as under `python -m`
             sys.path.insert(0, str(self._root))
         head, *rest = name.split(".")
-        return functools.reduce(getattr, rest, _named(importlib.import_module(module), head, module))
+        return functools.reduce(
+            getattr, rest, _named(importlib.import_module(_MOVED.get(module, module)), head, module)
+        )
 
     def _source(self, file: str) -> tuple[Path, Path]:
         """Where it counts as being, and where its text is."""

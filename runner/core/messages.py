@@ -11,13 +11,13 @@ from runner.core.redaction import redact
 _UNPRINTABLE = re.compile("[\x00-\x08\x0b-\x1f\x7f-\x9f\u2028-\u202e\u2066-\u2069\ud800-\udfff]")
 
 
-def inert(text: str) -> str:
+def printable(text: str) -> str:
     """The text with credentials masked and with whatever could drive a terminal spelt out."""
     return _UNPRINTABLE.sub(lambda match: match[0].encode("unicode_escape").decode(), redact(text))
 
 
 def say(message: str) -> None:
-    print(inert(message), file=sys.stderr, flush=True)
+    print(printable(message), file=sys.stderr, flush=True)
 
 
 def warn(message: str) -> None:

@@ -6,7 +6,7 @@ from collections.abc import Callable
 from functools import partial
 from typing import Literal, NamedTuple
 
-from runner.core.units import amount, duration, figure
+from runner.core.units import byte_size, duration, figure
 
 
 def _giga(unit: str, value: float) -> str:
@@ -15,7 +15,7 @@ def _giga(unit: str, value: float) -> str:
 
 _FORMATS: dict[str, Callable[[float], str]] = {
     "s": duration,
-    "B": amount,
+    "B": byte_size,
     "": "{:,.0f}".format,
     "%": lambda value: "<1%" if value < 1 else f"{value:.0f}%",
     "±%": "{:+.1f}%".format,

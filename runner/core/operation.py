@@ -6,6 +6,8 @@ from collections.abc import Callable
 from dataclasses import dataclass, field
 from typing import Any
 
+from runner.core.notice import Notice
+
 
 @dataclass
 class Operation:
@@ -15,9 +17,11 @@ class Operation:
     check: Callable[[Any], float | None] | None = None
     recheck: Callable[[Any], object] | None = None  # the same for a long round: it is quick, and the round can go on
     inspect_first: Callable[[Any], None] | None = None  # is shown the first output, in a round that will be checked
-    spoil: Callable[[], None] | None = None  # undoes the warm-up's work, so that the check is of the timed part
+    reset_output: Callable[[], None] | None = None  # undoes the warm-up's work, so that the check is of the timed part
     prepare: Callable[[], None] | None = None  # before each iteration, untimed
-    finish: Callable[[], bool] | None = None  # after each, untimed; true if it has found something that cannot wait
+    after_iteration: Callable[[], bool] | None = (
+        None  # after each, untimed; true if it has found something that cannot wait
+    )
     findings: dict[str, Any] = field(default_factory=dict)  # what `finish` has found so far, for the parent
     phases: dict[str, Callable[[], Any]] = field(default_factory=dict)  # the parts of `run`, each waited for
     # Of a collective: the first returns when all ranks are ready for a block, and the second gives their longest times.
@@ -33,3 +37,4 @@ class Operation:
     has_device_time: bool = True  # False where the work goes on a stream that no event can be put on
     mechanism: str | None = None
     warnings: list[str] = field(default_factory=list)
+    notices: list[Notice] = field(default_factory=list)

@@ -8,6 +8,7 @@ from collections.abc import Sequence
 from dataclasses import dataclass, field
 from typing import Any, Literal
 
+from runner.core.notice import Notice
 from runner.core.task import Declaration, Job, Task, digest, field_values, from_fields, result_key
 
 SCHEMA = 1
@@ -56,7 +57,7 @@ class Result:
     reason: str | None = None
     checked: bool = False
     metrics: dict[str, float] = field(default_factory=dict)
-    warnings: list[str] = field(default_factory=list)
+    notices: list[Notice] = field(default_factory=list)
     missed: list[str] = field(default_factory=list)  # one sentence for each pass mark that was missed
     headline: str | None = None  # the metric to show first: gflops, gbps or iters_per_s
     bound: str | None = None  # compute, memory, cache, launch or link
@@ -91,6 +92,10 @@ class Result:
         return result_key(self.task, self.side, self.pair, self.node)
 
     @property
+    def warnings(self) -> list[str]:
+        return [notice.text for notice in self.notices if notice.level != "note"]
+
+    @property
     def is_unfinished(self) -> bool:
         return self.status in ("pending", "failed") or (self.status == "ok" and "stopped_after_s" in self.details)
 
@@ -101,7 +106,7 @@ class Result:
     def summary(self) -> dict[str, Any]:
         """The object that `tensorbench export` prints: everything but the raw samples."""
         data = {"schema": SCHEMA, **field_values(self), "task": self.task.to_json(), "declared": vars(self.declared)}
-        data["code"] = self.code
+        data |= {"code": self.code, "warnings": self.warnings, "notices": list(map(field_values, self.notices))}
         del data["rounds"]
         return data
 
@@ -112,7 +117,8 @@ class Result:
     def from_json(cls, data: dict[str, Any]) -> Result:
         rounds = [from_fields(Round, each) for each in data.get("rounds", [])]
         task, declared = from_fields(Task, data["task"]), from_fields(Declaration, data["declared"])
-        return from_fields(cls, {**data, "task": task, "declared": declared, "rounds": rounds})
+        notices = [from_fields(Notice, notice) for notice in data["notices"]]
+        return from_fields(cls, {**data, "task": task, "declared": declared, "rounds": rounds, "notices": notices})
 
 
 def mixed_files(results: Sequence[Result]) -> list[str]:

@@ -177,7 +177,7 @@ class Job:
         return result_key(self.task, self.side, self.pair, self.node)
 
     @property
-    def why_apart(self) -> str | None:
+    def why_it_cannot_take_turns(self) -> str | None:
         """Why it cannot take turns with a rival."""
         kind = "a stress test" if self.declared.iterations else "run by several processes"
         reasons = {

@@ -17,12 +17,12 @@ def duration(seconds: float) -> str:
     return f"{figure(seconds * 1e9)} ns"
 
 
-def clock(seconds: float) -> str:
+def clock_time(seconds: float) -> str:
     minutes, rest = divmod(round(seconds), 60)
     return f"{minutes // 60}:{minutes % 60:02}:{rest:02}" if minutes >= 60 else f"{minutes}:{rest:02}"
 
 
-def amount(size_bytes: float) -> str:
+def byte_size(size_bytes: float) -> str:
     """Bytes in powers of 1024."""
     for power, unit in ((40, "TiB"), (30, "GiB"), (20, "MiB"), (10, "KiB")):
         if size_bytes >= 2**power:
@@ -30,8 +30,13 @@ def amount(size_bytes: float) -> str:
     return f"{size_bytes:.0f} B"
 
 
-def reach(factor: float) -> str:
+def interval_width(factor: float) -> str:
     """Of an interval, by its upper and wider side. It is a factor either way, so "±" stops making sense at 100%."""
     if factor >= 1.995:
         return f"×÷{factor:,.{int(factor < 9.95)}f}"
     return f"±{factor - 1:.{int(factor < 1.0995)}%}"
+
+
+def counted(count: int, noun: str) -> str:
+    """Such as "1 task" and "1,200 tasks"."""
+    return f"{count:,} {noun}" if count == 1 else f"{count:,} {noun}s"

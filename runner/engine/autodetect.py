@@ -7,14 +7,14 @@ from collections.abc import Iterator
 from dataclasses import replace
 
 from runner.backends.catalog import frameworks, installed
-from runner.core import machine
 from runner.core.loading import load
 from runner.core.messages import say
 from runner.core.task import ALL, ALL_CORES, AUTO, INSTALLED, Job, device_name
 from runner.engine import locks
-from runner.engine.pool import Pool, template_key
-from runner.engine.saturation import agreed, saturating
-from runner.engine.worker_handle import Ended
+from runner.engine.peak_size import agreed, saturating
+from runner.engine.processes.pool import Pool, template_key
+from runner.engine.processes.worker import TaskEnded
+from runner.host import machine
 from runner.worker.channel import Message
 
 
@@ -35,7 +35,7 @@ class Autodetect:
         self._pool = pool
         self._cores = machine.usable_cores()
         self._may_have_accelerator = machine.may_have_accelerator()
-        self._devices: dict[str, Message | Ended] = {}
+        self._devices: dict[str, Message | TaskEnded] = {}
 
     def complete(self, jobs: list[Job]) -> list[Job]:
         """A job becomes one for each installed framework or each device, where that was asked for."""
@@ -48,14 +48,14 @@ class Autodetect:
         return [saturating(job, self._pool) if job.larger else job for job in jobs]
 
     def devices(self, job: Job) -> Message:
-        """How many of each kind the job's framework sees, and which kind is best. Raises Ended."""
+        """How many of each kind the job's framework sees, and which kind is best. Raises TaskEnded."""
         if (key := _probe_key(job)) not in self._devices:
             try:
                 with self._pool.start(_probe(job), "probe") as worker:
                     self._devices[key] = worker.receive()
-            except Ended as ended:
+            except TaskEnded as ended:
                 self._devices[key] = ended
-        if isinstance(found := self._devices[key], Ended):
+        if isinstance(found := self._devices[key], TaskEnded):
             raise found
         return found
 
@@ -77,7 +77,7 @@ class Autodetect:
                 with contextlib.nullcontext() if _probe_key(job) in self._devices else locks.probing(job, say):
                     seen = self.devices(job)
                     self._pool.settle()
-            except Ended as ended:
+            except TaskEnded as ended:
                 if ended.status == "failed":  # a broken driver must not pass for a machine with only a CPU
                     reason = f"looking for {job.task.framework}'s devices failed: {ended.reason}. Name one in device="
                     yield replace(job, task=replace(job.task, device=kind), trouble=reason)

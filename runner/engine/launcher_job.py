@@ -15,14 +15,14 @@ from pathlib import Path
 import psutil
 
 from runner.core.errors import Stopped, UsageError
-from runner.core.files import write_whole
 from runner.core.task import Job
-from runner.engine import order
 from runner.engine.autodetect import Autodetect
+from runner.engine.methods import groups
 from runner.engine.nodes import Nodes
 from runner.engine.observer import Observer
-from runner.engine.pool import Pool
+from runner.engine.processes.pool import Pool
 from runner.engine.schedule import Schedule
+from runner.host.files import write_atomically
 from runner.storage.folder import SweepFolder
 
 
@@ -53,7 +53,7 @@ class MeasureSome:
             first = nodes.gather("left", jobs[0].timeout, keys=left)[0] or {"keys": []}
             schedule = Schedule(folder, stack.enter_context(Pool()), Observer(), nodes)
             schedule.restarts = int(os.environ.get("SLURM_RESTART_COUNT", 0))
-            order.measure(schedule, [job for job in jobs if job.key in first["keys"]])
+            groups.measure(schedule, [job for job in jobs if job.key in first["keys"]])
 
 
 @dataclass(frozen=True)
@@ -68,7 +68,7 @@ class AutodetectOnNode:
         with Pool() as pool:
             autodetect = Autodetect(pool)
             found = [[job.to_json() for job in autodetect.gauged([self.jobs[each]])] for each in numbers[1:]]
-        write_whole(self.folder / f"{numbers[0]}.json", json.dumps(found))
+        write_atomically(self.folder / f"{numbers[0]}.json", json.dumps(found))
 
 
 @contextlib.contextmanager

@@ -16,7 +16,7 @@ from pathlib import Path
 
 from runner.core.errors import StorageError
 from runner.core.task import Job
-from runner.worker import cards
+from runner.host import cards
 
 HOST = "host"
 NOTICE_AFTER_S = 0.1

@@ -14,10 +14,10 @@ from collections.abc import Callable, Iterator
 from pathlib import Path
 from typing import Any
 
-from runner.core import slurm
-from runner.core.files import listing, write_whole, writing
 from runner.core.task import Job
 from runner.engine import locks
+from runner.host import slurm
+from runner.host.files import list_names, write_atomically, writing
 from runner.worker.channel import Message
 
 POLL_S = 0.02
@@ -39,10 +39,10 @@ class Nodes:
 
     def post(self, topic: str, **note: Any) -> None:
         if self._folder:
-            write_whole(self._folder / f"{topic}.{self.number}", json.dumps(note))
+            write_atomically(self._folder / f"{topic}.{self.number}", json.dumps(note))
 
     def posted(self, topic: str) -> set[int]:
-        names = (name.rpartition(".") for name in (listing(self._folder) if self._folder else ()))
+        names = (name.rpartition(".") for name in (list_names(self._folder) if self._folder else ()))
         return {int(number) for about, _, number in names if about == topic}
 
     def gather(self, topic: str, timeout_s: float, **note: Any) -> list[Message | None]:

@@ -14,14 +14,14 @@ from typing import Any
 
 from runner.backends.catalog import installed
 from runner.core.dtypes import FLOATS
-from runner.core.files import cache_dir, write_cached
-from runner.core.machine import Load
 from runner.core.result import Round
 from runner.core.task import Job, Measure, digest
 from runner.engine.bound import BEATEN_PCT, Roof
-from runner.engine.pool import Pool, template_key
-from runner.engine.warnings import busy_cores
-from runner.engine.worker_handle import Ended
+from runner.engine.diagnosis import busy_cores
+from runner.engine.processes.pool import Pool, template_key
+from runner.engine.processes.worker import TaskEnded
+from runner.host.files import cache_dir, write_cached
+from runner.host.machine import Load
 from runner.worker.facts import Facts
 
 METHOD = 2  # raise it when the probes change, so that cached roofs are measured again
@@ -157,7 +157,7 @@ class Rooflines:
         try:
             with self._pool.start(probe, "round", shares=True, first=True) as worker:
                 self._probed.append(Round(**worker.receive()["round"]))
-        except Ended:
+        except TaskEnded:
             return 0.0
         return min(self._probed[-1].samples_s)
 

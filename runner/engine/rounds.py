@@ -11,14 +11,16 @@ from statistics import median
 from typing import Any
 
 from runner.core.metrics import RATES
+from runner.core.notice import Notice
 from runner.core.redaction import redact
 from runner.core.result import Result, Round
 from runner.core.statistics import Estimate, geometric_mean, is_precise, sequential_mean
 from runner.core.task import Job, field_values
 from runner.engine.bound import Evidence, Roof, standing
-from runner.engine.judging import Judging
-from runner.engine.warnings import misses_work, warnings_about
-from runner.engine.worker_handle import Ended
+from runner.engine.diagnosis import misses_work, warnings_about
+from runner.engine.processes.worker import TaskEnded
+from runner.engine.reference_check import ReferenceCheck
+from runner.storage.upgrade import upgraded_result
 from runner.worker.channel import Message
 from runner.worker.facts import Facts
 
@@ -34,9 +36,9 @@ class TaskRounds:
         self.details: dict[str, Any] = {}
         self.counts: dict[str, float] = {}  # metrics that hold even for a wrong result
         self.imported: dict[str, str] = {}  # by the user's files
-        self.judging = Judging(job)
+        self.judging = ReferenceCheck(job)
         self.comparison: dict[str, Any] | None = None
-        self.ended: Ended | None = None
+        self.ended: TaskEnded | None = None
         self.roof: Roof | None = None
         self.spent_s = 0.0
         self._started_at: float | None = None
@@ -70,7 +72,7 @@ class TaskRounds:
                     f"{file} was edited between this task's rounds, so its time mixes two. Sweep again."
                 )
 
-    def end(self, ended: Ended) -> None:
+    def end(self, ended: TaskEnded) -> None:
         self.ended, self.facts = ended, self.facts or ended.facts
         self.imported |= ended.facts.get("imported", {})
 
@@ -118,7 +120,12 @@ class TaskRounds:
         if self.ended is not None:
             status: Any = self.ended.status
             reason, warnings = redact(self.ended.reason), facts.get("warnings", [])
-            known |= {"reason": reason, "checked": status == "wrong", "metrics": self.counts, "warnings": warnings}
+            known |= {
+                "reason": reason,
+                "checked": status == "wrong",
+                "metrics": self.counts,
+                "notices": self._notices(warnings),
+            }
             return Result.of(job, sweep, status, **known)
         metrics = self._metrics()
         bound = self._place_under_roof(metrics)
@@ -146,13 +153,17 @@ class TaskRounds:
             "ok",
             checked=facts.get("checked", False),
             metrics=metrics,
-            warnings=warnings,
+            notices=self._notices(warnings),
             missed=missed_marks(job.expect, metrics),
             headline=next(name for name in (preferred, *RATES) if name in metrics),
             bound=bound,
             rounds=self.taken,
             **known,
         )
+
+    def _notices(self, warnings: list[str]) -> list[Notice]:
+        data = {"files": {}, "warnings": warnings, "details": self.details}
+        return [Notice(**notice) for notice in upgraded_result(data, self.job, None, {})["notices"]]  # type: ignore[arg-type]
 
     def _metrics(self) -> dict[str, float]:
         facts, rounds = self.facts, self.taken

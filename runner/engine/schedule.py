@@ -8,7 +8,6 @@ from collections.abc import Iterator
 from dataclasses import replace
 from typing import Any
 
-from runner.core.environment import git_state
 from runner.core.errors import Stopped
 from runner.core.loading import file_hash
 from runner.core.result import Result
@@ -16,10 +15,11 @@ from runner.core.task import Job
 from runner.engine.bound import BEATEN_PCT
 from runner.engine.nodes import Nodes
 from runner.engine.observer import Observer
-from runner.engine.pool import Pool
+from runner.engine.processes.pool import Pool
+from runner.engine.processes.worker import TaskEnded, Worker
 from runner.engine.roofline import Rooflines
 from runner.engine.rounds import TaskRounds
-from runner.engine.worker_handle import Ended, Worker
+from runner.host.environment import git_state
 from runner.storage.folder import SweepFolder
 from runner.worker.channel import Message
 
@@ -55,7 +55,7 @@ class Schedule:
         job, began = job or rounds.job, time.monotonic()
         request |= {"copies": self.folder.code.latest(job.files), "directory": str(self.folder.directory(job))}
         if job.trouble or job.skip:
-            raise Ended("failed" if job.trouble else "skipped", job.trouble or job.skip or "")
+            raise TaskEnded("failed" if job.trouble else "skipped", job.trouble or job.skip or "")
         with self.pool.start(job, mode, **request) as worker:
             try:
                 yield worker
@@ -65,7 +65,7 @@ class Schedule:
                 rounds.printed_bytes = max(rounds.printed_bytes, len(log))
 
     def add(self, rounds: TaskRounds, reply: Message) -> None:
-        """For a round whose worker has gone. Raises Ended if its outputs are wrong."""
+        """For a round whose worker has gone. Raises TaskEnded if its outputs are wrong."""
 
         def ask(job: Job, **request: object) -> Message:
             with self.worker(rounds, "judge", job, **request) as judge:
@@ -76,7 +76,7 @@ class Schedule:
         rounds.add(reply)
         rounds.judging.hear(reply, rounds.facts, ask)
 
-    def end(self, rounds: TaskRounds, ended: Ended) -> None:
+    def end(self, rounds: TaskRounds, ended: TaskEnded) -> None:
         rounds.end(ended)
         cause = f"{ended.reason}\n" if ended.status == "failed" else ""
         self.folder.append_log(rounds.job.key, ended.log + cause.encode(errors="replace"))
@@ -110,7 +110,7 @@ class Schedule:
         self.observer.working_on(rounds.job, rounds.progress)
         try:
             self.add(rounds, self._reply(rounds, shares))
-        except Ended as ended:
+        except TaskEnded as ended:
             self.end(rounds, ended)
 
     def _reply(self, rounds: TaskRounds, shares: bool) -> Message:
@@ -120,7 +120,7 @@ class Schedule:
             except Stopped:
                 self._keep_so_far(rounds, worker)
                 raise
-            except Ended as ended:
+            except TaskEnded as ended:
                 # An earlier task may have damaged or filled the process. A wrong output may be the hardware's.
                 if (
                     not worker.is_reused
@@ -144,12 +144,12 @@ class Schedule:
             worker.send(kind="stop")
             try:
                 self.add(rounds, self._heard(rounds, worker))
-            except Ended as ended:
+            except TaskEnded as ended:
                 self.keep_stopped(rounds, ended)
             else:
                 self.keep_stopped(rounds, None)
 
-    def keep_stopped(self, rounds: TaskRounds, ended: Ended | None) -> None:
+    def keep_stopped(self, rounds: TaskRounds, ended: TaskEnded | None) -> None:
         """Of a long round that was told to stop, and has."""
         if ended and ended.status != "wrong":
             return self.observer.say(f"it could not be kept: {ended.reason}")

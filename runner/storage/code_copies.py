@@ -6,10 +6,11 @@ from collections.abc import Iterable
 from dataclasses import replace
 from pathlib import Path
 
-from runner.core.files import write_whole, writing
 from runner.core.loading import file_hash
+from runner.core.notice import Notice
 from runner.core.result import Result, mixed_files
 from runner.core.task import digest
+from runner.host.files import write_atomically, writing
 
 
 class CodeCopies:
@@ -35,7 +36,7 @@ class CodeCopies:
             if live.is_file() and (not kept or file_hash(live) != file_hash(kept[-1])):
                 with writing(path := self._path(file, len(kept) + 1)):
                     path.parent.mkdir(parents=True, exist_ok=True)
-                    write_whole(path, live.read_bytes())
+                    write_atomically(path, live.read_bytes())
                 changed.append(file)
         return changed
 
@@ -44,12 +45,13 @@ class CodeCopies:
 
 
 def noting_versions(results: list[Result]) -> list[Result]:
-    """Adds a warning to those that ran a file of which the sweep has several versions."""
-    said = {
-        file: f"{file} was edited during the sweep, so its results differ in their code. For one version, sweep again."
+    """Adds a warning to each result that ran a file of which the sweep has several versions."""
+    message = "{file} was edited during the sweep, so its results differ in their code."
+    edits = {
+        file: Notice.of("edited_during_sweep", message, "For one version, sweep again.", file=file)
         for file in mixed_files(results)
     }
     return [
-        replace(each, warnings=[*(text for file, text in said.items() if file in each.files), *each.warnings])
-        for each in results
+        replace(result, notices=[*(edits[file] for file in edits if file in result.files), *result.notices])
+        for result in results
     ]

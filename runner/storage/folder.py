@@ -19,9 +19,9 @@ from pathlib import Path
 from typing import Any
 
 from runner.core.errors import UsageError, suggest
-from runner.core.files import listing, write_whole, writing
 from runner.core.result import Result
 from runner.core.task import Job, field_values, from_fields
+from runner.host.files import list_names, write_atomically, writing
 from runner.storage.code_copies import CodeCopies, noting_versions
 from runner.storage.naming import free_name, refuse_existing, take
 from runner.storage.upgrade import upgraded_job, upgraded_result
@@ -91,7 +91,7 @@ class SweepFolder:
             output_dir.mkdir(parents=True, exist_ok=True)
             if placed and placed.parent == output_dir.resolve():  # it needs no link to be found
                 name = name or placed.name
-            write_whole(draft / "tasks.json", json.dumps([job.to_json() for job in jobs]))
+            write_atomically(draft / "tasks.json", json.dumps([job.to_json() for job in jobs]))
             CodeCopies(draft).keep((file for job in jobs for file in job.files), manifest.working_dir)
             for _ in range(MAX_RACES):
                 entry = output_dir.resolve() / (name or free_name(output_dir, placed.name if placed else None))
@@ -99,7 +99,7 @@ class SweepFolder:
                 described = {"format": FORMAT, **field_values(manifest), "link": link}
                 for relative, text in {**files(path), "sweep.json": json.dumps(described, indent=1)}.items():
                     (draft / relative).parent.mkdir(parents=True, exist_ok=True)
-                    write_whole(draft / relative, text)
+                    write_atomically(draft / relative, text)
                 if take(draft, path, entry):
                     return cls(path)
                 refuse_existing(entry if name else None, placed)
@@ -184,7 +184,7 @@ class SweepFolder:
 
     def stored(self, jobs: list[Job]) -> list[Job]:
         """Those that have a result, even one that another machine wrote a moment ago."""
-        names = listing(self.path / "results")
+        names = list_names(self.path / "results")
         return [job for job in jobs if f"{job.key}.json" in names]
 
     def save(self, result: Result) -> Result:
@@ -192,14 +192,14 @@ class SweepFolder:
         with writing(self.path):
             (self.path / "results").mkdir(exist_ok=True)  # some ways of copying a folder drop the empty ones
         path, text = self._result_path(result.key), json.dumps(result.to_json(), allow_nan=False)
-        if write_whole(path, text, replace=result.status != "failed"):
+        if write_atomically(path, text, replace=result.status != "failed"):
             return result
         job, deadline = self.job(result.key), time.monotonic() + CACHED_S
         while not (self.stored([job]) and path.exists()) and time.monotonic() < deadline:
             time.sleep(0.2)
         if (earlier := self.result(job)).status != "failed":
             return earlier
-        write_whole(path, text)
+        write_atomically(path, text)
         return result
 
     def directory(self, job: Job) -> Path:
@@ -214,7 +214,7 @@ class SweepFolder:
     def save_trace(self, key: str, text: str) -> None:
         with writing(path := self.trace_path(key)):
             path.parent.mkdir(exist_ok=True)
-        write_whole(path, text)
+        write_atomically(path, text)
 
     def log_path(self, key: str) -> Path:
         return self.path / "logs" / f"{key}.log"

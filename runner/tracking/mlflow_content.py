@@ -13,17 +13,18 @@ from urllib.parse import quote
 
 import yaml
 
-from runner.analysis import asides, repeating
-from runner.analysis.chart import COLOURS, GREY
-from runner.analysis.markup import escaped
 from runner.analysis.profiles import profiles
-from runner.analysis.rows import Row
-from runner.analysis.text import one_line
 from runner.backends.catalog import frameworks
-from runner.core import machine
+from runner.config import repeating
 from runner.core.redaction import redact
 from runner.core.result import Result
 from runner.core.task import Job, Task, digest
+from runner.host import machine
+from runner.render import asides
+from runner.render.html.chart import COLOURS, GREY
+from runner.render.markup import escaped
+from runner.render.rows import Row
+from runner.render.text import one_line
 from runner.storage.folder import SweepFolder
 from runner.tracking import mlflow_view
 

@@ -68,7 +68,7 @@ class SweepRuns:
                 self._store.tag(run, self._link(result))
         version = digest([_version(result) for result in results])
         if holder.tags.get(_REPORT) != version:
-            from runner.analysis.report import render
+            from runner.render.html.report import render
 
             if self._upload(holder, {REPORT: render([self._folder])}):
                 self._store.tag(holder, {_REPORT: version})

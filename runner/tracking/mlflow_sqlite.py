@@ -10,7 +10,7 @@ from urllib.parse import quote
 
 from filelock import FileLock
 
-from runner.core.files import cache_dir, write_cached, write_whole
+from runner.host.files import cache_dir, write_atomically, write_cached
 from runner.tracking.address import ARTIFACTS_SUFFIX
 
 _LOCK_TIMEOUT_S = 60
@@ -47,7 +47,7 @@ def create(database: Path, version: str, build_empty: Callable[[], bytes]) -> No
             write_cached(cached, empty := build_empty())
         for suffix in ("-journal", "-wal"):  # SQLite would replay what a deleted store left into the new one
             database.with_name(database.name + suffix).unlink(missing_ok=True)
-        write_whole(database, empty)
+        write_atomically(database, empty)
 
 
 def follow_move(database: Path) -> None:

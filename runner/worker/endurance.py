@@ -8,9 +8,9 @@ from dataclasses import dataclass
 from statistics import median
 from typing import NamedTuple, Protocol
 
-from runner.core import machine
 from runner.core.errors import WrongOutput
-from runner.core.units import clock
+from runner.core.units import clock_time
+from runner.host import machine
 from runner.worker import sampling
 from runner.worker.timer import Block, Timer
 
@@ -51,7 +51,7 @@ class Endurance:
     def run(self, last: Block) -> list[Block]:
         """Returns the second half, a block for each point. `last` was the warm-up's, and its output is checked."""
         self.recheck()
-        machine.falls_idle()  # the threads of that check's BLAS would slow the burst
+        machine.wait_until_idle()  # the threads of that check's BLAS would slow the burst
         point_s, now = max(self.duration_s / POINTS, SHORTEST_POINT_S), self.timer.clock
         began, check_at, tell_at, point_ends, point = now(), 0.0, 0.0, point_s, None
         self._mark()
@@ -71,7 +71,7 @@ class Endurance:
                 try:
                     self.recheck()
                 except WrongOutput as wrong:
-                    raise WrongOutput(f"right at first, but after {clock(self.elapsed_s)} {wrong}") from None
+                    raise WrongOutput(f"right at first, but after {clock_time(self.elapsed_s)} {wrong}") from None
                 check_at = self.elapsed_s + (now() - start) / CHECKING_SHARE
 
     def metrics(self) -> dict[str, float]:

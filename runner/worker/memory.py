@@ -6,9 +6,9 @@ import contextlib
 import ctypes
 from collections.abc import Callable, Iterator
 
-from runner.core import machine
 from runner.core.errors import NoRoom
-from runner.core.units import amount
+from runner.core.units import byte_size
+from runner.host import machine
 from runner.workloads.base import Footprint
 
 _STATUS = machine.PROC / "self/status"
@@ -24,7 +24,9 @@ def require_room(need: Footprint, device: str, device_free_bytes: int | None) ->
             demands.append((need.device_bytes, device_free_bytes, f"memory on {device}"))
     for needed, available, what in demands:
         if needed > available:
-            raise NoRoom(f"needs {amount(needed)} of {what}, and {amount(available)} is available. Use a smaller size.")
+            raise NoRoom(
+                f"needs {byte_size(needed)} of {what}, and {byte_size(available)} is available. Use a smaller size."
+            )
 
 
 class Peak:

@@ -22,24 +22,24 @@ from typing import Any, NoReturn
 
 import runner.workloads
 from runner.backends.base import Backend
-from runner.backends.group import Meeting
-from runner.core import machine
+from runner.backends.group import Rendezvous
 from runner.core.errors import NoRoom, Skip, Uncheckable, UsageError, WrongOutput
 from runner.core.inputs import random_values
 from runner.core.job_logging import configure_logging
 from runner.core.loading import UserCode
 from runner.core.task import Job, field_values
+from runner.host import machine
 from runner.worker import sampling
 from runner.worker.channel import Channel, Message
-from runner.worker.evidence import Output
+from runner.worker.checking.output import Output
+from runner.worker.checking.reference import ReferenceChecker
 from runner.worker.facts import Facts
-from runner.worker.judge import Judge
 from runner.worker.memory import require_room
 from runner.worker.revision import Revision
 from runner.worker.timer import Block
 from runner.worker.trial import Trial
 from runner.workloads.base import Context
-from runner.workloads.user_code import OWN_RUN, SetUp
+from runner.workloads.user.base import OWN_RUN, SetUp
 
 
 def preload() -> None:
@@ -110,7 +110,7 @@ class _Session:
         except Exception:
             return False
         # The threads of the BLAS that checked this task go on spinning, and would take cores from the next.
-        return not (self._backend and self._backend.on_cpu and self._request.get("first")) or machine.falls_idle()
+        return not (self._backend and self._backend.on_cpu and self._request.get("first")) or machine.wait_until_idle()
 
     def _probe(self) -> Message:
         backend = self._backend_class
@@ -150,8 +150,8 @@ class _Session:
         """In step with others: it times the blocks that the parent orders, and no more."""
         machine.move_to(core := self._request.get("core"))
         trial = self._trial()
-        if trial.witness:  # only between steps, or the side that is checked would be the slower for it
-            trial.witness.every_s = math.inf
+        if trial.recorder:  # only between steps, or the side that is checked would be the slower for it
+            trial.recorder.every_s = math.inf
         trial.warm_up(self._request.get("warm_calls"))
         trial.timer.on_finding = lambda: self._channel.send(kind="found", findings=trial.operation.findings)
         blocks: list[Block] = []
@@ -164,8 +164,8 @@ class _Session:
                 if order.get("wake"):  # its threads and caches, after another process has had the machine
                     trial.block(1)
                 blocks += (taken := [trial.block(iters) for iters in order["counts"]])
-            if trial.witness:
-                trial.witness.look()
+            if trial.recorder:
+                trial.recorder.look()
             if self._request.get("times_device"):
                 trial.time_device(taken[-1])
             self._channel.send(kind="taken", blocks=[vars(block) for block in taken], findings=trial.operation.findings)
@@ -178,11 +178,11 @@ class _Session:
         """Of outputs that another worker kept: holds them against this job's reference, or its own function."""
         workload, backend = self._open()
         set_up, is_side = SetUp(self._job.task, backend, Context(self._code), workload.args), self._request["is_side"]
-        make = partial(workload.subject if is_side else workload.standard, set_up)
+        make = partial(workload.candidate_operation if is_side else workload.reference_operation, set_up)
         is_own = not is_side and self._job.declared.check == OWN_RUN
         with open(self._channel.descriptors[0], "r+b") as file:
             outputs = [Output.load(file, each) for each in self._request["outputs"]]
-            judge, own = Judge(make, backend, self._request["tolerance"], is_own), None
+            judge, own = ReferenceChecker(make, backend, self._request["tolerance"], is_own), None
             reply: Message = {}
             try:
                 own = judge.begin(outputs[0])
@@ -217,8 +217,8 @@ class _Session:
         if request.get("caches"):
             backend.load_caches(base64.b64decode(request["caches"]))
         shared = next(iter(self._channel.descriptors), None)
-        meeting = Meeting(**request["meeting"], listener=shared) if "meeting" in request else None
-        context, judged = Context(self._code, request.get("rank", 0), meeting), shared is not None
+        rendezvous = Rendezvous(**request["rendezvous"], listener=shared) if "rendezvous" in request else None
+        context, judged = Context(self._code, request.get("rank", 0), rendezvous), shared is not None
         return Trial(self._job, workload, backend, context, request["first"], self._facts, judged)
 
     def _conclude(self, trial: Trial, blocks: list[Block]) -> Message:
@@ -227,8 +227,10 @@ class _Session:
         reply["faults"] = trial.faults
         if self._revision:
             self._revision.verify()
-        if trial.witness and trial.witness.judged:
-            kept = sorted({id(each): each for each in trial.witness.kept.values()}.values(), key=lambda each: each.call)
+        if trial.recorder and trial.recorder.judged:
+            kept = sorted(
+                {id(each): each for each in trial.recorder.kept.values()}.values(), key=lambda each: each.call
+            )
             kept = kept if self._request.get("later_calls", True) else kept[:1]
             reply["digests"] = [each.digest() for each in kept]
             if not set(reply["digests"]) <= set(self._request.get("judged", ())):
@@ -242,7 +244,7 @@ class _Session:
         return reply
 
 
-def _checked(judge: Judge, output: Output) -> float | None:
+def _checked(judge: ReferenceChecker, output: Output) -> float | None:
     try:
         return judge.check(output)
     except WrongOutput as wrong:

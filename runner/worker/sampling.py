@@ -7,8 +7,8 @@ from collections.abc import Callable
 from statistics import median
 from typing import Protocol
 
-from runner.core import machine
 from runner.core.result import Round
+from runner.host import machine
 from runner.worker.timer import Block
 
 BLOCKS = 10  # a round's time is cut into this many samples

@@ -19,8 +19,8 @@ import traceback
 from typing import TYPE_CHECKING, Any, NoReturn
 
 from runner.core.loading import load
-from runner.core.process import end_with_parent
 from runner.core.task import Task, from_fields
+from runner.host.process import end_with_parent
 from runner.worker.channel import Channel
 
 if TYPE_CHECKING:

@@ -99,7 +99,7 @@ class Timer:
                 wait()
                 phases_s[name] += clock() - start
                 queue_s += queued - start
-            if self.operation.finish and self.operation.finish():
+            if self.operation.after_iteration and self.operation.after_iteration():
                 self.on_finding()
         return Block(iters, sum(phases_s.values()), queue_s, clock() - began, phases_s if self.operation.phases else {})
 

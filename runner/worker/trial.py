@@ -11,26 +11,26 @@ from typing import Any, cast
 import numpy
 
 from runner.backends.base import Backend
-from runner.core import machine
-from runner.core.environment import describe_machine
 from runner.core.errors import Uncheckable
 from runner.core.inputs import constant
 from runner.core.nesting import leaves
 from runner.core.result import Round
 from runner.core.task import Job, field_values
-from runner.core.units import clock
-from runner.worker import nvml, sampling, speed_reference
-from runner.worker.cpu_sensors import CpuSensors
+from runner.core.units import clock_time
+from runner.host import machine, nvml
+from runner.host.cpu_sensors import CpuSensors
+from runner.host.environment import describe_machine
+from runner.worker import sampling, speed_reference
+from runner.worker.checking.recorder import OutputRecorder
+from runner.worker.checking.replay import unseen_cost_s
 from runner.worker.device_time import device_time_s
 from runner.worker.endurance import Endurance
 from runner.worker.facts import Facts
 from runner.worker.memory import HostPeak, Peak, require_room
 from runner.worker.profiling import profile
-from runner.worker.replay import unseen_cost_s
 from runner.worker.timer import Block, Timer
-from runner.worker.witness import Witness
 from runner.workloads.base import BaseWorkload, Context
-from runner.workloads.user_code import UserOperation
+from runner.workloads.user.base import UserOperation
 
 CAPTURE_CALLS = 2  # TinyJit and CUDA graphs record in their second call and replay from the third
 DEVICE_SAMPLES = 5
@@ -78,10 +78,10 @@ class Trial:
         self.operation = workload.operation(self.task, backend, context)
         backend.settle()
         self.timer = Timer(self.operation, self.task.sync == "each", evict)
-        self.witness: Witness | None = None
+        self.recorder: OutputRecorder | None = None
         if isinstance(self.operation, UserOperation):
             with self._peak.excluding() if self._peak else contextlib.nullcontext():
-                self.witness = Witness(self.operation, backend, self.timer, judged, self.measure.time / 8)
+                self.recorder = OutputRecorder(self.operation, backend, self.timer, judged, self.measure.time / 8)
             self._unseen = first or judged or self.operation.inputs is not None
         self._note_operation()
         if self.task.mode == "compiled":
@@ -91,7 +91,9 @@ class Trial:
 
     def warm_up(self, calls: int | None, runs_in: bool = False) -> None:
         """`calls` is what the first round found a slow operation to need. Rivals that take turns need no `runs_in`."""
-        calls = 1 if self.operation.finish else self.measure.warmup if self.measure.warmup is not None else calls
+        calls = (
+            1 if self.operation.after_iteration else self.measure.warmup if self.measure.warmup is not None else calls
+        )
         # Counters ride on these calls, so that `measure.warmup` and `measure.iters` stay exact. Memory is best
         # counted in the second, since the first allocates what is kept.
         riders = [self._count, self._look_inside] if self.first and not self.workload.transfer else [None]
@@ -104,8 +106,8 @@ class Trial:
         if runs_in and self.measure.warmup is None and self.backend.on_cpu and self.task.threads > 1:
             self.warm_blocks += RUN_IN.blocks(self.timer, self.measure.time, self.warm_blocks)
         self._warmup = sum(block.iters for block in self.warm_blocks)
-        if self.operation.spoil:
-            self.operation.spoil()
+        if self.operation.reset_output:
+            self.operation.reset_output()
         self._usage_before = self.timer.usage()
 
     def take(self) -> list[Block]:
@@ -120,8 +122,8 @@ class Trial:
         return kept
 
     def endure(self, duration_s: float, goes_on: Callable[[float], bool]) -> list[Block]:
-        if self.witness:
-            self.witness.every_s = math.inf
+        if self.recorder:
+            self.recorder.every_s = math.inf
         sensors = self._gpu or (CpuSensors() if self.backend.on_cpu else None)
         run = Endurance(self.timer, duration_s, sensors, self._recheck, goes_on)
         self.facts["details"]["timeline"] = run.timeline
@@ -132,7 +134,8 @@ class Trial:
         if run.elapsed_s < duration_s:
             self.facts["details"]["stopped_after_s"] = run.elapsed_s
             self.warnings.append(
-                f"it was stopped after {clock(run.elapsed_s)} of {clock(duration_s)}. `resume` starts it again."
+                f"it was stopped after {clock_time(run.elapsed_s)} of {clock_time(duration_s)}. "
+                "`resume` starts it again."
             )
         return blocks
 
@@ -141,8 +144,8 @@ class Trial:
             self.facts["peak_memory_bytes"], self._peak = self._peak.peak_bytes(), None
 
     def _recheck(self) -> None:
-        if self.witness:
-            self.witness.look()
+        if self.recorder:
+            self.recorder.look()
         elif check := self.operation.recheck or self.operation.check:
             with contextlib.suppress(Uncheckable):
                 check(self.timer.output)
@@ -160,8 +163,8 @@ class Trial:
             self.warnings += [*self.faults, *self._gpu.intruders(company)]
             self.notes += filter(None, [self._gpu.note()])
         self._read_peak()
-        if self.witness:
-            self.witness.look()
+        if self.recorder:
+            self.recorder.look()
         if not self._device_times:
             self.time_device(blocks[-1], DEVICE_SAMPLES if blocks[-1].each_s < self.measure.time else 1)
         if all(self._device_times):
@@ -174,31 +177,31 @@ class Trial:
                 self.facts["checked"] = True
             except Uncheckable as why:
                 self.operation.warnings.append(str(why))
-        if self.witness:
-            self._cross_examine(self.witness)
+        if self.recorder:
+            self._cross_examine(self.recorder)
         if self._profiles:
             self.warnings += filter(None, [profile(self.backend, self.timer, blocks[-1].each_s, self.facts)])
-        if self.first and self.witness:
-            self.facts["doubts"] = self.witness.doubts()
+        if self.first and self.recorder:
+            self.facts["doubts"] = self.recorder.doubts()
         self._note_operation()
         if self.first and self.backend.on_cpu:
             self.facts["threads_used"] = self.backend.threads_used(self.workload.has_matmul(self.task.size))
         return sampling.as_round(blocks, self._warmup, self.readings)
 
-    def _cross_examine(self, witness: Witness) -> None:
+    def _cross_examine(self, recorder: OutputRecorder) -> None:
         if self.first:
-            witness.look_closely()
-        witness.check_inputs()
-        if self.first and (inputs := witness.inputs):
-            live, output = self.backend.live, witness.kept["first"]
+            recorder.look_closely()
+        recorder.check_inputs()
+        if self.first and (inputs := recorder.inputs):
+            live, output = self.backend.live, recorder.kept["first"]
             sizes = [
                 live.size_bytes(each)
                 for each in (*inputs.arrays, *filter(self.backend.is_array, leaves(self.timer.output)))
             ]
             self.operation.bytes = (
-                sum(sizes) + sum(each.nbytes for each in output.written) + witness.operation.held_bytes
+                sum(sizes) + sum(each.nbytes for each in output.written) + recorder.operation.held_bytes
             )
-            self.facts["unseen_s"] = unseen_cost_s(witness, self.operation.warnings)
+            self.facts["unseen_s"] = unseen_cost_s(recorder, self.operation.warnings)
 
     def _start_peak(self) -> Peak:
         # A framework's own count leaves its compiler out, but covers one device, and a transfer has two ends.
@@ -283,3 +286,4 @@ class Trial:
             "warnings",
         )
         self.facts.update(cast(Facts, {name: getattr(self.operation, name) for name in names}))
+        self.facts["warnings"] = [*self.operation.warnings, *(notice.text for notice in self.operation.notices)]

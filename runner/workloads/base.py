@@ -7,7 +7,7 @@ from dataclasses import dataclass, field, fields
 from typing import Any, ClassVar, Literal
 
 from runner.backends.base import Backend
-from runner.backends.group import Meeting
+from runner.backends.group import Rendezvous
 from runner.core.errors import Skip, UsageError
 from runner.core.loading import UserCode
 from runner.core.operation import Operation
@@ -109,4 +109,4 @@ class Context:
 
     code: UserCode = field(default_factory=UserCode)
     rank: int = 0  # which of the processes that run in step this is
-    meeting: Meeting | None = None
+    rendezvous: Rendezvous | None = None

@@ -60,9 +60,9 @@ class Collective(BaseWorkload):
         )
 
     def operation(self, task: Task, backend: Backend, context: Context) -> Operation:
-        assert context.meeting
-        rank, world, op = context.rank, context.meeting.size, self.op
-        group = backend.group(rank, context.meeting)
+        assert context.rendezvous
+        rank, world, op = context.rank, context.rendezvous.size, self.op
+        group = backend.group(rank, context.rendezvous)
         in_place, part = op in ("all_reduce", "broadcast"), task.size // task.item_bytes // world
         whole = task.size // task.item_bytes if in_place else part * world  # as nccl-tests does, it rounds down
 

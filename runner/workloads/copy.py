@@ -6,7 +6,7 @@ from functools import partial
 from typing import Any, ClassVar, Literal
 
 from runner.backends.base import Array, Backend, Place
-from runner.core.checking import check_bytes
+from runner.check.compare import check_bytes
 from runner.core.errors import Skip
 from runner.core.inputs import BLANK, blank, random_bytes
 from runner.core.operation import Operation
@@ -114,7 +114,7 @@ class Copy(BaseWorkload):
             for number, leg in enumerate(legs):
                 check_bytes(backend.to_numpy(copies[number]), contents[leg.source], "the copy")
 
-        def spoil() -> None:
+        def reset_output() -> None:
             # Only on a CPU can a buffer be written in place, but a framework that skips a repeat would do so there too.
             for buffer in copies if backend.on_cpu else ():
                 if buffer is not None:
@@ -122,14 +122,19 @@ class Copy(BaseWorkload):
 
         def recheck(output: Any) -> None:
             check(output)
-            spoil()
+            reset_output()
 
         if self.out == "reuse":
             copies[:] = [backend.array(blank(n), leg.destination) for leg in legs]
         make_sources()
         steps = [partial(copy, number, leg) for number, leg in enumerate(legs)]
         operation = Operation(
-            steps[0], backend.wait, check, recheck, spoil=spoil, prepare=prepare if self.must_wait_each() else None
+            steps[0],
+            backend.wait,
+            check,
+            recheck,
+            reset_output=reset_output,
+            prepare=prepare if self.must_wait_each() else None,
         )
         operation.flops, operation.bytes = 0, n * len(legs)
         operation.launches = len(legs)

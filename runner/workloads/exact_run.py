@@ -11,10 +11,10 @@ import numpy as np
 
 from runner.backends.base import Array, Backend
 from runner.backends.live import one_blas_thread
-from runner.core import checking
+from runner.check import compare
+from runner.check.gradients import FiniteDifferences
 from runner.core.dtypes import FLOATS
 from runner.core.errors import Uncheckable, WrongOutput
-from runner.core.gradients import FiniteDifferences
 from runner.core.inputs import Values, flat_rows
 from runner.core.nesting import leaves
 from runner.workloads.passes import Outcome, Passes
@@ -43,8 +43,8 @@ class ExactRun:
             slack = FLOATS[dtype].smallest * FLOATS[dtype].epsilon * self.roundings  # the steps of what underflows
         else:  # products of 8 bits are exact, and a GPU sums those of float8 with fewer bits than it returns
             dtype, slack = self.backend.live.dtype(output), 0
-            limit = 0 if task.dtype == "int8" else checking.tolerance(dtype, self.roundings, self.depth, tf32=True)
-        return checking.check_close(self._read(output, rows), expected, limit, limit * checking.MEAN_SHARE, slack)
+            limit = 0 if task.dtype == "int8" else compare.tolerance(dtype, self.roundings, self.depth, tf32=True)
+        return compare.check_close(self._read(output, rows), expected, limit, limit * compare.MEAN_SHARE, slack)
 
     def check_gradients(self, outcome: Outcome, passes: Passes) -> float:
         (output,), gradients = outcome
@@ -77,7 +77,7 @@ class ExactRun:
         count = self.inputs[self.rowwise[0]].shape[self.axis]
         if shape[self.axis : self.axis + 1] != (count,):
             raise WrongOutput(f"the output has shape {shape}, where {count} rows are expected")
-        return checking.sample_rows(count, math.prod(shape), times * self.flops, self.backend.task.seed)
+        return compare.sample_rows(count, math.prod(shape), times * self.flops, self.backend.task.seed)
 
     def _exact(self, rows: np.ndarray | None) -> dict[str, np.ndarray]:
         return {
@@ -93,8 +93,8 @@ class ExactRun:
 
     def _limit(self, roundings: float, depth: int) -> float:
         task = self.backend.task
-        limit = checking.tolerance(task.dtype, roundings, depth, task.tf32 and not self.backend.on_cpu)
-        if limit > checking.USELESS:
+        limit = compare.tolerance(task.dtype, roundings, depth, task.tf32 and not self.backend.on_cpu)
+        if limit > compare.USELESS:
             raise Uncheckable(f"rounding alone may change the output by {limit:.0%}. Use a wider dtype to check it.")
         return limit
 
@@ -113,5 +113,5 @@ class Rechecks:
             return
         for now, first in zip(leaves(output), self._first, strict=True):
             if not live.equal(now, first):  # a kernel may sum in another order each time
-                limit = checking.usual_tolerance(task.dtype if task.dtype in FLOATS else "float32")
-                checking.check_close(live.read(now), live.read(first), limit)
+                limit = compare.usual_tolerance(task.dtype if task.dtype in FLOATS else "float32")
+                compare.check_close(live.read(now), live.read(first), limit)

@@ -7,9 +7,10 @@ from typing import Any
 import numpy as np
 
 from runner.backends.base import Array, Backend
-from runner.core.checking import compare_bytes
+from runner.check.compare import compare_bytes
 from runner.core.errors import UsageError, WrongOutput
 from runner.core.inputs import Values, generator
+from runner.core.notice import Notice
 from runner.core.operation import Operation
 from runner.core.task import Declaration, Task, field_values
 from runner.workloads.base import BaseWorkload, Context, Footprint
@@ -74,10 +75,11 @@ class Trips(Operation):
         wait = partial(self._raw.wait, self._copying) if self._raw else self._copying.wait
         mechanism = f"{self._raw.mechanism if self._raw else backend.copy_call(new=False)}, on {self._copying.kind}"
         super().__init__(self._copy, wait, prepare=self._create, flops=0, bytes=2 * task.size, mechanism=mechanism)
-        self.finish, self.has_device_time = self._compare, False
+        self.after_iteration, self.has_device_time = self._compare, False
         self.findings = {"copies": 0, "mismatches": 0, "first": [], "excuse": self._excuse()}
         if backend.single_queue:
-            self.warnings.append(f"{backend.name} has a single queue on {backend.kind}, so copies cannot race there.")
+            message = "{framework} has a single queue on {device}, so copies cannot race there."
+            self.notices.append(Notice.of("single_queue", message, framework=backend.name, device=backend.kind))
 
     def _excuse(self) -> str | None:
         """Why mismatches are to be expected."""

@@ -7,8 +7,9 @@ from typing import Any
 from runner.backends.base import Array, Backend, Place
 from runner.backends.offloading import Offloader
 from runner.backends.streams import SingleQueue
-from runner.core.checking import check_bytes
+from runner.check.compare import check_bytes
 from runner.core.inputs import blank, random_bytes
+from runner.core.notice import Notice
 from runner.core.operation import Operation
 from runner.core.task import Task
 from runner.workloads.base import BaseWorkload, Context, Footprint
@@ -49,6 +50,8 @@ class Offload(BaseWorkload):
             for name, buffer in held.items():
                 check_bytes(backend.to_numpy(buffer), content, f"the {name} buffer")
 
+        message = f"the offload is synchronous: {path.synchronous}."
+        notice = Notice.of("synchronous_offload", message, framework=backend.name, device=backend.kind)
         return Operation(
             round_trip,
             path.wait,
@@ -61,7 +64,7 @@ class Offload(BaseWorkload):
             asynchronous=path.synchronous is None,
             has_device_time=path.has_device_time,
             mechanism=path.mechanism,
-            warnings=[f"the offload is synchronous: {path.synchronous}."] if path.synchronous else [],
+            notices=[notice] if path.synchronous else [],
         )
 
 
@@ -75,9 +78,9 @@ class CopyOffloader(Offloader):
         self._stream = SingleQueue(backend.wait) if backend.on_cpu else backend.stream(backend.index)
         memory = "pinned" if backend.can_pin else "pageable"
         if backend.on_cpu:
-            self.synchronous = f"{backend.name} has no asynchronous path on cpu"
+            self.synchronous = "{framework} has no asynchronous path on cpu"
         elif not backend.can_pin:
-            self.synchronous = f"{backend.name} has no pinned memory on {backend.kind}, so a copy to the host blocks"
+            self.synchronous = "{framework} has no pinned memory on {device}, so a copy to the host blocks"
         how = "synchronous" if self.synchronous else "asynchronous on a side stream"
         self.mechanism = f"{backend.copy_call(new=False)}, {memory} host memory, {how}"
 

@@ -12,7 +12,7 @@ import numpy as np
 from runner.backends.base import Array, Backend
 from runner.core.errors import Skip
 from runner.core.inputs import Values
-from runner.core.units import amount
+from runner.core.units import byte_size
 
 SHM = Path("/dev/shm")
 
@@ -27,7 +27,7 @@ def shared_buffer(backend: Backend, values: Values) -> Array:
         raise Skip(f"there is no {SHM} on this system. Use workload.route=h2d.")
     space = os.statvfs(SHM)
     too_small = Skip(
-        f"needs {amount(values.count)} in {SHM}, and {amount(space.f_bavail * space.f_frsize)} is free. "
+        f"needs {byte_size(values.count)} in {SHM}, and {byte_size(space.f_bavail * space.f_frsize)} is free. "
         f"Use a smaller size, or a larger {SHM} (docker run --shm-size)."
     )
     if space.f_blocks and values.count > space.f_bavail * space.f_frsize:

@@ -1,0 +1,1 @@
+"""Measures functions in the caller's own process: `measure`, `ab` and the pytest fixture."""

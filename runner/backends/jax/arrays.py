@@ -1,0 +1,88 @@
+"""The arrays that a user of JAX made, and waiting for them."""
+
+from __future__ import annotations
+
+import os
+from collections.abc import Callable
+from typing import Any
+
+import jax
+import jax.numpy as jnp
+import numpy as np
+
+from runner.backends.base import Array
+from runner.backends.live import LiveArrays
+from runner.core.task import device_name
+from runner.host import machine
+
+BARRIER = "jit_tensorbench_wait"  # its name in a profile
+
+
+@jax.jit
+def tensorbench_wait(x: Array) -> Array:
+    return x + 1
+
+
+def waiter_for(devices: Any) -> Callable[[], None]:
+    """JAX waits only for an array. But a device works in order, so a tiny sum ends after all that came before it,
+    even after work whose result was dropped."""
+    tokens = [jax.device_put(np.int32(0), device) for device in devices]
+
+    def wait() -> None:
+        for token in tokens:
+            tensorbench_wait(token).block_until_ready()
+
+    wait()
+    return wait
+
+
+class JaxArrays(LiveArrays):
+    kind = jax.Array
+    queues_on_cpu = True
+
+    def device(self, array: Array) -> str:
+        first = min(array.devices(), key=lambda device: device.id)
+        return "cpu" if first.platform == "cpu" else device_name(first.platform.replace("gpu", "cuda"), first.id)
+
+    def dtype(self, array: Array) -> str:
+        return str(array.dtype)
+
+    def clone(self, array: Array) -> Array:
+        return array.copy()
+
+    def read(self, array: Array) -> np.ndarray:
+        host = np.asarray(jax.random.key_data(array) if _is_key(array) else array)
+        return host if host.dtype.isbuiltin == 1 else host.astype(np.float32)
+
+    def equal(self, first: Array, second: Array) -> bool:
+        return bool(jnp.array_equal(first, second))
+
+    def size_bytes(self, array: Array) -> int:
+        return array.nbytes
+
+    def is_plain(self, array: Array) -> bool:
+        return type(array).__module__.startswith(("jaxlib.", "jax."))
+
+    def write(self, array: Array, source: Any) -> Array:
+        if _is_key(array):
+            return (
+                source
+                if isinstance(source, jax.Array)
+                else jax.random.wrap_key_data(source, impl=jax.random.key_impl(array))
+            )
+        with jax.enable_x64():  # or float64 would pass through float32
+            new = jnp.array(source, array.dtype)
+        return jax.device_put(new, array.sharding) if array.committed else new  # or it would be compiled for anew
+
+    def widened(self, array: Array) -> Array:
+        return array.astype(jnp.float64)
+
+    def waiter(self, array: Array) -> Callable[[], None]:
+        return waiter_for(array.devices())
+
+    def threads(self) -> int:
+        return int(os.environ.get("PJRT_NPROC") or os.environ.get("NPROC") or len(machine.allowed_cpus()))
+
+
+def _is_key(array: Array) -> bool:
+    return jnp.issubdtype(array.dtype, jax.dtypes.prng_key)

@@ -1,0 +1,246 @@
+"""PyTorch on the CPU, CUDA and ROCm (`cuda`), Intel (`xpu`), Ascend (`npu`) and Apple (`mps`)."""
+
+from __future__ import annotations
+
+import contextlib
+import importlib
+import os
+import re
+from collections.abc import Callable
+from typing import Any
+
+import numpy as np
+import torch
+
+from runner.backends.base import Array, Backend, Count, Place, Step
+from runner.backends.group import Group, Rendezvous
+from runner.backends.raw import RawMemory
+from runner.backends.streams import Stream
+from runner.backends.torch import private
+from runner.backends.torch.arrays import TorchArrays
+from runner.backends.torch.autograd import TorchAutograd
+from runner.backends.torch.devices import open_device
+from runner.backends.torch.group import TorchGroup, is_lost_peer
+from runner.backends.torch.ops import TorchOps
+from runner.backends.traces import Trace, scratch
+from runner.core.dtypes import array_dtype
+from runner.core.errors import Skip, UsageError
+from runner.core.inputs import Values
+from runner.core.task import Task
+
+TOOLKITS = ("cuda", "hip", "xpu")
+
+
+class TorchBackend(Backend):
+    name = "torch"
+    ops, live, autograd = TorchOps(), TorchArrays(), TorchAutograd
+    accelerators = ("cuda", "xpu", "npu", "mps")
+
+    def __init__(self, task: Task) -> None:
+        super().__init__(task)
+        self._hardware = open_device(task)
+        self._hardware.allow_tf32(task.tf32)
+        self._alone = True  # no other device has been used
+        self.device, self.dtype = self._device(self.place), getattr(torch, array_dtype(task.dtype))
+        self.can_pin = self._hardware.has_streams
+        self.single_queue = not self.on_cpu and not self._hardware.has_streams
+        if "OMP_NUM_THREADS" not in task.env:
+            torch.set_num_threads(task.threads)
+        if task.dtype == "float64" and not self._hardware.has_float64:
+            raise Skip(f"torch has no float64 on this {self.kind} device. Use dtype=float32.")
+
+    @classmethod
+    def preload(cls, task: Task) -> None:
+        if task.passes != "forward":
+            private.prepare_autograd(task.mode == "compiled")
+        if _loads_compiler(task):
+            os.environ.setdefault("TORCHINDUCTOR_COMPILE_THREADS", "1")  # a pool would start up beside the clock
+            torch.compile(abs)  # imports the compiler, and compiles nothing until it is called
+
+    @classmethod
+    def can_fork(cls, task: Task) -> bool:
+        # torch_npu starts threads of its own. Importing the compiler may start a GPU's driver, which does not survive
+        # a fork, and compiling saves that GPU's random state even for a task on the CPU.
+        for_gpu = any(getattr(torch.version, name, None) for name in TOOLKITS)
+        return task.device_kind != "npu" and not (for_gpu and _loads_compiler(task))
+
+    @classmethod
+    def versions(cls) -> dict[str, str]:
+        toolkits = {name: getattr(torch.version, name, None) for name in TOOLKITS}
+        return {"torch": str(torch.__version__), **{name: str(each) for name, each in toolkits.items() if each}}
+
+    @classmethod
+    def count_devices(cls, kind: str) -> int:
+        if kind == "npu":
+            with contextlib.suppress(ImportError):
+                importlib.import_module("torch_npu")
+        module = getattr(torch, kind, None)
+        return module.device_count() if module is not None and module.is_available() else 0
+
+    @classmethod
+    def remedy(cls, kind: str) -> str:
+        return "Install CANN and torch_npu, or use device=cpu." if kind == "npu" else super().remedy(kind)
+
+    def describe_device(self) -> dict[str, Any]:
+        return {key: value for key, value in self._hardware.describe().items() if value}
+
+    def device_uuid(self) -> str | None:
+        return self._hardware.uuid()
+
+    def free_bytes(self) -> int | None:
+        return self._hardware.free_bytes()
+
+    def cache_bytes(self) -> int:
+        return self._hardware.cache_bytes() or super().cache_bytes()
+
+    def threads_used(self, has_matmul: bool) -> int | None:
+        return torch.get_num_threads()
+
+    def seed(self, seed: int) -> None:
+        torch.manual_seed(seed)
+
+    def explain(self, error: Exception) -> str | None:
+        ours = {"float16": "Half", "bfloat16": "BFloat16", "float32": "Float", "float64": "Double"}
+        ours |= {"int8": "Char", "float8_e4m3": "Float8_e4m3fn"}
+        if found := re.search(rf"\"?(\w+)\"? not implemented for '{ours[self.task.dtype]}'", str(error)):
+            return f"torch has no {self.task.dtype} {found[1]} on {self.kind}. Use dtype=float32."
+        if self.task.item_bytes == 1 and re.search(r"greater than 16|a multiple of 8|divisible by 16", str(error)):
+            return f"torch's {self.task.dtype} matmul does not take these sides. Use multiples of 16, from 32."
+        if self.task.passes != "forward" and "use_reentrant=True" in str(error):
+            return "a reentrant checkpoint cannot return its gradients. Pass it use_reentrant=False."
+        if "InvalidCxxCompiler" in f"{type(error).__name__} {error}":
+            return "torch.compile finds no C++ compiler. Install g++, or use mode=eager."
+        return None
+
+    def array(self, values: Values, place: Place | None = None) -> Array:
+        place, dtype = place or self.place, getattr(torch, array_dtype(values.dtype))
+        array = torch.empty(values.shape, dtype=dtype, device=self._device(place), pin_memory=place.pinned)
+        flat, tile = array.view(-1), torch.from_numpy(values.tile.view(np.uint8)).view(dtype).to(array.device)
+        whole = values.count - values.count % len(tile)
+        flat[:whole].view(-1, len(tile)).copy_(tile)
+        flat[whole:].copy_(tile[: values.count - whole])
+        self.wait(place.index)
+        return array
+
+    def to_numpy(self, array: Array, rows: np.ndarray | None = None) -> np.ndarray:
+        return self.live.read(array if rows is None else array.detach()[torch.from_numpy(rows).to(array.device)])
+
+    def wait(self, index: int | None = None) -> None:
+        if not self.on_cpu:
+            self._hardware.wait(self.index if index is None else index)
+
+    def compiled(self, step: Step) -> Step:
+        def iteration(*arrays: Array) -> Any:
+            return step(*arrays)
+
+        return torch.compile(iteration, **self.task.compile)
+
+    def eight_bit_matmul(self, transposed: bool) -> Step:
+        multiply = self._hardware.eight_bit_matmul(self.task.dtype, transposed)
+        if multiply is None:
+            raise self.no_eight_bits("Use an NVIDIA GPU from Ada or Hopper on, or another dtype.")
+        return lambda x, weight: multiply(x, weight.T if transposed else weight)
+
+    def forbid_compiling(self) -> None:
+        torch.compiler.set_stance("fail_on_recompile")
+
+    def settle(self) -> None:
+        self.wait()
+        self._hardware.reset_peak()
+
+    def count(self, run: Callable[[], Any]) -> Count | None:
+        counter = None if self.task.mode == "compiled" else private.flop_counter()  # compiled code bypasses it
+        with counter or contextlib.nullcontext():
+            run()
+        # It has formulas for matmuls, convolutions and attention only: a count of none says nothing.
+        return Count(counter.flops, None, counter.flops + counter.other_elements) if counter and counter.flops else None
+
+    def count_flops(self, run: Callable[[], Any]) -> int | None:
+        if (counter := private.flop_counter(despite_compiler=True)) is None:
+            return None
+        with counter:
+            run()
+        return counter.flops if counter.flops > counter.other_elements and not counter.unknown else None
+
+    def place_module(self, module: Any, training: bool, wide: bool) -> int:
+        if not isinstance(module, torch.nn.Module):
+            raise UsageError(f"framework=torch needs a torch.nn.Module, and got a {type(module).__name__}.")
+        torch.set_grad_enabled(self.task.passes != "forward")
+        module.to(self.device, self.dtype).train(training)
+        if wide:
+            module.double()
+        return sum(
+            each.nbytes for each in (*module.parameters(), *module.buffers()) if not torch.nn.parameter.is_lazy(each)
+        )
+
+    def place_array(self, array: Array) -> Array:
+        return array.to(self.device, self.dtype if array.is_floating_point() else None)
+
+    def device_time_s(self, run: Callable[[], Any], queue_s: float) -> float | None:
+        return self._hardware.time_s(run, queue_s) if self._alone else None
+
+    def peak_bytes(self) -> int | None:
+        return self._hardware.peak_bytes()
+
+    def tensor_bytes(self, run: Callable[[], Any]) -> int | None:
+        found = self._hardware.tensor_bytes(run)
+        return found if self.on_cpu else found or None  # a CUDA graph took its memory while it was captured
+
+    def trace(self, run: Callable[[], Any]) -> Trace | None:
+        with torch.profiler.profile(
+            activities=None if not self.on_cpu else [torch.profiler.ProfilerActivity.CPU]
+        ) as profiler:
+            run()
+        with scratch() as folder:
+            profiler.export_chrome_trace(str(path := folder / "trace.json"))
+            text = path.read_bytes()
+        kernels = ("kernel", "gpu_memcpy", "gpu_memset")
+        return Trace.of(text, lambda event: event.get("cat") == "cpu_op", lambda event: event.get("cat") in kernels)
+
+    def release(self) -> None:
+        self._hardware.release()
+
+    def allocate(self, size_bytes: int, place: Place) -> Array:
+        return torch.empty(size_bytes, dtype=torch.uint8, device=self._device(place), pin_memory=place.pinned)
+
+    def share(self, name: str, memory: np.ndarray) -> Array:
+        return torch.from_numpy(memory)
+
+    def copy(self, destination: Array, source: Array) -> None:
+        # On Apple's GPU a copy that does not block can read host memory that has been freed.
+        destination.copy_(source, non_blocking=self.can_pin)
+
+    def copy_to(self, place: Place, source: Array) -> Array:
+        # Not Tensor.to: when it does not block, it pins a host destination whether that was asked for or not.
+        return self.allocate(len(source), place).copy_(source, non_blocking=self.can_pin)
+
+    def copy_call(self, new: bool) -> str:
+        return f"{'torch.empty and ' if new else ''}Tensor.copy_{'(non_blocking=True)' if self.can_pin else ''}"
+
+    def randomize(self, buffer: Array) -> None:
+        whole = len(buffer) - len(buffer) % 8 if self.on_cpu else 0  # the CPU draws one number at a time, of any width
+        if whole:
+            buffer[:whole].view(torch.int64).random_(-(2**63), None)
+        buffer[whole:].random_(0, 256)
+
+    def stream(self, index: int) -> Stream:
+        return self._hardware.stream(index)
+
+    def raw_memory(self) -> RawMemory:
+        return self._hardware.raw_memory()
+
+    def group(self, rank: int, rendezvous: Rendezvous) -> Group:
+        return TorchGroup(self.task, self.device, rank, rendezvous)
+
+    def is_lost_peer(self, error: BaseException) -> bool:
+        return is_lost_peer(error)
+
+    def _device(self, place: Place) -> Any:
+        if self.on_cpu or place.is_host:
+            return torch.device("cpu")
+        self._alone &= place.index == self.index
+        return torch.device(self.kind, place.index)
+
+
+def _loads_compiler(task: Task) -> bool:
+    return task.mode == "compiled" or task.passes == "train"  # an optimizer imports it

@@ -1,0 +1,252 @@
+"""What differs in torch from one kind of device to another."""
+
+from __future__ import annotations
+
+import contextlib
+from collections.abc import Callable
+from functools import cached_property, partial
+from typing import Any
+
+import torch
+
+from runner.backends import drivers, raw
+from runner.backends.events import EventTimer
+from runner.backends.streams import DeviceStream, SingleQueue, Stream, ThreadStream
+from runner.backends.torch import private
+from runner.core.errors import Skip
+from runner.core.task import Task
+
+INFINITY_CACHE_BYTES = 2**28  # of an MI300 or MI350
+
+
+class TorchDevice:
+    """The defaults are those of a device that tells nothing and has no streams."""
+
+    has_streams = False  # and with them pinned memory and events
+    has_float64 = True
+
+    def __init__(self, task: Task) -> None:
+        self.kind, self.index = task.device_kind, task.device_index
+        self.module = getattr(torch, self.kind)
+
+    def allow_tf32(self, allowed: bool) -> None:
+        pass
+
+    def describe(self) -> dict[str, Any]:
+        return {}
+
+    def uuid(self) -> str | None:
+        return None
+
+    def free_bytes(self) -> int | None:
+        return None
+
+    def cache_bytes(self) -> int | None:
+        return None
+
+    def reset_peak(self) -> None:
+        pass
+
+    def peak_bytes(self) -> int | None:
+        return None
+
+    def tensor_bytes(self, run: Callable[[], Any]) -> int | None:
+        return None
+
+    def release(self) -> None:
+        self.module.empty_cache()
+
+    def wait(self, index: int) -> None:
+        pass
+
+    def stream(self, index: int) -> Stream:
+        return SingleQueue(partial(self.wait, index))
+
+    def time_s(self, run: Callable[[], Any], queue_s: float) -> float | None:
+        return None
+
+    def eight_bit_matmul(self, dtype: str, transposed: bool) -> Callable[..., Any] | None:
+        return None
+
+    def raw_memory(self) -> raw.RawMemory:
+        raise Skip(f"workload.raw=true needs cpu, cuda or npu, not {self.kind}. Use workload.raw=false.")
+
+
+class Cpu(TorchDevice):
+    def tensor_bytes(self, run: Callable[[], Any]) -> int | None:
+        return private.host_tensor_bytes(run)
+
+    def release(self) -> None:
+        pass
+
+    def stream(self, index: int) -> Stream:
+        return ThreadStream(partial(torch.set_num_threads, 1))  # a team for each stream would fight over the cores
+
+    def eight_bit_matmul(self, dtype: str, transposed: bool) -> Callable[..., Any] | None:
+        return private.int8_matmul() if dtype == "int8" else None  # its float8 one converts, and calls mm
+
+    def raw_memory(self) -> raw.RawMemory:
+        return raw.HostMemory()
+
+
+class Apple(TorchDevice):
+    """It has no device time: its events read the host's clock, and `elapsed_time` can hang after `synchronize`."""
+
+    has_float64 = False
+
+    def describe(self) -> dict[str, Any]:
+        name = getattr(torch.backends.mps, "get_name", lambda: "Apple GPU")()  # older versions lack it
+        return {"name": name, "memory_bytes": self.module.recommended_max_memory(), "driver": drivers.apple_version()}
+
+    def free_bytes(self) -> int | None:
+        return self.module.recommended_max_memory() - self.module.driver_allocated_memory()
+
+    def peak_bytes(self) -> int | None:
+        return self.module.current_allocated_memory()  # it keeps no peak; the inputs and the last output are still held
+
+    def wait(self, index: int) -> None:
+        self.module.synchronize()
+
+
+class Streamed(TorchDevice):
+    """The interface of torch.cuda, which torch.xpu and torch.npu follow."""
+
+    has_streams = True
+
+    def __init__(self, task: Task) -> None:
+        super().__init__(task)
+        self.module.set_device(self.index)
+        self.properties = self.module.get_device_properties(self.index)
+
+    def driver(self) -> str | None:
+        return None
+
+    def describe(self) -> dict[str, Any]:
+        return {"name": self.properties.name, "memory_bytes": self.properties.total_memory, "driver": self.driver()}
+
+    def free_bytes(self) -> int | None:
+        with contextlib.suppress(RuntimeError, AttributeError):  # some Intel GPUs cannot tell
+            return self.module.mem_get_info(self.index)[0]
+        return self.properties.total_memory
+
+    def cache_bytes(self) -> int | None:
+        return getattr(self.properties, "L2_cache_size", None)
+
+    def reset_peak(self) -> None:
+        self.module.reset_peak_memory_stats(self.index)
+
+    def peak_bytes(self) -> int | None:
+        return self.module.max_memory_allocated(self.index)
+
+    def tensor_bytes(self, run: Callable[[], Any]) -> int | None:
+        self.reset_peak()
+        before = self.module.memory_stats(self.index).get("requested_bytes.all.current")  # not rounded up to blocks
+        run()
+        return None if before is None else self.module.memory_stats(self.index)["requested_bytes.all.peak"] - before
+
+    def wait(self, index: int) -> None:
+        self.module.synchronize(index)
+
+    def stream(self, index: int) -> Stream:
+        return DeviceStream(self.module.Stream(device=index), self.module.stream)
+
+    def time_s(self, run: Callable[[], Any], queue_s: float) -> float | None:
+        return self._timer.time_s(run, queue_s, self.module.current_stream(self.index))
+
+    def _filler(self) -> Callable[[], Any]:
+        square = torch.ones(2048, 2048, device=torch.device(self.kind, self.index))
+        return partial(torch.matmul, square, square)
+
+    def _submit(self) -> object:
+        return None
+
+    @cached_property
+    def _timer(self) -> EventTimer:
+        switches = [(self.module, "set_stream"), (self.module.Stream, "__enter__"), (torch.accelerator, "set_stream")]
+        return EventTimer(partial(self.module.Event, enable_timing=True), self._filler(), switches, self._submit)
+
+
+class Nvidia(Streamed):
+    def allow_tf32(self, allowed: bool) -> None:
+        # Not fp32_precision: these set that too, and the compiler still reads them, which raises if the two disagree.
+        torch.backends.cuda.matmul.allow_tf32 = torch.backends.cudnn.allow_tf32 = allowed
+
+    def uuid(self) -> str | None:
+        return f"GPU-{self.properties.uuid}"
+
+    def eight_bit_matmul(self, dtype: str, transposed: bool) -> Callable[..., Any] | None:
+        if dtype == "int8":
+            return private.int8_matmul()
+        if not self._has_float8():
+            return None
+        if not transposed:
+            raise Skip("a GPU multiplies float8 only as x @ weight.T. Use workload.layout=nt.")
+        return private.float8_matmul(torch.device(self.kind, self.index))
+
+    def release(self) -> None:
+        private.release_cuda_extras()
+        super().release()
+
+    def _has_float8(self) -> bool:
+        return (self.properties.major, self.properties.minor) >= (8, 9)
+
+    def raw_memory(self) -> raw.RawMemory:
+        return raw.CudaMemory.loaded(bool(torch.version.hip), self.index)
+
+    def _filler(self) -> Callable[[], Any]:
+        return private.spinner(self.module) or super()._filler()
+
+
+class Amd(Nvidia):
+    def driver(self) -> str | None:
+        return drivers.amd_version()
+
+    def uuid(self) -> str | None:
+        return drivers.AMD_UUID
+
+    def _has_float8(self) -> bool:
+        return self.properties.gcnArchName.startswith(("gfx95", "gfx120"))  # an MI300's float8 is another format
+
+    def cache_bytes(self) -> int | None:
+        # The L2 that HIP reports is not the last level, so emptying it would leave a cold run warm.
+        return INFINITY_CACHE_BYTES if self.properties.gcnArchName.startswith(("gfx94", "gfx95")) else None
+
+
+class Intel(Streamed):
+    def __init__(self, task: Task) -> None:
+        super().__init__(task)
+        self.has_float64 = self.properties.has_fp64
+
+    def allow_tf32(self, allowed: bool) -> None:
+        # 2.6 has no such switch, and takes the assignment all the same. In 2.7 it reaches only convolutions.
+        if allowed and torch.__version__ < (2, 8):
+            raise Skip("torch multiplies in TF32 on xpu only from 2.8. Upgrade it, or use tf32=false.")
+        torch.backends.mkldnn.allow_tf32 = allowed
+
+    def driver(self) -> str | None:
+        return self.properties.driver_version
+
+    def cache_bytes(self) -> int | None:
+        return getattr(self.properties, "last_level_cache_size", None)
+
+
+class Ascend(Streamed):
+    has_float64 = False  # it would compute in float32 unasked
+
+    def allow_tf32(self, allowed: bool) -> None:
+        self.module.matmul.allow_hf32 = self.module.conv.allow_hf32 = allowed
+
+    def driver(self) -> str | None:
+        return drivers.ascend_version()
+
+    def raw_memory(self) -> raw.RawMemory:
+        return raw.AscendMemory()
+
+    def _submit(self) -> object:
+        # An event that is still in the host's queue reads as not reached. Asking for the raw stream empties that queue.
+        return self.module.current_stream(self.index).npu_stream
+
+
+def open_device(task: Task) -> TorchDevice:
+    kinds = {"cpu": Cpu, "cuda": Amd if torch.version.hip else Nvidia, "xpu": Intel, "npu": Ascend, "mps": Apple}
+    return kinds[task.device_kind](task)

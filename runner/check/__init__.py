@@ -1,0 +1,1 @@
+"""Decides whether an output, or a gradient, is right."""

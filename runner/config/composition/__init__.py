@@ -1,0 +1,1 @@
+"""Calls Hydra and OmegaConf to compose the config, and reads Hydra's own settings."""

@@ -1,0 +1,69 @@
+"""`tensorbench ab`: pairs of live processes take turns in short blocks, so that the machine's drift cancels."""
+
+from __future__ import annotations
+
+import time
+
+from runner.core.result import Result
+from runner.core.statistics import Estimate, geometric_mean
+from runner.core.task import Job
+from runner.core.verdict import is_disturbed, settled_ratio, unmeasured, verdict
+from runner.engine.methods.turns import take_turns
+from runner.engine.rounds import MIN_ROUNDS, TaskRounds
+from runner.engine.schedule import Schedule
+from runner.worker.sampling import BLOCKS
+
+
+class AbPairs:
+    def __init__(self, schedule: Schedule, a: Job, b: Job, metric: str, threshold: float) -> None:
+        self._schedule, self._metric, self._threshold = schedule, metric, threshold
+        self._sides = (TaskRounds(a), TaskRounds(b))
+        self._measure = a.measure
+
+    def run(self) -> list[Result]:
+        """Both sides' results. B's has the comparison."""
+        with self._schedule.alone_with([rounds.job for rounds in self._sides]) as results:
+            ratio = self._until_clear()
+            for rounds in self._sides:  # a side whose rival fell is still measured
+                while ratio is None and not rounds.ended and len(rounds.taken) < (self._measure.rounds or MIN_ROUNDS):
+                    self._schedule.round(rounds)
+            a, b = [rounds.ended.status if rounds.ended else "ok" for rounds in self._sides]
+            self._sides[1].comparison = {
+                "verdict": verdict(ratio, self._threshold) if ratio else unmeasured(a, b, live=True),
+                **({"ratio": ratio.value, "ratio_lo": ratio.lo, "ratio_hi": ratio.hi} if ratio else {}),
+                "metric": self._metric,
+                "threshold": self._threshold,
+            }
+            results += [self._schedule.store(rounds) for rounds in self._sides]
+        return results
+
+    def _until_clear(self) -> Estimate | None:
+        began, measure, pairs, tried = time.monotonic(), self._measure, 0, 0
+        self._schedule.observer.working_on(self._sides[1].job, 0)
+        # Neither side is always started first.
+        while take_turns(self._schedule, self._sides[:: -1 if tried % 2 else 1], self._metric == "device_time_s"):
+            tried += 1
+            if tried <= 2 * pairs and measure.rounds is None and self._drop_if_disturbed():
+                continue
+            pairs += 1
+            spent = (time.monotonic() - began) / measure.max_time
+            for rounds in self._sides:
+                self._schedule.observer.working_on(
+                    rounds.job, pairs / measure.rounds if measure.rounds else min(spent, 1)
+                )
+            a, b = (rounds.times_s(self._metric) for rounds in self._sides)
+            if not len(a) == len(b) == pairs:
+                return None
+            ratios = [second / first for first, second in zip(a, b, strict=True)]
+            if measure.rounds is not None:
+                if pairs == measure.rounds:
+                    return geometric_mean(ratios)
+            elif ratio := settled_ratio(ratios, self._threshold, out_of_time=spent >= 1):
+                return ratio
+        return None
+
+    def _drop_if_disturbed(self) -> bool:
+        a, b = (rounds.taken for rounds in self._sides)
+        if disturbed := self._metric == "time_s" and is_disturbed(a[-1].samples_s, b[-1].samples_s, BLOCKS):
+            del a[-1], b[-1]
+        return disturbed

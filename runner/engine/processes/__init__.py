@@ -1,0 +1,1 @@
+"""Starts worker processes, talks to them, and ends them."""

@@ -1,0 +1,1 @@
+"""What the machine is and has: cores, memory, devices, sensors, files, processes and Slurm."""
