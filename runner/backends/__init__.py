@@ -1,1 +1,1 @@
-"""One file a framework. Only these files import one."""
+"""The `Backend` interface, and one implementation for each framework. No other package imports a framework."""

@@ -1,4 +1,4 @@
-"""What the harness needs of a framework. The defaults are those of a framework that has only a CPU."""
+"""The interface that the harness needs from a framework. Its defaults suit a framework that runs only on a CPU."""
 
 from __future__ import annotations
 
@@ -16,22 +16,22 @@ from runner.backends.live import LiveArrays
 from runner.backends.offloading import Offloader
 from runner.backends.ops import Array, Ops, Step
 from runner.backends.raw import RawMemory
-from runner.backends.streams import Stream, ThreadStream
+from runner.backends.streams import SingleQueue, Stream, ThreadStream
 from runner.backends.traces import Trace
 from runner.core.errors import Skip
 from runner.core.inputs import Values
 from runner.core.task import Task
 from runner.host import machine
 
-UNKNOWN_CACHE_BYTES = 2**27  # more than the last-level cache of most accelerators
+UNKNOWN_CACHE_BYTES = 2**27  # This is more than the last-level cache of most accelerators.
 
 
 @dataclass(frozen=True)
 class Place:
-    """Where an array lives: on the device of that index, or on the host."""
+    """Says where an array lives: on the device with this index, or on the host if the index is None."""
 
     index: int | None = None
-    pinned: bool = False
+    pinned: bool = False  # The host memory is page-locked.
 
     @property
     def is_host(self) -> bool:
@@ -40,28 +40,35 @@ class Place:
 
 @dataclass(frozen=True)
 class Count:
-    """A framework's own count of one iteration."""
+    """Holds what a framework's own counter reports for one iteration."""
 
     flops: int | None
     bytes: int | None
-    all_flops: int  # with an estimate for the operations that its counter leaves out
-    kernels: int | None = None  # how many it launched, for a framework that fuses
+    all_flops: int  # This adds an estimate for the operations that the framework's counter leaves out.
+    kernels: int | None = None  # Only a framework that fuses operations counts the kernels that it launched.
 
 
 class Backend(ABC):
-    """One framework on one device. Importing its module must touch no device: workers are forked afterwards."""
+    """Drives one framework on one device.
+
+    Importing a subclass's module must not open a device, because workers are forked from the template process that
+    imported it.
+    """
 
     name: ClassVar[str]
     ops: ClassVar[Ops]
     live: ClassVar[LiveArrays] = LiveArrays()
     autograd: ClassVar[type[Autograd] | None] = None
-    accelerators: ClassVar[tuple[str, ...]] = ()  # the kinds that it can drive, best first
-    single_queue = False  # all work on a device goes through one queue, so streams are not to be had
-    can_pin = False
-    compiles_eagerly = False  # it generates a kernel for each new operation, and keeps it
-    counts_cpu_memory = False  # `peak_bytes` works on the CPU too
+    accelerators: ClassVar[
+        tuple[str, ...]
+    ] = ()  # These are the kinds of device that the framework can drive, best first.
+    single_queue = False  # All work on a device goes through one queue, so there are no streams.
+    can_pin = False  # The framework can allocate page-locked host memory for this device.
+    compiles_eagerly = False  # Even in eager mode, the framework compiles and caches a kernel for each new operation.
+    counts_cpu_memory = False  # `peak_bytes` works on the CPU too.
 
-    device: Any = "cpu"  # the framework's own objects, as a user's function gets them
+    # These two are the framework's own objects, which are passed to a user's function.
+    device: Any = "cpu"
     dtype: Any
 
     def __init__(self, task: Task) -> None:
@@ -77,19 +84,21 @@ class Backend(ABC):
                 raise Skip(f"there is no {task.device}: {self.name} sees {count}. Use device.index below {count}.")
             raise Skip(f"{self.name} finds no {self.kind} device. {self.remedy(self.kind)}")
 
-    # Before any device is opened.
+    # These are called before any device is opened.
 
     @classmethod  # noqa: B027
     def preload(cls, task: Task) -> None:
-        """Does once, in the template, what every worker would otherwise repeat."""
+        """Does, once in the template process, the slow preparation that every worker would otherwise repeat."""
 
     @classmethod
     def can_fork(cls, task: Task) -> bool:
+        """Says whether workers can safely be forked from the template process. If not, each is started afresh."""
         return True
 
     @classmethod
     @abstractmethod
-    def versions(cls) -> dict[str, str]: ...
+    def versions(cls) -> dict[str, str]:
+        """Returns the versions of the framework and of the toolkits that it was built with, by name."""
 
     # Devices.
 
@@ -103,105 +112,112 @@ class Backend(ABC):
 
     @classmethod
     def remedy(cls, kind: str) -> str:
+        """Returns a sentence that tells the user what to do when no device of this kind is found."""
         return f"Check the driver and install a build of {cls.name} for {kind}, or use device=cpu."
 
     def describe_device(self) -> dict[str, Any]:
-        """Its name, memory_bytes and driver, as far as they are known. The CPU is described with the machine."""
+        """Returns the device's `name`, `memory_bytes` and `driver`, where known. For a CPU it returns nothing."""
         return {}
 
     def device_uuid(self) -> str | None:
-        """What NVML is to find it by."""
+        """Returns the UUID by which NVML can find the device."""
         return None
 
     def free_bytes(self) -> int | None:
-        return None
+        """Returns the device's free memory, or all its memory if the framework does not say how much is free."""
+        return self.describe_device().get("memory_bytes")
 
     def cache_bytes(self) -> int:
+        """Returns the size of the device's last-level cache, which `measure.cache=cold` has to evict."""
         return machine.last_level_cache_bytes() if self.on_cpu else UNKNOWN_CACHE_BYTES
 
-    @abstractmethod
     def threads_used(self, has_matmul: bool) -> int | None:
-        """Read back from the framework; None where it does not say."""
+        """Returns how many CPU threads the framework says that it uses, or None if it does not say."""
+        return self.live.threads()
 
     @abstractmethod
     def seed(self, seed: int) -> None: ...
 
     def explain(self, error: Exception) -> str | None:
-        """If the error only says that the framework lacks this operation in this dtype: that, with the remedy."""
+        """Returns a reason and a remedy if the error only means that the framework lacks a feature or a dtype."""
         return None
 
     # Arrays.
 
     @abstractmethod
     def array(self, values: Values, place: Place | None = None) -> Array:
-        """New memory holding the values, on the task's device unless a place is given."""
+        """Returns a new array that holds the values. It is on the task's device unless a place is given."""
 
     def is_array(self, value: Any) -> bool:
         return isinstance(value, self.live.kind)
 
     def to_numpy(self, array: Array, rows: np.ndarray | None = None) -> np.ndarray:
-        """The array or some rows of it, bfloat16 as float32. It may share the array's memory."""
+        """Reads the array, or some of its rows, with bfloat16 as float32. The result may share the array's memory."""
         return self.live.read(array) if rows is None else self.live.read(array)[rows]
 
     # Running.
 
     def wait(self, index: int | None = None) -> None:  # noqa: B027
-        """Returns when the device, by default the task's, has finished all that was queued."""
+        """Returns when the device, by default the task's, has finished all the work that was queued."""
 
     def eager(self, step: Step) -> Step:
-        """The step, made to really execute each time that it is called."""
+        """Wraps the step, on a lazy framework, so that every call really computes its result."""
         return step
 
     def compiled(self, step: Step) -> Step:
         raise Skip(f"{self.name} has no compiler. Use mode=eager, or another framework.")
 
     def eight_bit_matmul(self, transposed: bool) -> Step:
-        """`x @ weight` or `x @ weight.T` in the task's dtype, only if that is not widened first."""
+        """Returns a step that computes `x @ weight` or `x @ weight.T` in the task's 8-bit dtype.
+
+        Raises Skip if the framework would first convert the inputs to a wider dtype.
+        """
         raise self.no_eight_bits()
 
     def no_eight_bits(self, remedy: str = "Use another framework, or a wider dtype.") -> Skip:
         return Skip(f"{self.name} has no true {self.task.dtype} matmul on this {self.kind} device. {remedy}")
 
     def forbid_compiling(self) -> None:  # noqa: B027
-        """From here on a recompilation is an error, where the framework can be told so."""
+        """Makes any later recompilation an error, if the framework has such a switch."""
 
     def store(self, result: Array, out: Array) -> Array:
-        """Completes a step that was to write to `out`. Only a lazy framework has anything left to do."""
+        """Completes a step that writes its result into `out`. Only a lazy framework has anything left to do."""
         return result
 
     def settle(self) -> None:
-        """Finishes what setting up has left to do."""
+        """Finishes any work that set-up left lazy or queued, so that none of it is timed."""
         self.wait()
 
     def count(self, run: Callable[[], Any]) -> Count | None:
-        """Calls `run` once, under the framework's counter if there is one."""
+        """Calls `run` once, under the framework's FLOP counter if it has one."""
         run()
         return None
 
     def count_flops(self, run: Callable[[], Any]) -> int | None:
-        """Of `run`, which is eager. None unless the framework's counter knows all its heavy operations."""
+        """Counts the FLOPs of `run`, which is eager. Returns None unless the counter knows all its heavy operations."""
         return None
 
     def device_time_s(self, run: Callable[[], Any], queue_s: float) -> float | None:
-        """Calls `run`, which takes about `queue_s` to return, and times it on the device.
+        """Calls `run`, which takes about `queue_s` to return, and times it by the device's clock.
 
-        None if it cannot, and for work on several devices: one's events do not see the queue of another.
+        Returns None if that cannot be done. That includes work on several devices, since the events of one device do
+        not see the queue of another.
         """
         return None
 
     def peak_bytes(self) -> int | None:
-        """The most device memory in use since `settle`."""
+        """Returns the most device memory that has been in use since `settle`."""
         return None
 
     def cpu_kernel_s(self, run: Callable[[], Any]) -> float | None:
-        """Calls `run`, and gives how long its kernels ran, where a framework tells that from its own Python."""
+        """Calls `run`, and returns how long its CPU kernels ran, if the framework times them apart from its Python."""
         run()
         return None
 
     def tensor_bytes(self, run: Callable[[], Any]) -> int | None:
-        """Calls `run`, and gives the most that tensors held meanwhile beyond what they did before, if that is known.
+        """Calls `run`, and returns the peak memory that tensors held meanwhile, beyond what they held before.
 
-        It may leave `run` uncalled otherwise.
+        A framework that cannot measure this returns None, and need not call `run`.
         """
         return None
 
@@ -210,37 +226,37 @@ class Backend(ABC):
         return None
 
     def release(self) -> None:  # noqa: B027
-        """Gives back the memory that it keeps for reuse, since another task follows in this process."""
+        """Frees the memory that the framework keeps for reuse, because another task follows in this process."""
 
     def save_caches(self) -> bytes | None:
-        """What the next round of this task need not work out again."""
+        """Serialises the caches, such as generated kernels, that would save time in the task's next round."""
         return None
 
     def load_caches(self, saved: bytes) -> None:  # noqa: B027
-        pass
+        """Restores what `save_caches` returned in an earlier round."""
 
     # Modules.
 
-    def place_module(self, module: Any, training: bool, wide: bool) -> int:
-        """Moves it to the task's device and dtype, or on to float64, and gives its bytes.
+    def place_module(self, module: Any, training: bool, float64: bool) -> int:
+        """Moves a module to the task's device and dtype, and returns the bytes of its parameters and buffers.
 
-        A forward pass turns gradients off.
+        With `float64` the module is then converted on to float64. For `passes=forward` this also turns gradients off.
         """
         raise Skip(f"{self.name} has no modules. Use framework=torch or paddle, or workload=kernel.")
 
     def place_array(self, array: Array) -> Array:
-        """On the task's device, and in its dtype if it holds floats."""
+        """Returns the array on the task's device, and in the task's dtype if it holds floats."""
         return array
 
-    # Moving bytes. A buffer is a flat array of uint8.
+    # Transfers. A buffer is a flat array of uint8.
 
     @abstractmethod
     def allocate(self, size_bytes: int, place: Place) -> Array:
-        """A buffer that has not been written."""
+        """Returns a new, uninitialised buffer."""
 
     @abstractmethod
     def share(self, name: str, memory: np.ndarray) -> Array:
-        """A buffer over the POSIX shared memory of that name, which is mapped as `memory`."""
+        """Returns a buffer over the named POSIX shared memory, which the caller has already mapped as `memory`."""
 
     @abstractmethod
     def copy(self, destination: Array, source: Array) -> None:
@@ -248,38 +264,40 @@ class Backend(ABC):
 
     @abstractmethod
     def copy_to(self, place: Place, source: Array) -> Array:
-        """Queues a copy into a new buffer, even within one place."""
+        """Queues a copy into a new buffer and returns it. It copies even if the source is already in that place."""
 
     @abstractmethod
     def copy_call(self, new: bool) -> str:
-        """The framework's name for `copy_to` (new) or `copy`."""
+        """Names the framework's call behind `copy_to` if `new`, and otherwise the one behind `copy`."""
 
     def randomize(self, buffer: Array) -> None:
-        """Queues the writing of random bytes by the device."""
+        """Queues work on the device that fills the buffer with random bytes."""
         memory = self.to_numpy(buffer)
         memory[:] = np.frombuffer(self._random.bytes(memory.size), np.uint8)
 
     @cached_property
     def _random(self) -> np.random.Generator:
-        return np.random.default_rng(np.random.randint(2**31))  # follows NumPy's global seed, and is far quicker
+        """Returns a generator that follows NumPy's global seed, and is far quicker than the global generator."""
+        return np.random.default_rng(np.random.randint(2**31))
 
     def stream(self, index: int) -> Stream:
-        """A new queue on that device."""
-        return ThreadStream()
+        """Returns a new queue of work on the device with this index."""
+        return SingleQueue(self.wait) if self.single_queue else ThreadStream()
 
     def offloader(self) -> Offloader | None:
-        """Its own way to offload, if it has one beyond plain copies."""
+        """Returns the framework's own offloading mechanism, or None if it has only plain copies."""
         return None
 
     def raw_memory(self) -> RawMemory:
-        raise Skip(f"workload.raw=true is not to be had on {self.name}. Use framework=torch, or workload.raw=false.")
+        """Returns access to device memory through the vendor's runtime, for `workload.raw=true`."""
+        raise Skip(f"workload.raw=true is not supported on {self.name}. Use framework=torch, or workload.raw=false.")
 
-    # Several processes.
+    # Collectives.
 
     def group(self, rank: int, rendezvous: Rendezvous) -> Group:
-        """Returns when all the ranks have met."""
+        """Joins the process group of a collective, and returns once every rank has joined."""
         raise Skip(f"collectives run on torch.distributed, and not on {self.name}. Use framework=torch.")
 
     def is_lost_peer(self, error: BaseException) -> bool:
-        """Whether the error is another rank's fault."""
+        """Says whether the error only means that another rank has died or does not answer."""
         return False

@@ -1,4 +1,4 @@
-"""The frameworks that have a file in conf/framework, and which of them an interpreter has. It imports none."""
+"""Lists the frameworks that have a file in conf/framework, and finds which are installed without importing them."""
 
 from __future__ import annotations
 
@@ -13,20 +13,24 @@ from runner.core.errors import UsageError
 from runner.core.task import AUTO, INSTALLED
 
 _PACKAGE = Path(__file__).resolve().parent.parent
-CONF_DIR = _PACKAGE / "conf" if (_PACKAGE / "conf").is_dir() else _PACKAGE.parent / "conf"  # a wheel, or a checkout
+# A wheel has conf/ inside the package, and a checkout has it beside the package.
+CONF_DIR = _PACKAGE / "conf" if (_PACKAGE / "conf").is_dir() else _PACKAGE.parent / "conf"
 
 
 @dataclass(frozen=True)
 class Framework:
-    name: str  # also the package that is imported
-    target: str
-    version: str = ""  # changes whenever its installation does
+    name: str  # This is also the name of the package to import.
+    target: str  # This is the path of its Backend class.
+    version: str = ""  # This text changes whenever the framework's installation does.
 
 
 @functools.cache
 def frameworks() -> list[Framework]:
-    """In the order that `framework=auto` tries them. It ends at NumPy, which is always there."""
-    import yaml  # late, since a worker has none
+    """Returns every framework, in the order that `framework=auto` tries them.
+
+    That search never gets past NumPy, which is always installed.
+    """
+    import yaml  # It is imported late, because a worker's interpreter may not have it.
 
     files = {path.stem: yaml.safe_load(path.read_bytes()) for path in (CONF_DIR / "framework").glob("*.yaml")}
     ranked = sorted((data["rank"], name, data["_target_"]) for name, data in files.items() if data.get("_target_"))
@@ -34,44 +38,47 @@ def frameworks() -> list[Framework]:
 
 
 @functools.cache
-def other_frameworks(own: str) -> set[str]:
-    """The names of those that a task on this one does not wait for."""
-    return {path.stem for path in (CONF_DIR / "framework").glob("*.yaml")} - {own, "numpy", AUTO, INSTALLED}
+def other_frameworks(framework: str) -> set[str]:
+    """Returns the names of the frameworks whose queued work a task on this framework does not wait for."""
+    return {path.stem for path in (CONF_DIR / "framework").glob("*.yaml")} - {framework, "numpy", AUTO, INSTALLED}
 
 
 @functools.cache
 def installed(python: str | None = None) -> list[Framework]:
-    names = [each.name for each in frameworks()]
+    """Returns the frameworks that this interpreter has, or that the interpreter at `python` has."""
+    names = [framework.name for framework in frameworks()]
     if python is None:
-        versions = _find(names)
+        versions = _find_versions(names)
     else:
-        script = f"{inspect.getsource(_find)}\nimport json, sys\ndel sys.path[0]\nprint(json.dumps(_find({names!r})))"
+        call = f"import json, sys\ndel sys.path[0]\nprint(json.dumps(_find_versions({names!r})))"
+        script = f"{inspect.getsource(_find_versions)}\n{call}"
         try:
             output = subprocess.run([python, "-c", script], capture_output=True, timeout=60).stdout
             versions = json.loads(output.splitlines()[-1])
         except (OSError, subprocess.TimeoutExpired, ValueError, IndexError):
             raise UsageError(f"framework.python={python} does not run as Python 3.10 or newer.") from None
-    return [replace(each, version=versions[each.name]) for each in frameworks() if each.name in versions]
-
-
-def distributions() -> list[str]:
-    """The names under which the installed frameworks and their plug-ins were installed."""
     return [
-        record.rpartition("-")[0]
-        for each in installed()
-        for record in each.version.split()
-        if "/" not in record and "-" in record
+        replace(framework, version=versions[framework.name]) for framework in frameworks() if framework.name in versions
     ]
 
 
-def _find(names: list[str]) -> dict[str, str]:
-    # Its source is also run by other interpreters, so it imports for itself.
+def distributions() -> list[str]:
+    """Returns the names under which pip installed the frameworks and their plug-ins."""
+    records = [record for framework in installed() for record in framework.version.split()]
+    return [record.rpartition("-")[0] for record in records if "/" not in record and "-" in record]
+
+
+def _find_versions(names: list[str]) -> dict[str, str]:
+    """Maps each installed package to the names of its dist-info folders, or to its path if it has none.
+
+    Other interpreters run this function's source by itself, so it does its own imports.
+    """
     from importlib.util import find_spec
     from pathlib import Path
 
-    found = {}
+    versions = {}
     for name in names:
         if (spec := find_spec(name)) is not None and spec.origin:
             records = sorted(path.stem for path in Path(spec.origin).parent.parent.glob(f"{name}*.dist-info"))
-            found[name] = " ".join(records) or spec.origin
-    return found
+            versions[name] = " ".join(records) or spec.origin
+    return versions

@@ -1,4 +1,4 @@
-"""The ranks of a collective, as one of them sees the rest."""
+"""The interface to the group of processes, called ranks, that run a collective."""
 
 from __future__ import annotations
 
@@ -11,22 +11,27 @@ from runner.backends.ops import Array
 
 @dataclass(frozen=True)
 class Rendezvous:
-    """Where the ranks find each other. Rank 0 is given the socket that listens there."""
+    """Says where the ranks find each other."""
 
     host: str
     port: int
-    size: int
-    timeout_s: float  # for which a rank waits for the others
-    listener: int | None = None
+    size: int  # This is the number of ranks on all nodes.
+    timeout_s: float  # A rank waits this long for the others.
+    listener: int | None = None  # Rank 0 gets the file descriptor of a socket that already listens on the port.
 
 
 class Group(ABC):
-    library: str  # for the result's `mechanism`
+    """Connects one rank to all the others."""
+
+    library: str  # This name appears in the result's `mechanism`.
 
     @abstractmethod
     def call(self, op: str, output: Array, source: Array) -> Callable[[], object]:
-        """What queues one. all_reduce and broadcast work in `output` alone, the second from rank 0."""
+        """Returns a function that queues the collective `op` once.
+
+        all_reduce and broadcast work in place in `output`, and ignore `source`. A broadcast is sent by rank 0.
+        """
 
     @abstractmethod
     def largest(self, values: list[float]) -> list[float]:
-        """Each one's largest over the ranks. No rank returns before all have called it."""
+        """Returns the maximum of each value over all ranks. No rank returns before all have called it."""

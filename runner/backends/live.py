@@ -1,4 +1,7 @@
-"""Arrays that the user made. Unlike a Backend, this changes no settings, so it serves in the user's own process too."""
+"""Inspects, copies and waits for arrays that the user's code made.
+
+Unlike a Backend, this changes none of the framework's settings, so it can be used in the user's own process too.
+"""
 
 from __future__ import annotations
 
@@ -14,67 +17,73 @@ from runner.check.compare import identical
 
 
 class LiveArrays:
-    """The defaults are NumPy's."""
+    """Handles one framework's arrays. This base class handles NumPy's."""
 
-    kind: Any = np.ndarray
-    queues_on_cpu = False  # a call returns before the work is done there too
+    kind: Any = np.ndarray  # This is the class of the framework's arrays.
+    queues_on_cpu = False  # Even on a CPU, a call returns before its work is done.
 
     def device(self, array: Any) -> str:
-        """As a task names it."""
+        """Returns the array's device as a task names it, such as "cuda:1"."""
         return "cpu"
 
     def dtype(self, array: Any) -> str:
         return str(array.dtype).rpartition(".")[2].lower()
 
     def clone(self, array: Any) -> Any:
-        """With the same strides, which change both a function's speed and its mistakes."""
+        """Returns a copy with the same strides, because strides affect both a function's speed and its bugs."""
         if array.flags.forc or type(array) is not np.ndarray or array.dtype.hasobject:
             return array.copy(order="K")
-        reaches = [(side - 1) * stride for side, stride in zip(array.shape, array.strides, strict=True)]
-        memory = np.zeros(sum(map(abs, reaches)) + array.itemsize, np.uint8)
-        copy = np.ndarray(array.shape, array.dtype, memory, -sum(min(each, 0) for each in reaches), array.strides)
+        # A view with gaps needs memory for all that it spans. An axis with a negative stride starts at its far end.
+        spans = [(side - 1) * stride for side, stride in zip(array.shape, array.strides, strict=True)]
+        memory = np.zeros(sum(map(abs, spans)) + array.itemsize, np.uint8)
+        copy = np.ndarray(array.shape, array.dtype, memory, -sum(min(span, 0) for span in spans), array.strides)
         copy[...] = array
         return copy
 
     def read(self, array: Any) -> np.ndarray:
+        """Returns the values as a NumPy array, which may share the array's memory."""
         return np.asarray(array)
 
     def equal(self, first: Any, second: Any) -> bool:
-        """Without leaving the device, where the framework can."""
+        """Says whether two arrays are equal. It compares them on the device if the framework can."""
         return identical([self.read(first)], [self.read(second)])
 
     def size_bytes(self, array: Any) -> int:
         return math.prod(array.shape) * (array.element_size() if hasattr(array, "element_size") else array.itemsize)
 
     def is_plain(self, array: Any) -> bool:
-        """A subclass could compute only when it is read."""
+        """Says whether the array is of the framework's own class. A subclass could delay its work until it is read."""
         return type(array) is self.kind
 
     def write(self, array: Any, source: Any) -> Any:
-        """Into its own memory, from another array of its kind or of NumPy's, leaving as little trace as may be.
+        """Overwrites the array in place from another of its kind or from NumPy's, with as few side effects as possible.
 
-        A framework whose arrays cannot be written returns a new one instead.
+        A framework whose arrays are immutable returns a new array instead.
         """
         array[...] = source
 
     def widened(self, array: Any) -> Any:
-        """Of one that holds floats: a copy in float64."""
+        """Returns a float64 copy of an array of floats."""
         return array.astype(np.float64)
 
     def forcing(self, step: Callable[..., Any]) -> Callable[..., Any]:
-        """The step, made to really compute what it returns."""
+        """Wraps the step, on a lazy framework, so that it really computes what it returns."""
         return step
 
     def waiter(self, array: Any) -> Callable[[], None] | None:
-        """What waits for its device, if that works in the background."""
+        """Returns a function that waits for the array's device, or None if the device never works in the background."""
         return None
 
     def threads(self) -> int:
+        """Returns how many CPU threads the framework uses."""
         return pool_threads("blas") or 1
 
 
 def pool_threads(user_api: str, prefix: str = "") -> int | None:
-    """The size of a loaded library's thread pool: "blas" or "openmp"."""
+    """Returns the size of a loaded library's thread pool. `user_api` is "blas" or "openmp".
+
+    If several such libraries are loaded, those whose name starts with `prefix` are preferred.
+    """
     import threadpoolctl
 
     pools = [pool for pool in threadpoolctl.threadpool_info() if pool["user_api"] == user_api]
@@ -83,6 +92,7 @@ def pool_threads(user_api: str, prefix: str = "") -> int | None:
 
 
 def one_blas_thread() -> AbstractContextManager[Any]:
+    """Returns a context in which OpenBLAS, which NumPy multiplies with, uses one thread."""
     return _openblas().limit(limits=1)
 
 

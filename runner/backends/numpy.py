@@ -1,4 +1,4 @@
-"""NumPy: always there, and in float64 the reference for all the others."""
+"""The NumPy backend. It is always installed, and its operations in float64 are every framework's reference."""
 
 from __future__ import annotations
 
@@ -15,7 +15,7 @@ from runner.core.errors import Skip
 from runner.core.inputs import Values
 from runner.core.task import Task
 
-PYTHON_BYTES = 2**12
+PYTHON_BYTES = 2**12  # A temporary allocation up to this size is taken to be Python's own objects, and not an array.
 
 
 class NumpyOps(Ops):
@@ -29,7 +29,7 @@ class NumpyOps(Ops):
         return np.matmul(x, weight.swapaxes(-1, -2) if transposed else weight, out=out)
 
     def linear(self, x: Array, weight: Array, bias: Array) -> Array:
-        # As one matrix: NumPy would multiply a stack of them one at a time.
+        # `x` is flattened to one matrix, because NumPy would multiply a stack of matrices one at a time.
         return (x.reshape(-1, x.shape[-1]) @ weight + bias).reshape(*x.shape[:-1], -1)
 
     def _attention(self, query: Array, key: Array, value: Array, causal: bool) -> Array:
@@ -37,7 +37,8 @@ class NumpyOps(Ops):
         return self.attention_up_to(query, key, value, np.arange(keys - queries, keys) if causal else None)
 
     def attention_up_to(self, query: Array, key: Array, value: Array, last_keys: np.ndarray | None) -> Array:
-        """Each query sees the keys up to its own last."""
+        """Computes attention in which query i sees the keys up to `last_keys[i]`, or all of them if that is None."""
+        # The axes become batch × key heads × query heads for each key head × queries × width.
         q = query.reshape(*query.shape[:2], key.shape[2], -1, query.shape[3]).transpose(0, 2, 3, 1, 4)
         scores = q @ key.transpose(0, 2, 3, 1)[:, :, None] / math.sqrt(q.shape[-1])
         if last_keys is not None:
@@ -100,14 +101,13 @@ class NumpyBackend(Backend):
         tracemalloc.start()
         try:
             run()
-            held, peak = tracemalloc.get_traced_memory()
-            data = sum(
-                each.size for each in tracemalloc.take_snapshot().traces if each.domain == np.lib.tracemalloc_domain
-            )
+            current_bytes, peak_bytes = tracemalloc.get_traced_memory()
+            traces = tracemalloc.take_snapshot().traces
         finally:
             tracemalloc.stop()
-        # The peak counts Python's own objects too, so a little more than what is left is none of the arrays'.
-        return data + (peak - held) * (peak - held > PYTHON_BYTES)
+        kept_bytes = sum(trace.size for trace in traces if trace.domain == np.lib.tracemalloc_domain)
+        temporary_bytes = peak_bytes - current_bytes
+        return kept_bytes + (temporary_bytes if temporary_bytes > PYTHON_BYTES else 0)
 
     def allocate(self, size_bytes: int, place: Place) -> Array:
         return np.empty(size_bytes, np.uint8)

@@ -1,4 +1,4 @@
-"""A framework's way of parking a buffer on the host and fetching it back."""
+"""The interface for moving a buffer from a device to the host and back, which `workload=offload` measures."""
 
 from __future__ import annotations
 
@@ -7,17 +7,18 @@ from typing import Any
 
 
 class Offloader(ABC):
-    mechanism: str
-    synchronous: str | None = None  # why it blocks, if it does; {framework} and {device} are filled in
-    has_device_time = True
+    mechanism: str  # This description appears in the result.
+    synchronous: str | None = None  # If the copies block, this says why. {framework} and {device} are filled in.
+    has_device_time = True  # Events can be put on the stream that carries the copies.
 
     @abstractmethod
     def offload(self, source: Any) -> Any:
         """Starts the copy to the host, and returns the buffer that it will be in."""
 
     @abstractmethod
-    def reload(self, parked: Any) -> Any:
+    def reload(self, offloaded: Any) -> Any:
         """Starts the copy back to the device, and returns the buffer that it will be in."""
 
     @abstractmethod
-    def wait(self) -> None: ...
+    def wait(self) -> None:
+        """Returns when the last copy has finished."""

@@ -1,4 +1,7 @@
-"""The operations that have no operator, each as that framework's users would call it."""
+"""The operations that a workload cannot write with Python's operators.
+
+Each framework implements them with the calls that its own users would make.
+"""
 
 from __future__ import annotations
 
@@ -6,17 +9,22 @@ from abc import ABC, abstractmethod
 from collections.abc import Callable
 from typing import TYPE_CHECKING, Any, NoReturn
 
-Array = Any  # the framework's own tensor
-Step = Callable[..., Any]
+Array = Any  # An array is the framework's own tensor.
+Step = Callable[..., Any]  # A step is the function that one iteration calls.
 
 
 class Ops(ABC):
-    """What works along an axis does so along the last. A framework replaces a default by its fused operation."""
+    """Is passed to a workload's step as `ops`. Softmax, norms and reductions work along the last axis.
+
+    A framework overrides a default wherever it has a fused operation. An `out` argument is an existing array to write
+    into.
+    """
 
     if not TYPE_CHECKING:
 
         def __getattr__(self, name: str) -> NoReturn:
-            raise AttributeError(f"ops has no {name}. It has {', '.join(each for each in dir(Ops) if each[0] != '_')}.")
+            operations = [member for member in dir(Ops) if not member.startswith("_")]
+            raise AttributeError(f"ops has no {name}. It has {', '.join(operations)}.")
 
     @abstractmethod
     def add(self, a: Array, b: Array, out: Array) -> Array: ...
@@ -26,18 +34,19 @@ class Ops(ABC):
 
     @abstractmethod
     def matmul(self, x: Array, weight: Array, transposed: bool = False, out: Array = None) -> Array:
-        """`x @ weight`, or with the weight's last two axes swapped."""
+        """Returns `x @ weight`. If `transposed`, the weight's last two axes are swapped first."""
 
     @abstractmethod
     def linear(self, x: Array, weight: Array, bias: Array) -> Array:
-        """`x @ weight + bias`."""
+        """Returns `x @ weight + bias`."""
 
     def attention(
         self, query: Array, key: Array, value: Array, heads: int | None = None, causal: bool = False
     ) -> Array:
-        """On batch × sequence × heads × width, or with `heads` on batch × sequence × embedding.
+        """Computes scaled dot-product attention on arrays of batch × sequence × heads × width.
 
-        Keys may have fewer heads than queries. Under `causal`, the last query sees the last key.
+        If `heads` is given, the arrays are batch × sequence × embedding instead. Keys may have fewer heads than
+        queries. The `causal` mask is aligned so that the last query sees the last key.
         """
         shape, causal = query.shape, causal and query.shape[1] > 1
         if heads is None:
@@ -46,6 +55,7 @@ class Ops(ABC):
         return self._attention(q, k, v, causal).reshape(shape)
 
     def _attention(self, query: Array, key: Array, value: Array, causal: bool) -> Array:
+        """Calls the framework's attention, on arrays of batch × sequence × heads × width."""
         raise NotImplementedError(f"{type(self).__name__} has no attention")
 
     def rmsnorm(self, x: Array, weight: Array, eps: float = 1e-6) -> Array:

@@ -1,4 +1,7 @@
-"""Device memory through the vendor's runtime, behind the framework's back. Every return code is checked."""
+"""Allocates and copies device memory through the vendor's runtime, bypassing the framework.
+
+`workload=integrity workload.raw=true` uses this. Every return code is checked.
+"""
 
 from __future__ import annotations
 
@@ -13,11 +16,14 @@ from runner.backends.streams import DeviceStream, Stream
 from runner.core.errors import Skip
 from runner.host import machine
 
-DEVICE_TO_DEVICE = 3  # cudaMemcpyDeviceToDevice, hipMemcpyDeviceToDevice and ACL_MEMCPY_DEVICE_TO_DEVICE alike
+# cudaMemcpyDeviceToDevice, hipMemcpyDeviceToDevice and ACL_MEMCPY_DEVICE_TO_DEVICE all have this value.
+DEVICE_TO_DEVICE = 3
 
 
 class RawMemory(ABC):
-    mechanism: str
+    """Manages one device's memory through plain pointers."""
+
+    mechanism: str  # This description appears in the result.
 
     @abstractmethod
     def allocate(self, size_bytes: int) -> int: ...
@@ -34,6 +40,8 @@ class RawMemory(ABC):
 
 
 class HostMemory(RawMemory):
+    """Uses the C library, for a CPU."""
+
     mechanism = "malloc and memmove"
 
     def __init__(self) -> None:
@@ -57,7 +65,7 @@ class HostMemory(RawMemory):
 
 
 class CudaMemory(RawMemory):
-    """The CUDA runtime, or HIP, which has the same calls under another prefix."""
+    """Uses the CUDA runtime, or HIP, which has the same calls under another prefix."""
 
     def __init__(self, runtime: Any, prefix: str, index: int) -> None:
         self._runtime, self._prefix = runtime, prefix
@@ -66,11 +74,11 @@ class CudaMemory(RawMemory):
 
     @classmethod
     def loaded(cls, rocm: bool, index: int) -> CudaMemory:
-        """Through the very library that the framework has loaded, since another may not match its streams."""
+        """Opens the same runtime library that the framework has loaded, since another copy may not know its streams."""
         stem, prefix = ("libamdhip64", "hip") if rocm else ("libcudart", "cuda")
-        found = re.search(rf" (/.*/{stem}[^/\s]*)$", machine.read(machine.PROC / "self/maps"), re.MULTILINE)
+        mapping = re.search(rf" (/.*/{stem}[^/\s]*)$", machine.read(machine.PROC / "self/maps"), re.MULTILINE)
         try:
-            return cls(ctypes.CDLL(found[1] if found else f"{stem}.so"), prefix, index)
+            return cls(ctypes.CDLL(mapping[1] if mapping else f"{stem}.so"), prefix, index)
         except OSError as error:
             raise Skip(f"cannot load {stem}: {error}. Use workload.raw=false.") from error
 
@@ -83,10 +91,8 @@ class CudaMemory(RawMemory):
         self._call("Free", c_void_p(pointer))
 
     def copy(self, destination: int, source: int, size_bytes: int, stream: Stream) -> None:
-        ends = c_void_p(destination), c_void_p(source)
-        self._call(
-            "MemcpyAsync", *ends, c_size_t(size_bytes), c_int(DEVICE_TO_DEVICE), c_void_p(_native(stream).cuda_stream)
-        )
+        pointers, handle = (c_void_p(destination), c_void_p(source)), c_void_p(_native(stream).cuda_stream)
+        self._call("MemcpyAsync", *pointers, c_size_t(size_bytes), c_int(DEVICE_TO_DEVICE), handle)
 
     def wait(self, stream: Stream) -> None:
         self._call("StreamSynchronize", c_void_p(_native(stream).cuda_stream))
@@ -99,10 +105,10 @@ class CudaMemory(RawMemory):
 
 
 class AscendMemory(RawMemory):
-    """pyACL, in the context that torch_npu has made current."""
+    """Uses pyACL, in the context that torch_npu has made current."""
 
     mechanism = "acl.rt.malloc and acl.rt.memcpy_async"
-    HUGE_FIRST = 0  # ACL_MEM_MALLOC_HUGE_FIRST
+    HUGE_FIRST = 0  # This is ACL_MEM_MALLOC_HUGE_FIRST.
 
     def __init__(self) -> None:
         try:
@@ -133,5 +139,6 @@ class AscendMemory(RawMemory):
 
 
 def _native(stream: Stream) -> Any:
+    """Returns the framework's own stream object."""
     assert isinstance(stream, DeviceStream)
     return stream.native

@@ -1,4 +1,4 @@
-"""Queues of work that run beside each other: a device's streams, or threads that stand for them on a CPU."""
+"""Queues of work that can run concurrently: a device's streams, or threads that stand in for them on a CPU."""
 
 from __future__ import annotations
 
@@ -10,17 +10,20 @@ from typing import Any
 
 
 class Stream(ABC):
-    kind: str  # for the result's `mechanism`
+    kind: str  # This description appears in the result's `mechanism`.
 
     @abstractmethod
     def submit(self, work: Callable[[], Any]) -> None:
-        """Queues what `work` asks of the framework, after all that this stream already has."""
+        """Calls `work`, so that what it asks of the framework runs after everything already on this stream."""
 
     @abstractmethod
-    def wait(self) -> None: ...
+    def wait(self) -> None:
+        """Returns when everything on this stream has finished."""
 
 
 class ThreadStream(Stream):
+    """Runs work in order on a thread of its own. That thread first calls `on_start`."""
+
     kind = "threads as streams"
 
     def __init__(self, on_start: Callable[[], None] | None = None) -> None:
@@ -36,6 +39,8 @@ class ThreadStream(Stream):
 
 
 class DeviceStream(Stream):
+    """Wraps a framework's stream. `make_current(native)` is a context in which the framework queues work on it."""
+
     kind = "device streams"
 
     def __init__(self, native: Any, make_current: Callable[[Any], AbstractContextManager[Any]]) -> None:
@@ -51,6 +56,8 @@ class DeviceStream(Stream):
 
 
 class SingleQueue(Stream):
+    """Stands in for a stream on a device that has only one queue, where nothing runs concurrently."""
+
     kind = "the device's single queue"
 
     def __init__(self, wait: Callable[[], None]) -> None:

@@ -1,4 +1,4 @@
-"""What a framework's profiler saw, as events in Chrome's trace format, which Perfetto opens."""
+"""Holds what a framework's profiler recorded, as events in Chrome's trace format, which Perfetto opens."""
 
 from __future__ import annotations
 
@@ -10,24 +10,27 @@ from dataclasses import dataclass, field
 from pathlib import Path
 from typing import Any
 
-Event = dict[str, Any]  # one that took time has "ph": "X", "name", "pid", "tid", and "ts" and "dur" in microseconds
+# An event that took time has "ph": "X", a "name", a "pid" and a "tid", and its "ts" and "dur" in microseconds.
+Event = dict[str, Any]
 
 
 @dataclass(frozen=True)
 class Trace:
     events: list[Event]
-    operators: list[Event]  # those of the events that are the framework's operators on the host
-    kernels: list[Event] = field(default_factory=list)  # and that are kernels and copies, by an accelerator's own clock
+    operators: list[Event]  # These events are the framework's operators on the host.
+    kernels: list[Event] = field(default_factory=list)  # These are kernels and copies, by an accelerator's own clock.
 
     @classmethod
     def of(cls, text: bytes, is_operator: Callable[[Event], bool], is_kernel: Callable[[Event], bool]) -> Trace:
-        events = [each for each in json.loads(text.decode(errors="replace"), strict=False)["traceEvents"] if each]
-        spans = [each for each in events if each.get("ph") == "X"]
+        """Parses a trace file's JSON. The two predicates pick out the operators and the kernels."""
+        document = json.loads(text.decode(errors="replace"), strict=False)
+        events = [event for event in document["traceEvents"] if event]
+        spans = [event for event in events if event.get("ph") == "X"]
         return cls(events, list(filter(is_operator, spans)), list(filter(is_kernel, spans)))
 
 
 @contextlib.contextmanager
-def scratch() -> Iterator[Path]:
-    """Profilers only write to files."""
+def temporary_folder() -> Iterator[Path]:
+    """Yields a folder for a profiler's output, since profilers can only write to files."""
     with tempfile.TemporaryDirectory(prefix="tensorbench-") as folder:
         yield Path(folder)

@@ -5,7 +5,7 @@ from __future__ import annotations
 from collections.abc import Callable
 from typing import Any
 
-from runner.backends.autograd import Arrays, Call
+from runner.backends.autograd import Arrays, CallStep
 from runner.backends.base import Backend, Step
 from runner.core.dtypes import FLOATS
 from runner.core.errors import Skip
@@ -20,7 +20,14 @@ def cost(passes: str, forward: float, backward: float) -> float:
 
 class Passes:
     def __init__(
-        self, backend: Backend, step: Step, call: Call, arrays: Arrays, compiled: bool, renews: bool, module: Any = None
+        self,
+        backend: Backend,
+        step: Step,
+        call: CallStep,
+        arrays: Arrays,
+        compiled: bool,
+        renews: bool,
+        module: Any = None,
     ) -> None:
         """Whoever refills the inputs may replace them in `arrays`. If it `renews`, each backward pass has a forward
         pass of its own, which is `prepare`."""
@@ -29,7 +36,7 @@ class Passes:
             raise Skip(f"{backend.name} has no gradients. Use passes=forward, or another framework.")
         places = {id(each): place for place, each in reversed([*enumerate(arrays)]) if live.dtype(each) in FLOATS}
         self.backend, self.arrays = backend, arrays
-        compile = backend.compiled if compiled else None
+        compile = backend.compiled if compiled else lambda step: step
         self.autograd = backend.autograd(task, step, call, sorted(places.values()), compile, module)
         self.autograd.track(arrays)
         outputs = call(step, arrays)

@@ -1,4 +1,4 @@
-"""The arrays that a user of JAX made, and waiting for them."""
+"""Inspects, copies and waits for the JAX arrays that the user's code made."""
 
 from __future__ import annotations
 
@@ -15,7 +15,7 @@ from runner.backends.live import LiveArrays
 from runner.core.task import device_name
 from runner.host import machine
 
-BARRIER = "jit_tensorbench_wait"  # its name in a profile
+BARRIER = "jit_tensorbench_wait"  # A profile shows `tensorbench_wait` under this name.
 
 
 @jax.jit
@@ -24,8 +24,11 @@ def tensorbench_wait(x: Array) -> Array:
 
 
 def waiter_for(devices: Any) -> Callable[[], None]:
-    """JAX waits only for an array. But a device works in order, so a tiny sum ends after all that came before it,
-    even after work whose result was dropped."""
+    """Returns a function that waits until the devices have finished all their queued work.
+
+    JAX can only wait for an array. But a device works in order, so a tiny addition finishes after everything that was
+    queued before it, even work whose result was dropped.
+    """
     tokens = [jax.device_put(np.int32(0), device) for device in devices]
 
     def wait() -> None:
@@ -52,7 +55,7 @@ class JaxArrays(LiveArrays):
 
     def read(self, array: Array) -> np.ndarray:
         host = np.asarray(jax.random.key_data(array) if _is_key(array) else array)
-        return host if host.dtype.isbuiltin == 1 else host.astype(np.float32)
+        return host if host.dtype.isbuiltin == 1 else host.astype(np.float32)  # NumPy lacks bfloat16 and float8.
 
     def equal(self, first: Array, second: Array) -> bool:
         return bool(jnp.array_equal(first, second))
@@ -65,14 +68,13 @@ class JaxArrays(LiveArrays):
 
     def write(self, array: Array, source: Any) -> Array:
         if _is_key(array):
-            return (
-                source
-                if isinstance(source, jax.Array)
-                else jax.random.wrap_key_data(source, impl=jax.random.key_impl(array))
-            )
-        with jax.enable_x64():  # or float64 would pass through float32
+            if isinstance(source, jax.Array):
+                return source
+            return jax.random.wrap_key_data(source, impl=jax.random.key_impl(array))
+        with jax.enable_x64():  # Without this, float64 values would be rounded to float32 on the way.
             new = jnp.array(source, array.dtype)
-        return jax.device_put(new, array.sharding) if array.committed else new  # or it would be compiled for anew
+        # The new array must be committed to a device if the old one was, or the step would be compiled again for it.
+        return jax.device_put(new, array.sharding) if array.committed else new
 
     def widened(self, array: Array) -> Array:
         return array.astype(jnp.float64)
@@ -85,4 +87,5 @@ class JaxArrays(LiveArrays):
 
 
 def _is_key(array: Array) -> bool:
+    """Says whether the array holds keys for JAX's random generator, which NumPy cannot read directly."""
     return jnp.issubdtype(array.dtype, jax.dtypes.prng_key)

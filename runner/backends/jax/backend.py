@@ -1,4 +1,4 @@
-"""JAX on the CPU, and on NVIDIA and AMD (`cuda`)."""
+"""The backend for JAX, on the CPU and on NVIDIA and AMD GPUs (`cuda`)."""
 
 from __future__ import annotations
 
@@ -23,8 +23,7 @@ from runner.backends.base import Array, Backend, Place, Step
 from runner.backends.jax.arrays import BARRIER, JaxArrays, waiter_for
 from runner.backends.jax.buffers import Buffer
 from runner.backends.jax.ops import JaxAutograd, JaxOps
-from runner.backends.streams import SingleQueue, Stream
-from runner.backends.traces import Event, Trace, scratch
+from runner.backends.traces import Event, Trace, temporary_folder
 from runner.core.dtypes import DTYPES, array_dtype
 from runner.core.errors import UsageError
 from runner.core.inputs import Values
@@ -39,19 +38,16 @@ class JaxBackend(Backend):
 
     def __init__(self, task: Task) -> None:
         if task.device_kind == "cpu":
-            jax.config.update("jax_platforms", "cpu")  # or it would open every GPU
+            jax.config.update("jax_platforms", "cpu")  # JAX would otherwise open every GPU.
         os.environ["PJRT_NPROC"] = task.env.get("PJRT_NPROC", str(task.threads))
         super().__init__(task)
         self._devices = jax.devices("cpu" if self.on_cpu else "gpu")
-        self.device, self.dtype, self.can_pin = (
-            self._devices[self.index],
-            jnp.dtype(array_dtype(task.dtype)),
-            not self.on_cpu,
-        )
+        self.device, self.dtype = self._devices[self.index], jnp.dtype(array_dtype(task.dtype))
+        self.can_pin = not self.on_cpu
         jax.config.update("jax_default_device", self.device)
-        if task.dtype == "float64":  # it would otherwise compute in float32
+        if task.dtype == "float64":  # JAX would otherwise compute in float32.
             jax.config.update("jax_enable_x64", True)
-        jax.config.update("jax_explicit_x64_dtypes", "allow")  # for a reference's run in float64
+        jax.config.update("jax_explicit_x64_dtypes", "allow")  # A reference may be run in float64.
         if task.dtype == "float32" and not self.on_cpu:
             jax.config.update("jax_default_matmul_precision", "tensorfloat32" if task.tf32 else "highest")
         self._buffers: weakref.WeakSet[Buffer] = weakref.WeakSet()
@@ -59,8 +55,10 @@ class JaxBackend(Backend):
 
     @classmethod
     def preload(cls, task: Task) -> None:
-        os.environ.setdefault("XLA_PYTHON_CLIENT_PREALLOCATE", "false")  # 75% of a GPU, which `ab` shares
-        warnings.filterwarnings("ignore", r"os\.fork\(\) was called")  # it starts no thread before it opens a device
+        # JAX would otherwise reserve 75% of a GPU, which the two sides of `ab` have to share.
+        os.environ.setdefault("XLA_PYTHON_CLIENT_PREALLOCATE", "false")
+        # Forking is safe here, because JAX starts no thread before it opens a device.
+        warnings.filterwarnings("ignore", r"os\.fork\(\) was called")
 
     @classmethod
     def versions(cls) -> dict[str, str]:
@@ -80,39 +78,35 @@ class JaxBackend(Backend):
         return {} if self.on_cpu else {"name": self.device.device_kind}
 
     def device_uuid(self) -> str | None:
-        return drivers.AMD_UUID if self._is_amd else drivers.cuda_uuid(self.device.local_hardware_id)
+        is_amd = "rocm" in self.device.client.platform_version
+        return drivers.AMD_UUID if is_amd else drivers.cuda_uuid(self.device.local_hardware_id)
 
     def free_bytes(self) -> int | None:
         return (self.device.memory_stats() or {}).get("bytes_limit")
 
     def peak_bytes(self) -> int | None:
         peak = (self.device.memory_stats() or {}).get("peak_bytes_in_use")
-        return None if peak is None or self._earlier_peak else peak  # it cannot be reset after another task
+        return None if peak is None or self._earlier_peak else peak  # JAX cannot reset an earlier task's peak.
 
     def trace(self, run: Callable[[], Any]) -> Trace | None:
-        (options := jax.profiler.ProfileOptions()).python_tracer_level = 0
-        with scratch() as folder:
+        options = jax.profiler.ProfileOptions()
+        options.python_tracer_level = 0
+        with temporary_folder() as folder:
             with jax.profiler.trace(folder, profiler_options=options):
                 run()
             text = gzip.decompress(next(folder.rglob("*.trace.json.gz")).read_bytes())
 
-        def is_theirs(event: Event) -> bool:
+        def is_workload(event: Event) -> bool:
             return event.get("args", {}).get("hlo_module") != BARRIER
 
-        trace = Trace.of(text, lambda event: "hlo_op" in event.get("args", ()) and is_theirs(event), is_theirs)
-        names = {
-            (each["pid"], each.get("tid")): each["args"]["name"]
-            for each in trace.events
-            if each.get("name") == "thread_name"
-        }
-        streams = {lane for lane, name in names.items() if name.startswith("Stream #")}
-        return replace(trace, kernels=[each for each in trace.kernels if (each["pid"], each["tid"]) in streams])
-
-    def threads_used(self, has_matmul: bool) -> int | None:
-        return self.live.threads()
+        trace = Trace.of(text, lambda event: "hlo_op" in event.get("args", ()) and is_workload(event), is_workload)
+        threads = [event for event in trace.events if event.get("name") == "thread_name"]
+        names = {(event["pid"], event.get("tid")): event["args"]["name"] for event in threads}
+        streams = {thread for thread, name in names.items() if name.startswith("Stream #")}
+        return replace(trace, kernels=[event for event in trace.kernels if (event["pid"], event["tid"]) in streams])
 
     def seed(self, seed: int) -> None:
-        """It has no generator of its own: keys are the user's."""
+        """Does nothing, since JAX has no global generator: the user's code makes its own keys."""
 
     def array(self, values: Values, place: Place | None = None) -> Array:
         if values.dtype == "uint8":
@@ -127,36 +121,38 @@ class JaxBackend(Backend):
     def wait(self, index: int | None = None) -> None:
         if not self._buffers:
             return self._wait()
-        for buffer in self._buffers:  # a transfer has a queue of its own
+        for buffer in self._buffers:  # Transfers have a queue of their own, so each buffer is waited for.
             if isinstance(buffer.array, jax.Array):
                 buffer.array.block_until_ready()
 
     def compiled(self, step: Step) -> Step:
-        """What the step closes over is passed as arguments too: as constants, the compiler would do the work itself."""
+        """Compiles the step on its first call, and again for each new structure of its arguments."""
         programs: dict[Any, Step] = {}
 
         def iteration(*args: Any, **kwargs: Any) -> Any:
-            given, structure = jax.tree.flatten((args, kwargs))
+            flat_args, structure = jax.tree.flatten((args, kwargs))
             if structure not in programs:
-                programs[structure] = _program(step, given, structure, self.task.compile)
-            return programs[structure](given)
+                programs[structure] = _compile(step, flat_args, structure, self.task.compile)
+            return programs[structure](flat_args)
 
         return iteration
 
     def eight_bit_matmul(self, transposed: bool) -> Step:
-        sums, axes = jnp.dtype(str(DTYPES[self.task.dtype].summed_in)), (((1,), (int(transposed),)), ((), ()))
-        multiply = partial(jax.lax.dot_general, dimension_numbers=axes, preferred_element_type=sums)
+        sum_dtype = jnp.dtype(str(DTYPES[self.task.dtype].summed_in))
+        axes = (((1,), (int(transposed),)), ((), ()))  # These are the contracted axes, and then the batch axes.
+        multiply = partial(jax.lax.dot_general, dimension_numbers=axes, preferred_element_type=sum_dtype)
+        is_native: bool | None = None
 
-        def first(x: Array, weight: Array) -> Array:
-            if not examined:  # XLA widens what the device cannot multiply, without a word
-                shapes = [jax.ShapeDtypeStruct(each.shape, each.dtype) for each in (x, weight)]
-                examined.append(" convert(" not in jax.jit(multiply).lower(*shapes).compile().as_text())
-            if not examined[0]:
+        def step(x: Array, weight: Array) -> Array:
+            nonlocal is_native
+            if is_native is None:  # XLA silently converts a dtype that the device cannot multiply to a wider one.
+                shapes = [jax.ShapeDtypeStruct(array.shape, array.dtype) for array in (x, weight)]
+                is_native = " convert(" not in jax.jit(multiply).lower(*shapes).compile().as_text()
+            if not is_native:
                 raise self.no_eight_bits()
             return multiply(x, weight)
 
-        examined: list[bool] = []
-        return first
+        return step
 
     def allocate(self, size_bytes: int, place: Place) -> Array:
         return self._buffer(place, np.empty(size_bytes, np.uint8))
@@ -168,7 +164,8 @@ class JaxBackend(Backend):
         destination.fill_from(source)
 
     def copy_to(self, place: Place, source: Array) -> Array:
-        (buffer := self._buffer(place, None)).fill_from(source)
+        buffer = self._buffer(place, None)
+        buffer.fill_from(source)
         return buffer
 
     def copy_call(self, new: bool) -> str:
@@ -181,10 +178,8 @@ class JaxBackend(Backend):
         else:
             buffer.array = jax.random.bits(jax.random.key(self._random.integers(2**31)), buffer.array.shape, np.uint8)
 
-    def stream(self, index: int) -> Stream:
-        return SingleQueue(self.wait)
-
     def _buffer(self, place: Place, content: np.ndarray | None) -> Buffer:
+        """Makes a buffer that `wait` covers. With no `content`, it gets its array from the first copy into it."""
         sharding = None
         if self.on_cpu or not place.is_host or place.pinned:
             device = self.device if self.on_cpu or place.is_host else self._devices[place.index]
@@ -194,37 +189,39 @@ class JaxBackend(Backend):
         return buffer
 
     def _put(self, content: np.ndarray, where: Any) -> Array:
+        """Copies a NumPy array to a device or a sharding, and waits for the copy."""
         with jax.enable_x64():
             array = jax.device_put(content, where)
-        # On a CPU it may have adopted NumPy's memory, which it cannot donate.
+        # On a CPU the array may have adopted NumPy's memory, which JAX cannot donate to a later copy.
         return (array.copy() if self.on_cpu and content.dtype == np.uint8 else array).block_until_ready()
 
     @cached_property
     def _wait(self) -> Callable[[], None]:
         return waiter_for([self.device])
 
-    @property
-    def _is_amd(self) -> bool:
-        return "rocm" in self.device.client.platform_version
 
+def _compile(step: Step, example: list[Any], structure: Any, options: dict[str, Any]) -> Step:
+    """Compiles the step into a function of a flat list of arguments like `example`.
 
-def _program(step: Step, example: list[Any], structure: Any, options: dict[str, Any]) -> Step:
-    """Takes the flat arguments. Those that are no arrays are fixed, as a block size must be."""
-    places = [place for place, each in enumerate(example) if isinstance(each, jax.Array | np.ndarray)]
+    Arguments that are not arrays are fixed at their values in `example`, as a block size must be. The arrays that the
+    step closes over are passed as arguments too. If they were constants, the compiler would do the work at compile
+    time.
+    """
+    indices = [index for index, value in enumerate(example) if isinstance(value, jax.Array | np.ndarray)]
 
-    def of_arrays(*arrays: Array) -> Any:
-        traced = dict(zip(places, arrays, strict=True))
-        args, kwargs = jax.tree.unflatten(structure, [traced.get(place, each) for place, each in enumerate(example)])
+    def step_of_arrays(*arrays: Array) -> Any:
+        traced = dict(zip(indices, arrays, strict=True))
+        args, kwargs = jax.tree.unflatten(structure, [traced.get(index, value) for index, value in enumerate(example)])
         return step(*args, **kwargs)
 
-    closed, shapes = jax.make_jaxpr(of_arrays, return_shape=True)(*(example[place] for place in places))
+    closed, shapes = jax.make_jaxpr(step_of_arrays, return_shape=True)(*(example[index] for index in indices))
     if not closed.jaxpr.outvars:
         raise UsageError("the function returns nothing, so the compiler would drop all its work. Return the result.")
-    constants, output = [jnp.asarray(each) for each in closed.consts], jax.tree.structure(shapes)
-    run = jax.jit(
-        lambda *arrays: output.unflatten(
-            jax.core.eval_jaxpr(closed.jaxpr, arrays[len(places) :], *arrays[: len(places)])
-        ),
-        **options,
-    )
-    return lambda given: run(*[given[place] for place in places], *constants)
+    constants, output_structure = [jnp.asarray(value) for value in closed.consts], jax.tree.structure(shapes)
+
+    def evaluate(*arrays: Array) -> Any:
+        inputs, captured = arrays[: len(indices)], arrays[len(indices) :]
+        return output_structure.unflatten(jax.core.eval_jaxpr(closed.jaxpr, captured, *inputs))
+
+    run = jax.jit(evaluate, **options)
+    return lambda flat_args: run(*[flat_args[index] for index in indices], *constants)

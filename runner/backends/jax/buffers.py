@@ -1,4 +1,4 @@
-"""Moving bytes on JAX, whose arrays cannot be written: a buffer is a holder of one array after another."""
+"""Buffers for transfers on JAX."""
 
 from __future__ import annotations
 
@@ -21,24 +21,31 @@ _copied = jax.jit(jax.numpy.copy)
 
 @dataclass(eq=False)
 class Buffer:
-    array: Any  # NumPy's, where it is pageable memory beside a GPU, or shared
-    sharding: Any  # where JAX's array is; None for NumPy's
+    """Imitates writable memory. JAX's arrays are immutable, so every copy into a buffer replaces its array."""
+
+    array: Any  # This is a NumPy array for shared memory, and for pageable host memory when the task is on a GPU.
+    sharding: Any  # This says where a JAX array lives, and is None for a NumPy array.
     is_on_cpu: bool
 
     def fill_from(self, source: Buffer) -> None:
-        """Within one memory the old array is donated, and so written over. Across a link there is only a new one."""
+        """Queues a copy from `source`.
+
+        Within one memory the old array is donated to the copy, which overwrites it. Between two memories JAX can only
+        make a new array.
+        """
         if self.sharding is None:
+            # A JAX array caches its copy on the host. A new alias has none, so the bytes are really fetched each time.
             alias = jax.make_array_from_single_device_arrays(source.array.shape, source.sharding, [source.array])
-            self.array = np.asarray(alias)  # the array itself would keep this, and not be fetched again
+            self.array = np.asarray(alias)
         elif self.is_on_cpu or source.sharding == self.sharding:
             self.array = _copied(source.array) if self.array is None else _overwritten(self.array, source.array)
         else:
             self.array = jax.device_put(source.array, self.sharding, may_alias=False)
 
     def read(self) -> np.ndarray:
-        """On a CPU, its own memory."""
+        """Returns the bytes as a NumPy array. On a CPU that is a writable view of the buffer's own memory."""
         if not self.is_on_cpu or self.sharding is None:
             return np.asarray(self.array)
         memory = (ctypes.c_uint8 * self.array.size).from_address(self.array.block_until_ready().unsafe_buffer_pointer())
-        memory.owner = self
+        memory.owner = self  # This keeps the buffer alive.
         return np.frombuffer(memory, np.uint8)

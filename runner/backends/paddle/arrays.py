@@ -1,4 +1,4 @@
-"""The tensors that a user of Paddle made."""
+"""Inspects, copies and waits for the Paddle tensors that the user's code made."""
 
 from __future__ import annotations
 
@@ -20,8 +20,8 @@ class PaddleArrays(LiveArrays):
     kind = paddle.Tensor
 
     def device(self, array: Array) -> str:
-        found = re.search(r"(\w+):(\d+)", str(array.place))  # as in Place(gpu:0); the host's places have no index
-        return device_name(found[1].replace("gpu", "cuda"), int(found[2])) if found else "cpu"
+        match = re.search(r"(\w+):(\d+)", str(array.place))  # A device reads as Place(gpu:0). The host has no index.
+        return device_name(match[1].replace("gpu", "cuda"), int(match[2])) if match else "cpu"
 
     def clone(self, array: Array) -> Array:
         copy = array.detach().clone()

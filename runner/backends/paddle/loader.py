@@ -1,4 +1,4 @@
-"""Paddle's own offloading, on CUDA and Kunlun."""
+"""Paddle's own offloading mechanism, on CUDA and Kunlun."""
 
 from __future__ import annotations
 
@@ -9,13 +9,17 @@ from paddle.incubate.tensor import manipulation
 from runner.backends.base import Array
 from runner.backends.offloading import Offloader
 
+# The versions of Paddle that have this class offload from Kunlun by a blocking copy through NumPy.
 XPU_IS_SYNCHRONOUS = hasattr(manipulation, "_NoopAsyncTask")
 
 
 class AsyncLoader(Offloader):
-    """It allocates the destination of each copy, from its pools, and orders its stream after the current one."""
+    """Wraps Paddle's loader.
 
-    has_device_time = False  # the loader keeps its stream to itself
+    The loader allocates each copy's destination from its own pools, and orders its stream after the current stream.
+    """
+
+    has_device_time = False  # The loader does not expose its stream.
 
     def __init__(self, kind: str) -> None:
         on_xpu = kind == "xpu"
@@ -26,16 +30,16 @@ class AsyncLoader(Offloader):
         self._task: Any = None
 
     @staticmethod
-    def serves(kind: str, index: int) -> bool:
-        # The way through NumPy reloads to xpu:0, whichever device the tensor came from.
-        return kind == "cuda" or (kind == "xpu" and not (XPU_IS_SYNCHRONOUS and index))
+    def supports(kind: str, index: int) -> bool:
+        # The copy through NumPy always reloads to xpu:0, whichever device the tensor came from.
+        return kind == "cuda" or (kind == "xpu" and (index == 0 or not XPU_IS_SYNCHRONOUS))
 
     def offload(self, source: Array) -> Array:
-        parked, self._task = manipulation.async_offload(source, self._loader)
-        return parked
+        offloaded, self._task = manipulation.async_offload(source, self._loader)
+        return offloaded
 
-    def reload(self, parked: Array) -> Array:
-        reloaded, self._task = manipulation.async_reload(parked, self._loader)
+    def reload(self, offloaded: Array) -> Array:
+        reloaded, self._task = manipulation.async_reload(offloaded, self._loader)
         return reloaded
 
     def wait(self) -> None:

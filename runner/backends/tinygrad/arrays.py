@@ -1,4 +1,4 @@
-"""The tensors that a user of tinygrad made."""
+"""Inspects, copies and waits for the tinygrad tensors that the user's code made."""
 
 from __future__ import annotations
 
@@ -25,7 +25,8 @@ class TinygradArrays(LiveArrays):
         return device_name(kind, int(index) if index.isdigit() else 0)
 
     def dtype(self, array: Array) -> str:
-        return next((array_dtype(name) for name in DTYPES if array.dtype == own_dtype(name)), super().dtype(array))
+        matches = (array_dtype(name) for name in DTYPES if array.dtype == tinygrad_dtype(name))
+        return next(matches, super().dtype(array))
 
     def clone(self, array: Array) -> Array:
         return array.realize().clone().realize()
@@ -43,7 +44,7 @@ class TinygradArrays(LiveArrays):
     def forcing(self, step: Step) -> Step:
         def realized(*arrays: Array) -> Any:
             output = step(*arrays)
-            if output is not None and (tensors := [each for each in leaves(output) if isinstance(each, Tensor)]):
+            if output is not None and (tensors := [leaf for leaf in leaves(output) if isinstance(leaf, Tensor)]):
                 Tensor.realize(*tensors)
             return output
 
@@ -59,13 +60,13 @@ class TinygradArrays(LiveArrays):
         return wait
 
     def threads(self) -> int:
-        return 1
+        return 1  # tinygrad runs the parts of a CPU kernel one after another, whatever NUM_CPU_THREADS says.
 
 
-def own_dtype(name: str) -> Any:
+def tinygrad_dtype(name: str) -> Any:
     return dtypes.fp8e4m3 if name == "float8_e4m3" else getattr(dtypes, name)
 
 
 def _devices_of(array: Array) -> tuple[str, ...]:
-    """A sharded tensor has several, and a constant none."""
+    """Returns the tensor's devices. A sharded tensor has several. A constant has none, so it gets the default one."""
     return array.device if isinstance(array.device, tuple) else (array.device or Device.DEFAULT,)

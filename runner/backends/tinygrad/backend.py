@@ -1,4 +1,4 @@
-"""tinygrad on the CPU, NVIDIA and AMD (`cuda`), Apple (`mps`) and OpenCL."""
+"""The backend for tinygrad, on the CPU, NVIDIA and AMD (`cuda`), Apple (`mps`) and OpenCL."""
 
 from __future__ import annotations
 
@@ -16,7 +16,7 @@ from tinygrad import Device, GlobalCounters, Tensor, TinyJit, dtypes, helpers
 from runner.backends.base import Array, Backend, Count, Place, Step
 from runner.backends.streams import SingleQueue, Stream
 from runner.backends.tinygrad import devices, private
-from runner.backends.tinygrad.arrays import TinygradArrays, own_dtype
+from runner.backends.tinygrad.arrays import TinygradArrays, tinygrad_dtype
 from runner.backends.tinygrad.autograd import TinygradAutograd
 from runner.backends.tinygrad.ops import TinygradOps
 from runner.backends.tinygrad.profile import timed_kernels
@@ -28,17 +28,20 @@ from runner.core.task import Task
 from runner.host import machine
 from runner.host.clang import clangs
 
-# A transfer to the device that a tensor is on does nothing, so the host is a CPU device of its own.
+# A transfer to the device that a tensor is on does nothing, so the host is a separate CPU device.
 HOST = "CPU:999"
 
 
 def _total_s(events: list[Event]) -> float:
-    return sum(each["dur"] for each in events) / 1e6
+    return sum(event["dur"] for event in events) / 1e6
 
 
 def _open_cpu() -> None:
-    # Opening a CPU device and the first kernel cost a second. Its buffers are shared mappings, which forked workers
-    # would all write to, so the few that are made here are made private.
+    """Opens the CPU devices and runs a first kernel, which takes a second that every worker would otherwise spend.
+
+    tinygrad's CPU buffers are shared mappings, which all forked workers would write to. So the few buffers that are
+    made here are mapped privately.
+    """
     shared, mmap.MAP_SHARED = mmap.MAP_SHARED, mmap.MAP_PRIVATE  # type: ignore[misc]
     try:
         for device in ("CPU", HOST):
@@ -54,14 +57,16 @@ class TinygradBackend(Backend):
     ops, live, autograd = TinygradOps(), TinygradArrays(), TinygradAutograd
     accelerators = ("cuda", "mps", "opencl")
     single_queue = compiles_eagerly = True
-    _preloaded = 0  # the kernels that the template has, and so every worker
+    _preloaded = 0  # The template process generated this many kernels, which every worker inherits.
     counts_cpu_memory = True
-    _has_cpu = False  # a clang that compiles its kernels for the CPU, which is the host of a transfer too
+    _has_cpu = (
+        False  # A clang was found that compiles tinygrad's CPU kernels. The host side of a transfer needs it too.
+    )
 
     def __init__(self, task: Task) -> None:
         super().__init__(task)
         self._runtime = str(devices.runtime_for(self.kind))
-        self.device, self.dtype = self._device(self.place), own_dtype(task.dtype)
+        self.device, self.dtype = self._device(self.place), tinygrad_dtype(task.dtype)
         if self._runtime != helpers.DEV.device:
             helpers.DEV.value = self._runtime
         helpers.ALLOW_TF32.value = int(task.tf32)
@@ -72,7 +77,7 @@ class TinygradBackend(Backend):
     @classmethod
     def preload(cls, task: Task) -> None:
         if not helpers.BEAM and "PARALLEL" not in os.environ:
-            helpers.PARALLEL.value = 0  # its pool of compilers takes longer to start than our kernels to compile
+            helpers.PARALLEL.value = 0  # The pool of compilers takes longer to start than our kernels take to compile.
         for clang in clangs():
             os.environ["CC"] = clang
             helpers.getenv.cache_clear()
@@ -84,17 +89,19 @@ class TinygradBackend(Backend):
                 cls._has_cpu = True
                 break
         cls._preloaded = len(private.PROGRAMS)
-        private.close_disk_cache()  # an SQLite connection must not cross a fork
+        private.close_disk_cache()  # An SQLite connection must not be carried across a fork.
 
     @classmethod
     def can_fork(cls, task: Task) -> bool:
-        return "/dev/zero" not in machine.read(machine.PROC / "self/maps")  # no shared buffer was left
+        return "/dev/zero" not in machine.read(
+            machine.PROC / "self/maps"
+        )  # A leftover shared buffer shows as /dev/zero.
 
     @classmethod
     def versions(cls) -> dict[str, str]:
         try:
             return {"tinygrad": metadata.version("tinygrad")}
-        except metadata.PackageNotFoundError:  # a checkout on PYTHONPATH
+        except metadata.PackageNotFoundError:  # tinygrad may be a checkout on PYTHONPATH.
             return {"tinygrad": "unknown"}
 
     @classmethod
@@ -106,17 +113,16 @@ class TinygradBackend(Backend):
     @classmethod
     def best_device(cls) -> str:
         best = super().best_device()
-        on_gpu = best != "opencl" or devices.opencl_info(Device["CL"], "CL_DEVICE_TYPE") & 4  # CL_DEVICE_TYPE_GPU
+        on_gpu = best != "opencl" or devices.opencl_info(Device["CL"], "CL_DEVICE_TYPE") & 4  # 4 is the GPU bit.
         return best if on_gpu else "cpu"
 
     @classmethod
     def remedy(cls, kind: str) -> str:
         if kind == "cpu":
             return "It compiles its kernels with clang: install one that works, or pip install ziglang."
-        driver = (
-            "an OpenCL loader and driver (ocl-icd-libopencl1 and pocl-opencl-icd)" if kind == "opencl" else "the driver"
-        )
-        return f"Install {driver}, or use device=cpu."
+        if kind == "opencl":
+            return "Install an OpenCL loader and driver (ocl-icd-libopencl1 and pocl-opencl-icd), or use device=cpu."
+        return "Install the driver, or use device=cpu."
 
     def describe_device(self) -> dict[str, Any]:
         return {} if self.on_cpu else devices.describe(self._runtime, self._opened)
@@ -124,25 +130,21 @@ class TinygradBackend(Backend):
     def device_uuid(self) -> str | None:
         return devices.uuid(self._runtime, self._opened)
 
-    def free_bytes(self) -> int | None:
-        return self.describe_device().get("memory_bytes")
-
     def cache_bytes(self) -> int:
-        known = self.kind == "opencl" and devices.opencl_info(self._opened, "CL_DEVICE_GLOBAL_MEM_CACHE_SIZE")
-        return known or super().cache_bytes()
-
-    def threads_used(self, has_matmul: bool) -> int | None:
-        return 1  # it runs the parts of a CPU kernel one after another, whatever NUM_CPU_THREADS says
+        reported = devices.opencl_info(self._opened, "CL_DEVICE_GLOBAL_MEM_CACHE_SIZE") if self.kind == "opencl" else 0
+        return reported or super().cache_bytes()
 
     def seed(self, seed: int) -> None:
         Tensor.manual_seed(seed)
 
     def explain(self, error: Exception) -> str | None:
-        idle = self.task.passes == "backward" and "didn't JIT anything" in str(error)
-        return "its backward pass has no work to compile. Use mode=eager." if idle else None
+        has_no_work = self.task.passes == "backward" and "didn't JIT anything" in str(error)
+        return "its backward pass has no work to compile. Use mode=eager." if has_no_work else None
 
     def array(self, values: Values, place: Place | None = None) -> Array:
-        array = Tensor.empty(*values.shape, dtype=own_dtype(values.dtype), device=self._device(place or self.place))
+        array = Tensor.empty(
+            *values.shape, dtype=tinygrad_dtype(values.dtype), device=self._device(place or self.place)
+        )
         buffer = private.allocated(array)
         if array.device.startswith("CPU"):
             values.fill(np.frombuffer(buffer.as_memoryview(force_zero_copy=True), np.uint8))
@@ -153,7 +155,7 @@ class TinygradBackend(Backend):
 
     def to_numpy(self, array: Array, rows: np.ndarray | None = None) -> np.ndarray:
         self.wait()
-        if not str(array.device).startswith(("CPU", "DISK")):  # freed buffers make room for the copy on the host
+        if not str(array.device).startswith(("CPU", "DISK")):  # Freeing cached buffers makes room for the host's copy.
             self.release()
         if array.dtype == dtypes.uint8 and array.ndim == 1 and private.is_whole_buffer(array):
             return np.frombuffer(private.allocated(array).as_memoryview(allow_zero_copy=True), np.uint8)
@@ -171,14 +173,14 @@ class TinygradBackend(Backend):
     def eight_bit_matmul(self, transposed: bool) -> Step:
         if not private.has_tensor_cores(self._opened, self.dtype):
             raise self.no_eight_bits()
-        sums = own_dtype(str(DTYPES[self.task.dtype].summed_in))
-        return lambda x, weight: x.matmul(weight.T if transposed else weight, dtype=sums)
+        sum_dtype = tinygrad_dtype(str(DTYPES[self.task.dtype].summed_in))
+        return lambda x, weight: x.matmul(weight.T if transposed else weight, dtype=sum_dtype)
 
     def store(self, result: Array, out: Array) -> Array:
         return out.assign(result)
 
     def settle(self) -> None:
-        # Left lazy, what a user's set-up made would be computed again inside every iteration.
+        # If the tensors from a user's set-up stayed lazy, they would be computed again inside every iteration.
         if tensors := private.live_tensors():
             Tensor.realize(*tensors)
         self.wait()
@@ -192,23 +194,27 @@ class TinygradBackend(Backend):
     def device_time_s(self, run: Callable[[], Any], queue_s: float) -> float | None:
         if self.on_cpu:
             return None
-        return _total_s(self._by_device(timed_kernels(run))) or None
+        return _total_s(self._device_timed(timed_kernels(run))) or None
 
     def cpu_kernel_s(self, run: Callable[[], Any]) -> float | None:
         return _total_s(timed_kernels(run)) if self.on_cpu else super().cpu_kernel_s(run)
 
     def trace(self, run: Callable[[], Any]) -> Trace | None:
         events = timed_kernels(run)
-        return Trace(events, events, [] if self.on_cpu else self._by_device(events))
+        return Trace(events, events, [] if self.on_cpu else self._device_timed(events))
 
-    def _by_device(self, events: list[Event]) -> list[Event]:
-        """None if the host's clock timed any: a transfer ("copy 4 MB, NV <- CPU"), or a graph under its own drivers."""
-        names = " ".join(each["name"] for each in events)
+    def _device_timed(self, events: list[Event]) -> list[Event]:
+        """Returns the events if the device's clock timed them all, and otherwise an empty list.
+
+        The host's clock times a transfer ("copy 4 MB, NV <- CPU"), and a graph ("batched") under tinygrad's own
+        drivers.
+        """
+        names = " ".join(event["name"] for event in events)
         return [] if " <- " in names or ("batched " in names and self._runtime in devices.OWN_DRIVERS) else events
 
     def tensor_bytes(self, run: Callable[[], Any]) -> int | None:
-        # TinyJit took its memory while it was capturing.
-        return private.most_allocated(run, self.device) if self.task.mode == "eager" else None
+        # In compiled mode TinyJit allocated its memory while capturing, so an iteration would show none.
+        return private.peak_allocated_bytes(run, self.device) if self.task.mode == "eager" else None
 
     def release(self) -> None:
         for device in (HOST, self.device) if self._has_cpu else (self.device,):
@@ -233,7 +239,7 @@ class TinygradBackend(Backend):
 
     def share(self, name: str, memory: np.ndarray) -> Array:
         buffer = Tensor.empty(memory.size, dtype=dtypes.uint8, device=f"disk:shm:{name}")
-        private.allocated(buffer)  # maps it now, while the name exists
+        private.allocated(buffer)  # This maps the memory now, while its name still exists.
         return buffer
 
     def copy(self, destination: Array, source: Array) -> None:
@@ -254,6 +260,7 @@ class TinygradBackend(Backend):
         return SingleQueue(Device[self._device(Place(index))].synchronize)
 
     def _device(self, place: Place) -> str:
+        """Returns tinygrad's name for the device at a place."""
         if place.is_host and not self._has_cpu:
             raise Skip(f"tinygrad's host is its CPU device, which does not work. {self.remedy('cpu')}")
         return HOST if place.is_host else Device.canonicalize(f"{self._runtime}:{place.index}")

@@ -1,4 +1,4 @@
-"""All that is used of the inside of tinygrad's tensors, allocator and compiler. pyproject.toml bounds its version."""
+"""Holds every use of tinygrad's internals: its graphs, allocator and compiler. pyproject.toml bounds its version."""
 
 from __future__ import annotations
 
@@ -10,42 +10,46 @@ from tinygrad.device import Buffer
 from tinygrad.tensor import all_tensors
 from tinygrad.uop.ops import Ops, UOp
 
-PROGRAMS: dict[Any, Any] = getattr(codegen, "to_program_cache", {})  # the kernels that have been generated
+PROGRAMS: dict[Any, Any] = getattr(codegen, "to_program_cache", {})  # tinygrad caches its generated kernels here.
 
 
 def live_tensors() -> list[Tensor]:
+    """Returns every tensor that exists in this process."""
     return [tensor for ref in list(all_tensors) if (tensor := ref()) is not None]
 
 
 def graphs(arrays: list[Tensor]) -> list[UOp]:
-    return [each.uop for each in arrays]
+    return [array.uop for array in arrays]
 
 
 def tensors(nodes: list[UOp]) -> list[Tensor]:
-    return [Tensor(each) for each in nodes]
+    return [Tensor(node) for node in nodes]
 
 
 def shared_sums(outputs: list[Tensor], gradients: list[Tensor]) -> list[UOp]:
-    """The reductions in the outputs' graph that the gradients read, other than through another of them."""
+    """Returns the reductions in the outputs' graph that the gradients read directly, and not through another one."""
     sums = {node for node in UOp.sink(*graphs(outputs)).toposort() if node.op is Ops.REDUCE}
-    above = UOp.sink(*graphs(gradients)).toposort(gate=lambda node: node not in sums)
-    return list(dict.fromkeys(source for node in above for source in node.src if source in sums))
+    gradient_nodes = UOp.sink(*graphs(gradients)).toposort(gate=lambda node: node not in sums)
+    return list(dict.fromkeys(source for node in gradient_nodes for source in node.src if source in sums))
 
 
-def substituted(arrays: list[Tensor], nodes: list[UOp], others: list[Tensor]) -> list[Tensor]:
-    changes = dict(zip(nodes, graphs(others), strict=True))
+def substituted(arrays: list[Tensor], nodes: list[UOp], replacements: list[Tensor]) -> list[Tensor]:
+    """Returns the arrays with each of `nodes` in their graphs replaced by the corresponding tensor."""
+    changes = dict(zip(nodes, graphs(replacements), strict=True))
     return tensors(list(UOp.sink(*graphs(arrays)).substitute(changes, walk=True).src))
 
 
 def has_tensor_cores(device: Any, dtype: Any) -> bool:
-    return any(each.dtype_in == dtype for each in device.renderer.tensor_cores)
+    return any(core.dtype_in == dtype for core in device.renderer.tensor_cores)
 
 
 def allocated(array: Tensor) -> Buffer:
+    """Returns the tensor's buffer, and allocates it first if need be."""
     return array.uop.base.buffer.ensure_allocated()
 
 
 def is_whole_buffer(array: Tensor) -> bool:
+    """Says whether the tensor is exactly one buffer, and not a view or a lazy expression."""
     return array.uop.has_buffer_identity()
 
 
@@ -54,20 +58,20 @@ def upload(buffer: Buffer, data: memoryview) -> None:
 
 
 def kept_bytes(device: Any) -> int:
-    """Of the freed buffers that its allocator keeps for reuse."""
+    """Returns the size of the freed buffers that the device's allocator keeps for reuse."""
     return sum(key[0] * len(kept) for key, kept in getattr(device.allocator, "cache", {}).items())
 
 
-def most_allocated(run: Callable[[], Any], device: str) -> int:
-    """Calls `run`, and gives the most bytes that buffers held meanwhile, beyond those that they did before."""
+def peak_allocated_bytes(run: Callable[[], Any], device: str) -> int:
+    """Calls `run`, and returns the peak memory that buffers held meanwhile, beyond what they held before."""
     allocate, used = Buffer.allocate, [GlobalCounters.mem_used_per_device[device]]
 
-    def watched(*args: Any, **kwargs: Any) -> Buffer:
+    def allocate_and_record(*args: Any, **kwargs: Any) -> Buffer:
         buffer = allocate(*args, **kwargs)
         used.append(GlobalCounters.mem_used_per_device[device])
         return buffer
 
-    Buffer.allocate = watched
+    Buffer.allocate = allocate_and_record
     try:
         run()
     finally:

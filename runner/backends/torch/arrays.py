@@ -1,4 +1,4 @@
-"""The tensors that a user of torch made."""
+"""Inspects, copies and waits for the torch tensors that the user's code made."""
 
 from __future__ import annotations
 
@@ -27,10 +27,10 @@ class TorchArrays(LiveArrays):
         return copy.requires_grad_(array.requires_grad)
 
     def read(self, array: Array) -> np.ndarray:
-        host = torch.Tensor.detach(array).cpu()  # not its own attribute, which anyone may set
+        host = torch.Tensor.detach(array).cpu()  # The user's code could have replaced `array.detach`.
         host = host if host.layout == torch.strided else host.to_dense()
-        lacking = host.is_floating_point() and host.element_size() <= 2 and host.dtype != torch.float16  # in NumPy
-        return (host.float() if lacking else host).numpy(force=True)
+        numpy_lacks_dtype = host.is_floating_point() and host.element_size() <= 2 and host.dtype != torch.float16
+        return (host.float() if numpy_lacks_dtype else host).numpy(force=True)
 
     def equal(self, first: Array, second: Array) -> bool:
         return torch.equal(first, second)
@@ -39,7 +39,7 @@ class TorchArrays(LiveArrays):
         return type(array) in (torch.Tensor, torch.nn.Parameter)
 
     def write(self, array: Array, source: Any) -> None:
-        array.data.copy_(torch.as_tensor(source).detach())  # `data` has a version counter of its own
+        array.data.copy_(torch.as_tensor(source).detach())  # Writing through `data` leaves autograd's version alone.
 
     def widened(self, array: Array) -> Array:
         return array.detach().to(torch.float64, copy=True).requires_grad_(array.requires_grad)

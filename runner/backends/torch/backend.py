@@ -1,4 +1,4 @@
-"""PyTorch on the CPU, CUDA and ROCm (`cuda`), Intel (`xpu`), Ascend (`npu`) and Apple (`mps`)."""
+"""The backend for PyTorch, on the CPU, CUDA and ROCm (`cuda`), Intel (`xpu`), Ascend (`npu`) and Apple (`mps`)."""
 
 from __future__ import annotations
 
@@ -20,9 +20,9 @@ from runner.backends.torch import private
 from runner.backends.torch.arrays import TorchArrays
 from runner.backends.torch.autograd import TorchAutograd
 from runner.backends.torch.devices import open_device
-from runner.backends.torch.group import TorchGroup, is_lost_peer
+from runner.backends.torch.group import LOST_PEER, TorchGroup
 from runner.backends.torch.ops import TorchOps
-from runner.backends.traces import Trace, scratch
+from runner.backends.traces import Trace, temporary_folder
 from runner.core.dtypes import array_dtype
 from runner.core.errors import Skip, UsageError
 from runner.core.inputs import Values
@@ -40,7 +40,7 @@ class TorchBackend(Backend):
         super().__init__(task)
         self._hardware = open_device(task)
         self._hardware.allow_tf32(task.tf32)
-        self._alone = True  # no other device has been used
+        self._uses_one_device = True
         self.device, self.dtype = self._device(self.place), getattr(torch, array_dtype(task.dtype))
         self.can_pin = self._hardware.has_streams
         self.single_queue = not self.on_cpu and not self._hardware.has_streams
@@ -54,8 +54,8 @@ class TorchBackend(Backend):
         if task.passes != "forward":
             private.prepare_autograd(task.mode == "compiled")
         if _loads_compiler(task):
-            os.environ.setdefault("TORCHINDUCTOR_COMPILE_THREADS", "1")  # a pool would start up beside the clock
-            torch.compile(abs)  # imports the compiler, and compiles nothing until it is called
+            os.environ.setdefault("TORCHINDUCTOR_COMPILE_THREADS", "1")  # A pool would still be starting during timing.
+            torch.compile(abs)  # This imports the compiler. Nothing is compiled until the result is called.
 
     @classmethod
     def can_fork(cls, task: Task) -> bool:
@@ -67,7 +67,10 @@ class TorchBackend(Backend):
     @classmethod
     def versions(cls) -> dict[str, str]:
         toolkits = {name: getattr(torch.version, name, None) for name in TOOLKITS}
-        return {"torch": str(torch.__version__), **{name: str(each) for name, each in toolkits.items() if each}}
+        return {
+            "torch": str(torch.__version__),
+            **{name: str(version) for name, version in toolkits.items() if version},
+        }
 
     @classmethod
     def count_devices(cls, kind: str) -> int:
@@ -93,19 +96,16 @@ class TorchBackend(Backend):
     def cache_bytes(self) -> int:
         return self._hardware.cache_bytes() or super().cache_bytes()
 
-    def threads_used(self, has_matmul: bool) -> int | None:
-        return torch.get_num_threads()
-
     def seed(self, seed: int) -> None:
         torch.manual_seed(seed)
 
     def explain(self, error: Exception) -> str | None:
-        ours = {"float16": "Half", "bfloat16": "BFloat16", "float32": "Float", "float64": "Double"}
-        ours |= {"int8": "Char", "float8_e4m3": "Float8_e4m3fn"}
-        if found := re.search(rf"\"?(\w+)\"? not implemented for '{ours[self.task.dtype]}'", str(error)):
-            return f"torch has no {self.task.dtype} {found[1]} on {self.kind}. Use dtype=float32."
+        torch_names = {"float16": "Half", "bfloat16": "BFloat16", "float32": "Float", "float64": "Double"}
+        torch_names |= {"int8": "Char", "float8_e4m3": "Float8_e4m3fn"}
+        if match := re.search(rf"\"?(\w+)\"? not implemented for '{torch_names[self.task.dtype]}'", str(error)):
+            return f"torch has no {self.task.dtype} {match[1]} on {self.kind}. Use dtype=float32."
         if self.task.item_bytes == 1 and re.search(r"greater than 16|a multiple of 8|divisible by 16", str(error)):
-            return f"torch's {self.task.dtype} matmul does not take these sides. Use multiples of 16, from 32."
+            return f"torch's {self.task.dtype} matmul does not take these sizes. Use multiples of 16, from 32."
         if self.task.passes != "forward" and "use_reentrant=True" in str(error):
             return "a reentrant checkpoint cannot return its gradients. Pass it use_reentrant=False."
         if "InvalidCxxCompiler" in f"{type(error).__name__} {error}":
@@ -116,9 +116,9 @@ class TorchBackend(Backend):
         place, dtype = place or self.place, getattr(torch, array_dtype(values.dtype))
         array = torch.empty(values.shape, dtype=dtype, device=self._device(place), pin_memory=place.pinned)
         flat, tile = array.view(-1), torch.from_numpy(values.tile.view(np.uint8)).view(dtype).to(array.device)
-        whole = values.count - values.count % len(tile)
-        flat[:whole].view(-1, len(tile)).copy_(tile)
-        flat[whole:].copy_(tile[: values.count - whole])
+        tiled = values.count - values.count % len(tile)
+        flat[:tiled].view(-1, len(tile)).copy_(tile)
+        flat[tiled:].copy_(tile[: values.count - tiled])
         self.wait(place.index)
         return array
 
@@ -149,10 +149,12 @@ class TorchBackend(Backend):
         self._hardware.reset_peak()
 
     def count(self, run: Callable[[], Any]) -> Count | None:
-        counter = None if self.task.mode == "compiled" else private.flop_counter()  # compiled code bypasses it
+        counter = (
+            None if self.task.mode == "compiled" else private.flop_counter()
+        )  # Compiled code bypasses the counter.
         with counter or contextlib.nullcontext():
             run()
-        # It has formulas for matmuls, convolutions and attention only: a count of none says nothing.
+        # The counter has formulas only for matmuls, convolutions and attention, so a count of 0 means nothing.
         return Count(counter.flops, None, counter.flops + counter.other_elements) if counter and counter.flops else None
 
     def count_flops(self, run: Callable[[], Any]) -> int | None:
@@ -162,36 +164,35 @@ class TorchBackend(Backend):
             run()
         return counter.flops if counter.flops > counter.other_elements and not counter.unknown else None
 
-    def place_module(self, module: Any, training: bool, wide: bool) -> int:
+    def place_module(self, module: Any, training: bool, float64: bool) -> int:
         if not isinstance(module, torch.nn.Module):
             raise UsageError(f"framework=torch needs a torch.nn.Module, and got a {type(module).__name__}.")
         torch.set_grad_enabled(self.task.passes != "forward")
         module.to(self.device, self.dtype).train(training)
-        if wide:
+        if float64:
             module.double()
-        return sum(
-            each.nbytes for each in (*module.parameters(), *module.buffers()) if not torch.nn.parameter.is_lazy(each)
-        )
+        tensors = (*module.parameters(), *module.buffers())
+        return sum(tensor.nbytes for tensor in tensors if not torch.nn.parameter.is_lazy(tensor))
 
     def place_array(self, array: Array) -> Array:
         return array.to(self.device, self.dtype if array.is_floating_point() else None)
 
     def device_time_s(self, run: Callable[[], Any], queue_s: float) -> float | None:
-        return self._hardware.time_s(run, queue_s) if self._alone else None
+        return self._hardware.time_s(run, queue_s) if self._uses_one_device else None
 
     def peak_bytes(self) -> int | None:
         return self._hardware.peak_bytes()
 
     def tensor_bytes(self, run: Callable[[], Any]) -> int | None:
-        found = self._hardware.tensor_bytes(run)
-        return found if self.on_cpu else found or None  # a CUDA graph took its memory while it was captured
+        size_bytes = self._hardware.tensor_bytes(run)
+        # On a GPU, 0 means unknown: a CUDA graph allocated its memory while it was being captured.
+        return None if size_bytes == 0 and not self.on_cpu else size_bytes
 
     def trace(self, run: Callable[[], Any]) -> Trace | None:
-        with torch.profiler.profile(
-            activities=None if not self.on_cpu else [torch.profiler.ProfilerActivity.CPU]
-        ) as profiler:
+        activities = [torch.profiler.ProfilerActivity.CPU] if self.on_cpu else None
+        with torch.profiler.profile(activities=activities) as profiler:
             run()
-        with scratch() as folder:
+        with temporary_folder() as folder:
             profiler.export_chrome_trace(str(path := folder / "trace.json"))
             text = path.read_bytes()
         kernels = ("kernel", "gpu_memcpy", "gpu_memset")
@@ -211,17 +212,19 @@ class TorchBackend(Backend):
         destination.copy_(source, non_blocking=self.can_pin)
 
     def copy_to(self, place: Place, source: Array) -> Array:
-        # Not Tensor.to: when it does not block, it pins a host destination whether that was asked for or not.
+        # Tensor.to is avoided, because a non-blocking one pins a host destination whether or not that was asked for.
         return self.allocate(len(source), place).copy_(source, non_blocking=self.can_pin)
 
     def copy_call(self, new: bool) -> str:
-        return f"{'torch.empty and ' if new else ''}Tensor.copy_{'(non_blocking=True)' if self.can_pin else ''}"
+        call = "Tensor.copy_(non_blocking=True)" if self.can_pin else "Tensor.copy_"
+        return f"torch.empty and {call}" if new else call
 
     def randomize(self, buffer: Array) -> None:
-        whole = len(buffer) - len(buffer) % 8 if self.on_cpu else 0  # the CPU draws one number at a time, of any width
-        if whole:
-            buffer[:whole].view(torch.int64).random_(-(2**63), None)
-        buffer[whole:].random_(0, 256)
+        # The CPU draws one number at a time whatever its width, so it is quicker to fill eight bytes with each.
+        int64_bytes = len(buffer) - len(buffer) % 8 if self.on_cpu else 0
+        if int64_bytes:
+            buffer[:int64_bytes].view(torch.int64).random_(-(2**63), None)
+        buffer[int64_bytes:].random_(0, 256)
 
     def stream(self, index: int) -> Stream:
         return self._hardware.stream(index)
@@ -233,14 +236,15 @@ class TorchBackend(Backend):
         return TorchGroup(self.task, self.device, rank, rendezvous)
 
     def is_lost_peer(self, error: BaseException) -> bool:
-        return is_lost_peer(error)
+        return isinstance(error, RuntimeError) and bool(re.search(LOST_PEER, str(error)))
 
     def _device(self, place: Place) -> Any:
+        """Returns torch's device for a place, and notes whether it is another device than the task's."""
         if self.on_cpu or place.is_host:
             return torch.device("cpu")
-        self._alone &= place.index == self.index
+        self._uses_one_device &= place.index == self.index
         return torch.device(self.kind, place.index)
 
 
 def _loads_compiler(task: Task) -> bool:
-    return task.mode == "compiled" or task.passes == "train"  # an optimizer imports it
+    return task.mode == "compiled" or task.passes == "train"  # Making an optimizer imports the compiler.

@@ -1,4 +1,4 @@
-"""What differs in torch from one kind of device to another."""
+"""Holds what differs in torch between kinds of device, with one class for each vendor."""
 
 from __future__ import annotations
 
@@ -16,21 +16,24 @@ from runner.backends.torch import private
 from runner.core.errors import Skip
 from runner.core.task import Task
 
-INFINITY_CACHE_BYTES = 2**28  # of an MI300 or MI350
+INFINITY_CACHE_BYTES = 2**28  # This is the last-level cache of an MI300 or MI350.
 
 
 class TorchDevice:
-    """The defaults are those of a device that tells nothing and has no streams."""
+    """Implements the methods of `TorchBackend` that depend on the device, which `Backend` documents.
 
-    has_streams = False  # and with them pinned memory and events
+    The defaults suit a device that reports nothing about itself and has no streams.
+    """
+
+    has_streams = False  # A device with streams also has pinned memory and events.
     has_float64 = True
 
     def __init__(self, task: Task) -> None:
         self.kind, self.index = task.device_kind, task.device_index
-        self.module = getattr(torch, self.kind)
+        self.module = getattr(torch, self.kind)  # This is torch.cuda, torch.mps and so on.
 
     def allow_tf32(self, allowed: bool) -> None:
-        pass
+        """Allows or forbids TF32, or the vendor's equivalent, for float32 matmuls and convolutions."""
 
     def describe(self) -> dict[str, Any]:
         return {}
@@ -45,7 +48,7 @@ class TorchDevice:
         return None
 
     def reset_peak(self) -> None:
-        pass
+        """Restarts the count that `peak_bytes` reads."""
 
     def peak_bytes(self) -> int | None:
         return None
@@ -57,7 +60,7 @@ class TorchDevice:
         self.module.empty_cache()
 
     def wait(self, index: int) -> None:
-        pass
+        """Returns when the device with this index has finished all its queued work."""
 
     def stream(self, index: int) -> Stream:
         return SingleQueue(partial(self.wait, index))
@@ -77,39 +80,41 @@ class Cpu(TorchDevice):
         return private.host_tensor_bytes(run)
 
     def release(self) -> None:
-        pass
+        """Does nothing, since torch keeps no cache of host memory."""
 
     def stream(self, index: int) -> Stream:
-        return ThreadStream(partial(torch.set_num_threads, 1))  # a team for each stream would fight over the cores
+        # Each stream gets one thread, because a thread pool for each stream would compete for the cores.
+        return ThreadStream(partial(torch.set_num_threads, 1))
 
     def eight_bit_matmul(self, dtype: str, transposed: bool) -> Callable[..., Any] | None:
-        return private.int8_matmul() if dtype == "int8" else None  # its float8 one converts, and calls mm
+        return private.int8_matmul() if dtype == "int8" else None  # On a CPU, torch widens float8 to multiply it.
 
     def raw_memory(self) -> raw.RawMemory:
         return raw.HostMemory()
 
 
 class Apple(TorchDevice):
-    """It has no device time: its events read the host's clock, and `elapsed_time` can hang after `synchronize`."""
+    """Reports no device time: its events read the host's clock, and `elapsed_time` can hang after `synchronize`."""
 
     has_float64 = False
 
     def describe(self) -> dict[str, Any]:
-        name = getattr(torch.backends.mps, "get_name", lambda: "Apple GPU")()  # older versions lack it
+        name = getattr(torch.backends.mps, "get_name", lambda: "Apple GPU")()  # Older versions lack `get_name`.
         return {"name": name, "memory_bytes": self.module.recommended_max_memory(), "driver": drivers.apple_version()}
 
     def free_bytes(self) -> int | None:
         return self.module.recommended_max_memory() - self.module.driver_allocated_memory()
 
     def peak_bytes(self) -> int | None:
-        return self.module.current_allocated_memory()  # it keeps no peak; the inputs and the last output are still held
+        # torch records no peak here. The current figure is close, since the inputs and the last output are still alive.
+        return self.module.current_allocated_memory()
 
     def wait(self, index: int) -> None:
         self.module.synchronize()
 
 
-class Streamed(TorchDevice):
-    """The interface of torch.cuda, which torch.xpu and torch.npu follow."""
+class StreamedDevice(TorchDevice):
+    """Uses the interface of torch.cuda, which torch.xpu and torch.npu follow."""
 
     has_streams = True
 
@@ -125,7 +130,7 @@ class Streamed(TorchDevice):
         return {"name": self.properties.name, "memory_bytes": self.properties.total_memory, "driver": self.driver()}
 
     def free_bytes(self) -> int | None:
-        with contextlib.suppress(RuntimeError, AttributeError):  # some Intel GPUs cannot tell
+        with contextlib.suppress(RuntimeError, AttributeError):  # Some Intel GPUs do not report their free memory.
             return self.module.mem_get_info(self.index)[0]
         return self.properties.total_memory
 
@@ -140,7 +145,8 @@ class Streamed(TorchDevice):
 
     def tensor_bytes(self, run: Callable[[], Any]) -> int | None:
         self.reset_peak()
-        before = self.module.memory_stats(self.index).get("requested_bytes.all.current")  # not rounded up to blocks
+        # Unlike the allocated bytes, the requested bytes are not rounded up to the allocator's blocks.
+        before = self.module.memory_stats(self.index).get("requested_bytes.all.current")
         run()
         return None if before is None else self.module.memory_stats(self.index)["requested_bytes.all.peak"] - before
 
@@ -154,11 +160,12 @@ class Streamed(TorchDevice):
         return self._timer.time_s(run, queue_s, self.module.current_stream(self.index))
 
     def _filler(self) -> Callable[[], Any]:
+        """Returns a function that queues a fixed amount of work, for `EventTimer`."""
         square = torch.ones(2048, 2048, device=torch.device(self.kind, self.index))
         return partial(torch.matmul, square, square)
 
     def _submit(self) -> object:
-        return None
+        """Returns when all queued work has left the host, for `EventTimer`. Only Ascend keeps a queue there."""
 
     @cached_property
     def _timer(self) -> EventTimer:
@@ -166,9 +173,10 @@ class Streamed(TorchDevice):
         return EventTimer(partial(self.module.Event, enable_timing=True), self._filler(), switches, self._submit)
 
 
-class Nvidia(Streamed):
+class Nvidia(StreamedDevice):
     def allow_tf32(self, allowed: bool) -> None:
-        # Not fp32_precision: these set that too, and the compiler still reads them, which raises if the two disagree.
+        # These older switches are used because they set the newer `fp32_precision` too. The compiler still reads them,
+        # and that raises if they disagree with `fp32_precision`.
         torch.backends.cuda.matmul.allow_tf32 = torch.backends.cudnn.allow_tf32 = allowed
 
     def uuid(self) -> str | None:
@@ -194,7 +202,7 @@ class Nvidia(Streamed):
         return raw.CudaMemory.loaded(bool(torch.version.hip), self.index)
 
     def _filler(self) -> Callable[[], Any]:
-        return private.spinner(self.module) or super()._filler()
+        return private.busy_wait(self.module) or super()._filler()
 
 
 class Amd(Nvidia):
@@ -205,20 +213,20 @@ class Amd(Nvidia):
         return drivers.AMD_UUID
 
     def _has_float8(self) -> bool:
-        return self.properties.gcnArchName.startswith(("gfx95", "gfx120"))  # an MI300's float8 is another format
+        return self.properties.gcnArchName.startswith(("gfx95", "gfx120"))  # An MI300's float8 is another format.
 
     def cache_bytes(self) -> int | None:
         # The L2 that HIP reports is not the last level, so emptying it would leave a cold run warm.
         return INFINITY_CACHE_BYTES if self.properties.gcnArchName.startswith(("gfx94", "gfx95")) else None
 
 
-class Intel(Streamed):
+class Intel(StreamedDevice):
     def __init__(self, task: Task) -> None:
         super().__init__(task)
         self.has_float64 = self.properties.has_fp64
 
     def allow_tf32(self, allowed: bool) -> None:
-        # 2.6 has no such switch, and takes the assignment all the same. In 2.7 it reaches only convolutions.
+        # torch 2.6 has no such switch but accepts the assignment. In 2.7 the switch affects only convolutions.
         if allowed and torch.__version__ < (2, 8):
             raise Skip("torch multiplies in TF32 on xpu only from 2.8. Upgrade it, or use tf32=false.")
         torch.backends.mkldnn.allow_tf32 = allowed
@@ -230,8 +238,8 @@ class Intel(Streamed):
         return getattr(self.properties, "last_level_cache_size", None)
 
 
-class Ascend(Streamed):
-    has_float64 = False  # it would compute in float32 unasked
+class Ascend(StreamedDevice):
+    has_float64 = False  # The device would silently compute in float32.
 
     def allow_tf32(self, allowed: bool) -> None:
         self.module.matmul.allow_hf32 = self.module.conv.allow_hf32 = allowed
@@ -243,7 +251,7 @@ class Ascend(Streamed):
         return raw.AscendMemory()
 
     def _submit(self) -> object:
-        # An event that is still in the host's queue reads as not reached. Asking for the raw stream empties that queue.
+        # An event that is still in the host's queue reads as not reached. Asking for the raw stream flushes that queue.
         return self.module.current_stream(self.index).npu_stream
 
 

@@ -1,9 +1,8 @@
-"""Collectives through torch.distributed."""
+"""Runs collectives through torch.distributed."""
 
 from __future__ import annotations
 
 import os
-import re
 import sys
 from collections.abc import Callable
 from datetime import timedelta
@@ -18,8 +17,11 @@ from runner.backends.ops import Array
 from runner.core.errors import Skip
 from runner.core.task import Task
 
-LIBRARIES = {"cpu": "gloo", "cuda": "nccl", "xpu": "xccl", "npu": "hccl"}  # ROCm's RCCL goes by NCCL's name
+LIBRARIES = {"cpu": "gloo", "cuda": "nccl", "xpu": "xccl", "npu": "hccl"}  # ROCm's RCCL goes by NCCL's name.
 LOOPBACK = "lo0" if sys.platform == "darwin" else "lo"
+
+# gloo's errors have no class of their own, so these words identify one that means another rank is gone or silent.
+LOST_PEER = r"(?i)timed? ?out|closed by peer|reset by peer|connection (refused|was likely closed)|broken pipe|remote"
 
 
 class TorchGroup(Group):
@@ -27,15 +29,14 @@ class TorchGroup(Group):
         self.library, self._device = LIBRARIES.get(task.device_kind, ""), device
         if not (self.library and dist.is_available() and dist.is_backend_available(self.library)):
             raise Skip(f"this torch has no collectives on {task.device_kind}. Use device=cpu, or another build of it.")
-        if task.nodes == 1:  # unasked, each library listens on an address that the network can reach
+        if task.nodes == 1:  # By default each library would listen on an address that the network can reach.
             names = dict.fromkeys(("GLOO_SOCKET_IFNAME", "NCCL_SOCKET_IFNAME", "HCCL_SOCKET_IFNAME"), LOOPBACK)
             os.environ.update({name: value for name, value in names.items() if name not in task.env})
         timeout = timedelta(seconds=rendezvous.timeout_s)
-        serving = {} if rendezvous.listener is None else {"master_listen_fd": rendezvous.listener}
-        serving["use_libuv"] = torch.__version__ >= (2, 8)  # before that, it cannot be handed a socket
-        store = dist.TCPStore(
-            rendezvous.host, rendezvous.port, None, rank == 0, timeout, wait_for_workers=False, **serving
-        )
+        # Before torch 2.8, the libuv server cannot be handed a socket that is already listening.
+        options = {"wait_for_workers": False, "use_libuv": torch.__version__ >= (2, 8)}
+        listener = {} if rendezvous.listener is None else {"master_listen_fd": rendezvous.listener}
+        store = dist.TCPStore(rendezvous.host, rendezvous.port, None, rank == 0, timeout, **options, **listener)
         dist.init_process_group(self.library, store=store, rank=rank, world_size=rendezvous.size, timeout=timeout)
 
     def call(self, op: str, output: Array, source: Array) -> Callable[[], object]:
@@ -47,9 +48,3 @@ class TorchGroup(Group):
     def largest(self, values: list[float]) -> list[float]:
         dist.all_reduce(shared := torch.tensor(values, device=self._device), dist.ReduceOp.MAX)
         return shared.tolist()
-
-
-def is_lost_peer(error: BaseException) -> bool:
-    """Whether it only says that another rank has gone or does not answer. gloo's errors have no class of their own."""
-    words = r"(?i)timed? ?out|closed by peer|reset by peer|connection (refused|was likely closed)|broken pipe|remote"
-    return isinstance(error, RuntimeError) and bool(re.search(words, str(error)))
