@@ -1,1 +1,1 @@
-"""The `Backend` interface, and one implementation for each framework. No other package imports a framework."""
+"""Holds the `Backend` interface and its implementation for each framework. No other package imports a framework."""

@@ -1,4 +1,4 @@
-"""The interface to a framework's automatic differentiation.
+"""Defines the interface to a framework's automatic differentiation.
 
 Gradients are returned, and are never accumulated on the arrays, so one iteration leaves nothing behind for the next. A
 cotangent is the gradient that flows back into one of the outputs.
@@ -111,10 +111,8 @@ class Tape(Autograd):
         """
         recorded = [pair for pair in zip(outputs, cotangents, strict=True) if self.requires_grad(pair[0])]
         if not recorded:
-            raise UsageError(
-                "its output has no gradient. Build it from the framework's operations, "
-                "or give it a backward of its own."
-            )
+            remedy = "Build it from the framework's operations, or give it a backward of its own."
+            raise UsageError(f"its output has no gradient. {remedy}")
         outputs, cotangents = map(list, zip(*recorded, strict=True))
         grad, zeros_like = self.grad, self.zeros_like
 

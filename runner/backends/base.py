@@ -1,4 +1,4 @@
-"""The interface that the harness needs from a framework. Its defaults suit a framework that runs only on a CPU."""
+"""Defines what the harness needs from a framework. The defaults suit a framework that runs only on a CPU."""
 
 from __future__ import annotations
 
@@ -59,9 +59,7 @@ class Backend(ABC):
     ops: ClassVar[Ops]
     live: ClassVar[LiveArrays] = LiveArrays()
     autograd: ClassVar[type[Autograd] | None] = None
-    accelerators: ClassVar[
-        tuple[str, ...]
-    ] = ()  # These are the kinds of device that the framework can drive, best first.
+    accelerators: ClassVar[tuple[str, ...]] = ()  # The framework can drive these kinds of device, listed best first.
     single_queue = False  # All work on a device goes through one queue, so there are no streams.
     can_pin = False  # The framework can allocate page-locked host memory for this device.
     compiles_eagerly = False  # Even in eager mode, the framework compiles and caches a kernel for each new operation.

@@ -19,6 +19,8 @@ CONF_DIR = _PACKAGE / "conf" if (_PACKAGE / "conf").is_dir() else _PACKAGE.paren
 
 @dataclass(frozen=True)
 class Framework:
+    """Describes one framework's file in conf/framework."""
+
     name: str  # This is also the name of the package to import.
     target: str  # This is the path of its Backend class.
     version: str = ""  # This text changes whenever the framework's installation does.
@@ -57,9 +59,8 @@ def installed(python: str | None = None) -> list[Framework]:
             versions = json.loads(output.splitlines()[-1])
         except (OSError, subprocess.TimeoutExpired, ValueError, IndexError):
             raise UsageError(f"framework.python={python} does not run as Python 3.10 or newer.") from None
-    return [
-        replace(framework, version=versions[framework.name]) for framework in frameworks() if framework.name in versions
-    ]
+    present = [framework for framework in frameworks() if framework.name in versions]
+    return [replace(framework, version=versions[framework.name]) for framework in present]
 
 
 def distributions() -> list[str]:

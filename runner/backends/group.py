@@ -1,4 +1,4 @@
-"""The interface to the group of processes, called ranks, that run a collective."""
+"""Defines the interface to the group of processes, called ranks, that run a collective."""
 
 from __future__ import annotations
 

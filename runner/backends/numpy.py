@@ -1,4 +1,4 @@
-"""The NumPy backend. It is always installed, and its operations in float64 are every framework's reference."""
+"""Runs NumPy, which is always installed. Its operations in float64 are the reference for every framework."""
 
 from __future__ import annotations
 
@@ -19,6 +19,8 @@ PYTHON_BYTES = 2**12  # A temporary allocation up to this size is taken to be Py
 
 
 class NumpyOps(Ops):
+    """Implements `Ops` with NumPy's functions, none of which is fused."""
+
     def add(self, a: Array, b: Array, out: Array) -> Array:
         return np.add(a, b, out=out)
 
@@ -72,6 +74,8 @@ class NumpyOps(Ops):
 
 
 class NumpyBackend(Backend):
+    """Implements `Backend` for NumPy, which has only a CPU, and no compiler or gradients."""
+
     name = "numpy"
     ops = NumpyOps()
 

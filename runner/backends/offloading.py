@@ -1,4 +1,4 @@
-"""The interface for moving a buffer from a device to the host and back, which `workload=offload` measures."""
+"""Defines the interface for moving a buffer from a device to the host and back, for `workload=offload`."""
 
 from __future__ import annotations
 
@@ -7,6 +7,8 @@ from typing import Any
 
 
 class Offloader(ABC):
+    """Moves one buffer at a time. The caller waits for each copy before it starts the next."""
+
     mechanism: str  # This description appears in the result.
     synchronous: str | None = None  # If the copies block, this says why. {framework} and {device} are filled in.
     has_device_time = True  # Events can be put on the stream that carries the copies.

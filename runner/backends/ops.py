@@ -1,4 +1,4 @@
-"""The operations that a workload cannot write with Python's operators.
+"""Defines the operations that a workload cannot write with Python's operators.
 
 Each framework implements them with the calls that its own users would make.
 """
@@ -14,7 +14,7 @@ Step = Callable[..., Any]  # A step is the function that one iteration calls.
 
 
 class Ops(ABC):
-    """Is passed to a workload's step as `ops`. Softmax, norms and reductions work along the last axis.
+    """Serves as the `ops` argument of a step. Softmax, norms and reductions work along the last axis.
 
     A framework overrides a default wherever it has a fused operation. An `out` argument is an existing array to write
     into.

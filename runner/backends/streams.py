@@ -1,4 +1,4 @@
-"""Queues of work that can run concurrently: a device's streams, or threads that stand in for them on a CPU."""
+"""Provides queues that run work concurrently: a device's streams, or threads that stand in for them on a CPU."""
 
 from __future__ import annotations
 
@@ -10,6 +10,8 @@ from typing import Any
 
 
 class Stream(ABC):
+    """Runs the work that it is given in order, and concurrently with other streams."""
+
     kind: str  # This description appears in the result's `mechanism`.
 
     @abstractmethod

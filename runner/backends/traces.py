@@ -16,6 +16,8 @@ Event = dict[str, Any]
 
 @dataclass(frozen=True)
 class Trace:
+    """Holds all the events of one profile, and the two subsets whose times are reported."""
+
     events: list[Event]
     operators: list[Event]  # These events are the framework's operators on the host.
     kernels: list[Event] = field(default_factory=list)  # These are kernels and copies, by an accelerator's own clock.

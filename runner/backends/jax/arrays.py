@@ -40,6 +40,8 @@ def waiter_for(devices: Any) -> Callable[[], None]:
 
 
 class JaxArrays(LiveArrays):
+    """Implements `LiveArrays`, where the methods are documented, for JAX."""
+
     kind = jax.Array
     queues_on_cpu = True
 

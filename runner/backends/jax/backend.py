@@ -1,4 +1,4 @@
-"""The backend for JAX, on the CPU and on NVIDIA and AMD GPUs (`cuda`)."""
+"""Runs JAX on the CPU and on NVIDIA and AMD GPUs (`cuda`)."""
 
 from __future__ import annotations
 
@@ -31,6 +31,8 @@ from runner.core.task import Task
 
 
 class JaxBackend(Backend):
+    """Implements `Backend`, where the methods are documented, for JAX on one device."""
+
     name = "jax"
     ops, live, autograd = JaxOps(), JaxArrays(), JaxAutograd
     accelerators = ("cuda",)

@@ -1,4 +1,4 @@
-"""Buffers for transfers on JAX."""
+"""Provides the buffers that transfers copy between on JAX."""
 
 from __future__ import annotations
 

@@ -17,6 +17,8 @@ from runner.core.task import device_name
 
 
 class PaddleArrays(LiveArrays):
+    """Implements `LiveArrays`, where the methods are documented, for Paddle."""
+
     kind = paddle.Tensor
 
     def device(self, array: Array) -> str:

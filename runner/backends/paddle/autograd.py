@@ -1,4 +1,4 @@
-"""Gradients and AdamW on Paddle."""
+"""Computes gradients and takes steps of AdamW with Paddle."""
 
 from __future__ import annotations
 
@@ -11,6 +11,8 @@ from runner.backends.ops import Array, Step
 
 
 class PaddleAutograd(Tape):
+    """Supplies the calls of Paddle that `Tape` needs."""
+
     compiled_backward_repeats = False  # A compiled backward pass frees its activations, whatever retain_graph says.
     grad, zeros_like = staticmethod(paddle.grad), staticmethod(paddle.zeros_like)
 

@@ -1,4 +1,4 @@
-"""The backend for Paddle: on the CPU, CUDA and ROCm (`cuda`), Kunlun (`xpu`), and through plug-ins Ascend and Apple."""
+"""Runs Paddle on the CPU, CUDA and ROCm (`cuda`), Kunlun (`xpu`), and through its plug-ins on Ascend and Apple."""
 
 from __future__ import annotations
 
@@ -35,6 +35,8 @@ FALLBACK = "FLAGS_enable_api_kernel_fallback"
 
 
 class PaddleBackend(Backend):
+    """Implements `Backend`, where the methods are documented, for Paddle on one device."""
+
     name = "paddle"
     ops, live, autograd = PaddleOps(), PaddleArrays(), PaddleAutograd
     accelerators = ("cuda", "xpu", "npu", "mps")
@@ -59,10 +61,8 @@ class PaddleBackend(Backend):
     @classmethod
     def can_fork(cls, task: Task) -> bool:
         # A build for an accelerator starts its driver on import, and a driver does not survive a fork.
-        has_accelerator = (
-            paddle.is_compiled_with_cuda() or paddle.is_compiled_with_rocm() or paddle.is_compiled_with_xpu()
-        )
-        return not has_accelerator and not paddle.device.get_all_custom_device_type()
+        accelerated = paddle.is_compiled_with_cuda() or paddle.is_compiled_with_rocm() or paddle.is_compiled_with_xpu()
+        return not accelerated and not paddle.device.get_all_custom_device_type()
 
     @classmethod
     def versions(cls) -> dict[str, str]:
@@ -81,11 +81,9 @@ class PaddleBackend(Backend):
 
     @classmethod
     def remedy(cls, kind: str) -> str:
-        builds = {
-            package.name for package in metadata.distributions() if (package.name or "").startswith("paddlepaddle")
-        }
-        others = sorted(builds - {"paddlepaddle"})
-        if others and "paddlepaddle" in builds:  # All builds install into the same folder.
+        packages = {package.name or "" for package in metadata.distributions()}
+        others = sorted(name for name in packages if name.startswith("paddlepaddle") and name != "paddlepaddle")
+        if others and "paddlepaddle" in packages:  # All builds install into the same folder.
             return f"The CPU build has overwritten {others[0]}. Uninstall both, and install {others[0]} alone."
         return super().remedy(kind)
 

@@ -1,4 +1,4 @@
-"""Paddle's own offloading mechanism, on CUDA and Kunlun."""
+"""Offloads through Paddle's own asynchronous loader, on CUDA and Kunlun."""
 
 from __future__ import annotations
 

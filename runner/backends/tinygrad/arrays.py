@@ -17,6 +17,8 @@ from runner.core.task import device_name
 
 
 class TinygradArrays(LiveArrays):
+    """Implements `LiveArrays`, where the methods are documented, for tinygrad."""
+
     kind = Tensor
 
     def device(self, array: Array) -> str:

@@ -1,4 +1,4 @@
-"""Gradients on tinygrad, where they are lazy like every other tensor."""
+"""Computes gradients with tinygrad, where they are lazy like every other tensor."""
 
 from __future__ import annotations
 

@@ -1,4 +1,4 @@
-"""The backend for tinygrad, on the CPU, NVIDIA and AMD (`cuda`), Apple (`mps`) and OpenCL."""
+"""Runs tinygrad on the CPU, NVIDIA and AMD (`cuda`), Apple (`mps`) and OpenCL."""
 
 from __future__ import annotations
 
@@ -53,15 +53,15 @@ def _open_cpu() -> None:
 
 
 class TinygradBackend(Backend):
+    """Implements `Backend`, where the methods are documented, for tinygrad on one device."""
+
     name = "tinygrad"
     ops, live, autograd = TinygradOps(), TinygradArrays(), TinygradAutograd
     accelerators = ("cuda", "mps", "opencl")
     single_queue = compiles_eagerly = True
     _preloaded = 0  # The template process generated this many kernels, which every worker inherits.
     counts_cpu_memory = True
-    _has_cpu = (
-        False  # A clang was found that compiles tinygrad's CPU kernels. The host side of a transfer needs it too.
-    )
+    _has_cpu = False  # A clang can compile tinygrad's CPU kernels. The host side of a transfer needs that too.
 
     def __init__(self, task: Task) -> None:
         super().__init__(task)
@@ -93,9 +93,8 @@ class TinygradBackend(Backend):
 
     @classmethod
     def can_fork(cls, task: Task) -> bool:
-        return "/dev/zero" not in machine.read(
-            machine.PROC / "self/maps"
-        )  # A leftover shared buffer shows as /dev/zero.
+        # A shared buffer that was left behind would be listed as a mapping of /dev/zero.
+        return "/dev/zero" not in machine.read(machine.PROC / "self/maps")
 
     @classmethod
     def versions(cls) -> dict[str, str]:
@@ -142,9 +141,8 @@ class TinygradBackend(Backend):
         return "its backward pass has no work to compile. Use mode=eager." if has_no_work else None
 
     def array(self, values: Values, place: Place | None = None) -> Array:
-        array = Tensor.empty(
-            *values.shape, dtype=tinygrad_dtype(values.dtype), device=self._device(place or self.place)
-        )
+        device = self._device(place or self.place)
+        array = Tensor.empty(*values.shape, dtype=tinygrad_dtype(values.dtype), device=device)
         buffer = private.allocated(array)
         if array.device.startswith("CPU"):
             values.fill(np.frombuffer(buffer.as_memoryview(force_zero_copy=True), np.uint8))

@@ -34,9 +34,8 @@ class _DebugOutputParser(io.StringIO):
             device, name = match[1], " ".join(match[2].split())
             duration_us = float(match[3]) * _MICROSECONDS[match[4]]
             earliest = self.events[-1]["ts"] + self.events[-1]["dur"] if self.events else 0
-            start = max(
-                earliest, time.perf_counter() * 1e6 - duration_us
-            )  # A line is printed when its kernel has ended.
+            # A kernel's line is printed when the kernel has ended.
+            start = max(earliest, time.perf_counter() * 1e6 - duration_us)
             event = {"ph": "X", "name": name, "cat": device, "pid": 1, "tid": 1, "ts": start, "dur": duration_us}
             self.events.append(event)
         return len(text)

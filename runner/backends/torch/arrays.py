@@ -15,6 +15,8 @@ from runner.core.task import device_name
 
 
 class TorchArrays(LiveArrays):
+    """Implements `LiveArrays`, where the methods are documented, for torch."""
+
     kind = torch.Tensor
 
     def device(self, array: Array) -> str:

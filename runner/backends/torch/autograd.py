@@ -1,4 +1,4 @@
-"""Gradients and AdamW on torch."""
+"""Computes gradients and takes steps of AdamW with torch."""
 
 from __future__ import annotations
 
@@ -9,6 +9,8 @@ from runner.backends.ops import Step
 
 
 class TorchAutograd(Tape):
+    """Supplies the calls of torch that `Tape` needs."""
+
     grad, zeros_like = staticmethod(torch.autograd.grad), staticmethod(torch.zeros_like)
 
     def fixed_rows(self) -> dict[str, int]:

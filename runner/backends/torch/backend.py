@@ -1,4 +1,4 @@
-"""The backend for PyTorch, on the CPU, CUDA and ROCm (`cuda`), Intel (`xpu`), Ascend (`npu`) and Apple (`mps`)."""
+"""Runs PyTorch on the CPU, CUDA and ROCm (`cuda`), Intel (`xpu`), Ascend (`npu`) and Apple (`mps`)."""
 
 from __future__ import annotations
 
@@ -32,6 +32,8 @@ TOOLKITS = ("cuda", "hip", "xpu")
 
 
 class TorchBackend(Backend):
+    """Implements `Backend`, where the methods are documented, for torch on one device."""
+
     name = "torch"
     ops, live, autograd = TorchOps(), TorchArrays(), TorchAutograd
     accelerators = ("cuda", "xpu", "npu", "mps")
@@ -66,11 +68,8 @@ class TorchBackend(Backend):
 
     @classmethod
     def versions(cls) -> dict[str, str]:
-        toolkits = {name: getattr(torch.version, name, None) for name in TOOLKITS}
-        return {
-            "torch": str(torch.__version__),
-            **{name: str(version) for name, version in toolkits.items() if version},
-        }
+        toolkits = {name: str(version) for name in TOOLKITS if (version := getattr(torch.version, name, None))}
+        return {"torch": str(torch.__version__), **toolkits}
 
     @classmethod
     def count_devices(cls, kind: str) -> int:
@@ -149,9 +148,8 @@ class TorchBackend(Backend):
         self._hardware.reset_peak()
 
     def count(self, run: Callable[[], Any]) -> Count | None:
-        counter = (
-            None if self.task.mode == "compiled" else private.flop_counter()
-        )  # Compiled code bypasses the counter.
+        # Compiled code bypasses the counter.
+        counter = None if self.task.mode == "compiled" else private.flop_counter()
         with counter or contextlib.nullcontext():
             run()
         # The counter has formulas only for matmuls, convolutions and attention, so a count of 0 means nothing.

@@ -76,6 +76,8 @@ class TorchDevice:
 
 
 class Cpu(TorchDevice):
+    """Drives the CPU, where every call is synchronous and threads stand in for streams."""
+
     def tensor_bytes(self, run: Callable[[], Any]) -> int | None:
         return private.host_tensor_bytes(run)
 
@@ -174,6 +176,8 @@ class StreamedDevice(TorchDevice):
 
 
 class Nvidia(StreamedDevice):
+    """Drives an NVIDIA GPU through CUDA."""
+
     def allow_tf32(self, allowed: bool) -> None:
         # These older switches are used because they set the newer `fp32_precision` too. The compiler still reads them,
         # and that raises if they disagree with `fp32_precision`.
@@ -206,6 +210,8 @@ class Nvidia(StreamedDevice):
 
 
 class Amd(Nvidia):
+    """Drives an AMD GPU through ROCm, which torch also calls `cuda`."""
+
     def driver(self) -> str | None:
         return drivers.amd_version()
 
@@ -221,6 +227,8 @@ class Amd(Nvidia):
 
 
 class Intel(StreamedDevice):
+    """Drives an Intel GPU, which torch calls `xpu`."""
+
     def __init__(self, task: Task) -> None:
         super().__init__(task)
         self.has_float64 = self.properties.has_fp64
@@ -239,6 +247,8 @@ class Intel(StreamedDevice):
 
 
 class Ascend(StreamedDevice):
+    """Drives a Huawei Ascend device, which the torch_npu plug-in calls `npu`."""
+
     has_float64 = False  # The device would silently compute in float32.
 
     def allow_tf32(self, allowed: bool) -> None:

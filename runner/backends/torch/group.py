@@ -25,6 +25,8 @@ LOST_PEER = r"(?i)timed? ?out|closed by peer|reset by peer|connection (refused|w
 
 
 class TorchGroup(Group):
+    """Joins torch's default process group, with the communication library that suits the device."""
+
     def __init__(self, task: Task, device: Any, rank: int, rendezvous: Rendezvous) -> None:
         self.library, self._device = LIBRARIES.get(task.device_kind, ""), device
         if not (self.library and dist.is_available() and dist.is_backend_available(self.library)):

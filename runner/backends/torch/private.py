@@ -110,9 +110,9 @@ def int8_matmul() -> Callable[..., Any] | None:
 
 
 def float8_matmul(device: Any) -> Callable[..., Any] | None:
-    one = torch.ones((), device=device)
+    scale = torch.ones((), device=device)
     multiply = getattr(torch, "_scaled_mm", None)
-    return partial(multiply, scale_a=one, scale_b=one, out_dtype=torch.float32) if multiply else None
+    return partial(multiply, scale_a=scale, scale_b=scale, out_dtype=torch.float32) if multiply else None
 
 
 def busy_wait(module: Any) -> Callable[[], Any] | None:
