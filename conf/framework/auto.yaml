@@ -1,4 +1,4 @@
-# The first installed of the others, by rank.
+# Uses the installed framework that has the lowest `rank` in its file.
 _target_: null
-python: null  # another interpreter for the workers; it needs only NumPy and the framework
-compile: {}   # arguments for its compiler, under mode=compiled
+python: null  # Name another interpreter for the workers. It needs only NumPy and the framework.
+compile: {}   # Under mode=compiled, these arguments go to the framework's compiler.

@@ -1,4 +1,4 @@
-# Every framework that is installed, a task for each.
+# Makes a task for each framework that is installed.
 _target_: null
-python: null  # another interpreter for the workers; it needs only NumPy and the framework
-compile: {}   # arguments for their compilers, under mode=compiled
+python: null  # Name another interpreter for the workers. It needs only NumPy and the framework.
+compile: {}   # Under mode=compiled, these arguments go to each framework's compiler.

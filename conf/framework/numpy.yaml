@@ -1,5 +1,5 @@
-# NumPy, which is always there.
+# Runs on NumPy, which is always installed.
 _target_: runner.backends.numpy.NumpyBackend
 rank: 4
-python: null  # another interpreter for the workers; it needs only NumPy and the framework
-compile: {}   # it has no compiler
+python: null  # Name another interpreter for the workers. It needs only NumPy and the framework.
+compile: {}   # NumPy has no compiler.

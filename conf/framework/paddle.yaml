@@ -1,5 +1,5 @@
-# PaddlePaddle.
+# Runs on PaddlePaddle.
 _target_: runner.backends.paddle.PaddleBackend
 rank: 3
-python: null  # another interpreter for the workers; it needs only NumPy and the framework
-compile: {}   # arguments for to_static: framework.compile.full_graph=true
+python: null  # Name another interpreter for the workers. It needs only NumPy and the framework.
+compile: {}   # These arguments go to paddle.jit.to_static, as in framework.compile.full_graph=true.

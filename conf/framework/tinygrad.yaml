@@ -1,5 +1,5 @@
-# tinygrad. Its own switches are variables: env.BEAM=2.
+# Runs on tinygrad. Its own switches are environment variables, as in env.BEAM=2.
 _target_: runner.backends.tinygrad.TinygradBackend
 rank: 2
-python: null  # another interpreter for the workers; it needs only NumPy and the framework
-compile: {}   # arguments for TinyJit: framework.compile.prune=true
+python: null  # Name another interpreter for the workers. It needs only NumPy and the framework.
+compile: {}   # These arguments go to TinyJit, as in framework.compile.prune=true.

@@ -1,5 +1,5 @@
-# PyTorch.
+# Runs on PyTorch.
 _target_: runner.backends.torch.TorchBackend
 rank: 1
-python: null  # another interpreter for the workers; it needs only NumPy and the framework
-compile: {}   # arguments for torch.compile: framework.compile.mode=reduce-overhead
+python: null  # Name another interpreter for the workers. It needs only NumPy and the framework.
+compile: {}   # These arguments go to torch.compile, as in framework.compile.mode=reduce-overhead.

@@ -1,9 +1,10 @@
-# Scaled dot-product attention, with no projections. The size is the queries; 1 decodes against a cache.
+# Measures scaled dot-product attention, without projections. The size is the number of queries.
+# size=1 with a kv_len is one step of decoding against a cache.
 _target_: runner.workloads.attention.Attention
 sizes: {small: 128, medium: 512, large: 2048, huge: 32768}
 batch: 1
 heads: 8
-kv_heads: null  # must divide heads; null is heads
+kv_heads: null  # This must divide heads. null means the same as heads.
 head_dim: 64
-kv_len: null    # the keys; null is the size
-causal: false   # true lets the last query see the last key, and each one before it one key less
+kv_len: null    # This is the number of keys. null means the same as the size.
+causal: false   # With true, the last query sees every key, and each earlier query sees one key fewer.

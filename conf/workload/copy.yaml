@@ -1,13 +1,19 @@
-# One copy. The size is its bytes.
+# Measures one copy. The size is the number of bytes copied.
 _target_: runner.workloads.copy.Copy
 sizes: {small: 64KB, medium: 4MB, large: 256MB, huge: 8GB, peak: [64MB, 256MB, 1GB]}
 
-# h2d, d2h: host to device, and back    d2d: within the device    shm: from POSIX shared memory
-# p2p: to another device                bidir: both ways at once  fanout: one host buffer to several devices
+# The route says where the bytes go:
+#   h2d     from the host to the device
+#   d2h     from the device to the host
+#   d2d     within the device
+#   shm     from POSIX shared memory to the device
+#   p2p     from the device to another device
+#   bidir   h2d and d2h at once
+#   fanout  from one host buffer to several devices
 route: h2d
-source: reuse  # new allocates and fills a source for every copy, untimed
-out: reuse     # new lets the copy allocate its destination, timed
-pinned: true   # page-locked host memory, where there is any
-devices: all   # for fanout and peer=all; on a CPU, all is 2
-peer: null     # for p2p; null is the next device, and all is every pair of devices
-sender: null   # for p2p on a CPU, which of its devices sends
+source: reuse  # new allocates and fills a source for every copy, which is not timed.
+out: reuse     # new makes each copy allocate its destination, which is timed.
+pinned: true   # true uses page-locked host memory, if the framework and the device have it.
+devices: all   # fanout and peer=all use this many devices. On a CPU, all means 2.
+peer: null     # p2p copies to this device. null means the next device, and all makes a task for every pair.
+sender: null   # On a CPU, p2p copies from this device. Elsewhere, set device.index.

@@ -1,10 +1,10 @@
-# Your own function. It takes any of size, device, dtype and the args, sets up, and returns what is to be timed.
+# Measures your own function. It takes any of size, device, dtype and the args, sets up, and returns a callable to time.
 _target_: runner.workloads.user.custom.Custom
 sizes: {small: 128, medium: 512, large: 2048, huge: 32768}
 
-function: null   # FILE.py:NAME
-reference: null  # a second such function, whose output is the right one
-flops: null      # per iteration: a number, or FILE.py:NAME of a function of the size
-bytes: null
-tolerance: null  # the relative error allowed against the reference; null follows the dtype
-args: {}         # workload.args.NAME=VALUE
+function: null   # Name it as FILE.py:NAME.
+reference: null  # Name a second such function, whose output is taken to be correct.
+flops: null      # Give one iteration's FLOPs as a number, or as FILE.py:NAME of a function of the size.
+bytes: null      # Give the bytes that one iteration moves, in the same way.
+tolerance: null  # This is the relative error allowed against the reference. null chooses it from the dtype.
+args: {}         # workload.args.NAME=VALUE passes a value to each function that has a parameter NAME.

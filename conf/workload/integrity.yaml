@@ -1,10 +1,11 @@
-# A stress test for copies that corrupt or race: first → scratch → second, every byte compared. The size is the bytes.
+# Looks for copies that corrupt data or race. One trip copies first → scratch → second, and compares every byte.
+# The size is the bytes of each of those buffers.
 _target_: runner.workloads.integrity.Integrity
 sizes: {small: 64KB, medium: 2MB, large: 32MB, huge: 256MB}
 
-parallel: 4         # processes that share the device
-repeat: 1000        # trips of each
-sync_create: true   # wait for a tensor's creation before copying it
-same_stream: false  # copy on the stream that created them; with both false, the race is real
-raw: false          # torch only: scratch and copies through raw pointers
-inject: 0           # flip one bit in this many trips, to see the check work
+parallel: 4         # This many processes share the device.
+repeat: 1000        # Each process makes this many trips.
+sync_create: true   # true waits until a buffer has been filled before copying it.
+same_stream: false  # true copies on the stream that filled the buffers. With both false, the copies really race.
+raw: false          # On torch only, true allocates the scratch buffer and copies through raw pointers.
+inject: 0           # One bit is flipped in this many trips, to show that the check works.

@@ -1,7 +1,7 @@
-# Multi-head attention, with its four biased projections. The size is the embedding.
+# Measures multi-head attention, with its four biased projections. The size is the embedding's width.
 _target_: runner.workloads.mha.Attention
 sizes: {small: 64, medium: 256, large: 768, huge: 16384}
 
-heads: 8  # must divide the size
+heads: 8  # This must divide the size.
 seq: 32
 batch: 32

@@ -1,11 +1,11 @@
-# A torch or Paddle module: give module and inputs, or a KernelBench problem.
+# Measures a torch or Paddle module. Give either module and inputs, or a KernelBench problem.
 _target_: runner.workloads.user.module.Module
 sizes: {small: 128, medium: 512, large: 2048, huge: 32768}
 
-module: null     # FILE.py:NAME; it takes any of size, device, dtype and the args, and returns the module
-inputs: null     # a second such function, which returns the arguments
-reference: null  # makes a module whose output is the right one; null is its own eager run in float64
-problem: null    # FILE.py with Model, get_inputs and get_init_inputs, or a pattern such as 'level1/*.py'
-solution: null   # FILE.py with that problem's ModelNew
-tolerance: null  # the relative error allowed; null works out what is fair
-args: {}         # workload.args.NAME=VALUE; of a problem, it replaces a constant of the file
+module: null     # This FILE.py:NAME takes any of size, device, dtype and the args, and returns the module.
+inputs: null     # Name a second such function, which returns the module's inputs.
+reference: null  # This makes a module whose output is taken to be correct. null uses the module itself in float64.
+problem: null    # Name a FILE.py with Model, get_inputs and get_init_inputs, or a pattern such as 'level1/*.py'.
+solution: null   # Name a FILE.py with that problem's ModelNew.
+tolerance: null  # This is the relative error allowed. null derives it from the dtype and the reference.
+args: {}         # workload.args.NAME=VALUE passes a value to the functions, or replaces a constant in a problem's file.

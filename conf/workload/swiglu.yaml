@@ -1,4 +1,4 @@
-# silu(a) * b. The size is a row's length.
+# Measures silu(a) * b. The size is a row's length.
 _target_: runner.workloads.swiglu.Swiglu
 sizes: {small: 256, medium: 4096, large: 65536, huge: 4194304}
 rows: 256

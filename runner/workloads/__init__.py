@@ -1,1 +1,1 @@
-"""One file a workload: its inputs, its operation and its cost."""
+"""Holds one workload in each file. A workload defines its inputs, the operation to time, and that operation's cost."""

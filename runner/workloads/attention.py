@@ -1,3 +1,5 @@
+"""`workload=attention` measures scaled dot-product attention by itself, without the projections that `mha` has."""
+
 from __future__ import annotations
 
 from dataclasses import dataclass, replace
@@ -6,17 +8,15 @@ import numpy as np
 
 from runner.backends.numpy import NumpyOps
 from runner.core.errors import UsageError
-from runner.core.inputs import Values, random_values
-from runner.core.task import Task
 from runner.workloads.base import option
 from runner.workloads.computation import Array, Ops, Shapes, Workload
 
-SCORES = 2**22  # that the check holds at once
+MAX_SCORES = 2**22  # The reference holds at most about this many attention scores in memory at once.
 
 
 @dataclass(frozen=True)
 class Attention(Workload):
-    """Scaled dot-product attention with no projections, the size being the queries."""
+    """Computes attention for n queries. With n = 1 and a `kv_len`, that is one step of decoding against a cache."""
 
     batch: int = 1
     heads: int = 8
@@ -42,7 +42,8 @@ class Attention(Workload):
         return {"query": (self.batch, n, self.heads, self.head_dim), "key": cache, "value": cache}
 
     def flops(self, n: int) -> int:
-        pairs = n * (self.kv_len or n) - self.causal * n * (n - 1) // 2
+        masked_pairs = n * (n - 1) // 2 if self.causal else 0
+        pairs = n * (self.kv_len or n) - masked_pairs
         return 4 * self.batch * self.heads * self.head_dim * pairs
 
     def backward_flops(self, n: int) -> int:
@@ -52,23 +53,22 @@ class Attention(Workload):
         return ops.attention(query, key, value, causal=self.causal)
 
     def exact_step(self, rows: np.ndarray | None, *inputs: np.ndarray) -> np.ndarray:
-        """A few queries at a time."""
+        """Computes the reference a few queries at a time, so that the whole score matrix is never in memory."""
         query, key, value = inputs
-        keys, places = key.shape[1], np.arange(query.shape[1]) if rows is None else rows
-        last_keys = places + (keys - 1 - places[-1])  # the last query is always among them
-        each = max(1, SCORES // (self.batch * self.heads * keys))
-        parts = (slice(start, start + each) for start in range(0, len(places), each))
+        positions = np.arange(query.shape[1]) if rows is None else rows
+        last_keys = positions + (key.shape[1] - 1 - positions[-1])  # The last query is always among the sampled rows.
+        chunk = max(1, MAX_SCORES // (self.batch * self.heads * key.shape[1]))
+        parts = (slice(start, start + chunk) for start in range(0, len(positions), chunk))
         attend = NumpyOps().attention_up_to
-        return np.concatenate(
-            [attend(query[:, at], key, value, last_keys[at] if self.causal else None) for at in parts], 1
-        )
+        outputs = [attend(query[:, part], key, value, last_keys[part] if self.causal else None) for part in parts]
+        return np.concatenate(outputs, 1)
 
     def sampled_axis(self) -> int:
         return 1
 
-    def values(self, name: str, task: Task) -> Values:
+    def _input_scale(self, name: str, n: int) -> float:
         # Scores of unit variance keep the softmax neither flat nor saturated, so that a mistake shows in the output.
-        return random_values(name, self.shapes(task.size)[name], task.dtype, task.seed, 3 if name == "query" else 1)
+        return 3 if name == "query" else 1
 
     def depth(self, n: int) -> int:
         return (self.kv_len or n) + self.head_dim
@@ -77,7 +77,7 @@ class Attention(Workload):
         return 12
 
     def launches(self) -> int:
-        return 5  # four only swap axes
+        return 5  # Four of the calls only swap axes.
 
     def temporaries(self, n: int) -> int:
         return self.batch * n * self.heads * self.head_dim

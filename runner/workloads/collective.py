@@ -1,3 +1,8 @@
+"""`workload=collective` measures one collective operation, such as an all-reduce, among several processes.
+
+Each process is a rank, and `world` is the number of ranks on all nodes.
+"""
+
 from __future__ import annotations
 
 from dataclasses import dataclass, replace
@@ -7,36 +12,29 @@ import numpy as np
 
 from runner.backends.base import Backend
 from runner.core.dtypes import FLOATS
-from runner.core.errors import Skip, UsageError, WrongOutput
+from runner.core.errors import Skip, WrongOutput
 from runner.core.inputs import PERIOD, Values, constant, generator, narrow
 from runner.core.operation import Operation
 from runner.core.task import Declaration, Task
-from runner.workloads.base import BaseWorkload, Context, Footprint
+from runner.workloads.base import Context, Footprint, Transfer
 
-CPU_RANKS = 2
-MAX_RANKS = 256  # each takes three of the 1,024 files that a process may usually have open
-UNWRITTEN = 0.5  # every right value is a whole number
+CPU_RANKS = 2  # This is the default on a CPU, where there are no devices to count.
+UNWRITTEN = 0.5  # An output starts with this value. Every correct value is a whole number, so it cannot be mistaken.
 
 
 @dataclass(frozen=True)
-class Collective(BaseWorkload):
-    """One operation among the ranks of all nodes. The size is the bytes of the whole array, as in nccl-tests."""
+class Collective(Transfer):
+    """Runs `op` on `ranks` processes on each node. The size is the bytes of the whole array, as in nccl-tests."""
 
     op: Literal["all_reduce", "all_gather", "reduce_scatter", "broadcast", "all_to_all"] = "all_reduce"
     ranks: int | None = None
 
-    size_unit = "bytes"
-    transfer = True
-    headline = "gbps"
-
     @classmethod
     def is_complete(cls, options: dict[str, Any]) -> bool:
-        return False  # it is for torch alone, and glob() would open a port that nobody asked for
+        return False  # It runs only on torch, and under glob() it would open a port that nobody asked for.
 
     def validate(self, n: int) -> None:
-        self.require_at_least(1, "ranks")
-        if (self.ranks or 0) > MAX_RANKS:
-            raise UsageError(f"needs workload.ranks to be at most {MAX_RANKS}, got {self.ranks}.")
+        self.validate_process_count("ranks")
 
     def declaration(self) -> Declaration:
         return replace(super().declaration(), processes=self.ranks or 1, counts_devices=self.ranks is None)
@@ -54,32 +52,31 @@ class Collective(BaseWorkload):
             raise Skip(f"{world} ranks need an element each. Use a size of at least {world * task.item_bytes}.")
 
     def footprint(self, task: Task, backend: Backend) -> Footprint:
-        here = self.ranks or 1
-        return Footprint(
-            device_bytes=(3 * here if backend.on_cpu else 2) * task.size, staging_bytes=2 * here * task.size
-        )
+        ranks = self.ranks or 1
+        buffers = 3 * ranks if backend.on_cpu else 2  # On a CPU all of a node's ranks share one memory.
+        return Footprint(device_bytes=buffers * task.size, staging_bytes=2 * ranks * task.size)
 
     def operation(self, task: Task, backend: Backend, context: Context) -> Operation:
         assert context.rendezvous
         rank, world, op = context.rank, context.rendezvous.size, self.op
         group = backend.group(rank, context.rendezvous)
-        in_place, part = op in ("all_reduce", "broadcast"), task.size // task.item_bytes // world
-        whole = task.size // task.item_bytes if in_place else part * world  # as nccl-tests does, it rounds down
+        elements = task.size // task.item_bytes
+        part = elements // world  # This is one rank's share, rounded down as in nccl-tests.
+        whole = elements if op in ("all_reduce", "broadcast") else part * world
 
-        given = Values(
-            narrow(_tile(task, rank, world), task.dtype), (part if op == "all_gather" else whole,), task.dtype
-        )
-        source, length = backend.array(given), part if op == "reduce_scatter" else whole
-        output = backend.array(constant(UNWRITTEN, (length,), task.dtype))
+        tile = narrow(_tile(task, rank, world), task.dtype)
+        source = backend.array(Values(tile, (part if op == "all_gather" else whole,), task.dtype))
+        output = backend.array(constant(UNWRITTEN, (part if op == "reduce_scatter" else whole,), task.dtype))
         run = group.call(op, output, source)
 
         def align() -> None:
+            """Resets the output, and returns when every rank has done so."""
             output[:] = source if op == "all_reduce" or (op == "broadcast" and rank == 0) else UNWRITTEN
             backend.wait()
             group.largest([0.0])
 
         def check(_: Any) -> None:
-            if op == "all_reduce":  # a sum in place grows with each iteration, so one more is made from the start
+            if op == "all_reduce":  # A sum in place grows with each iteration, so one fresh call is checked.
                 align()
                 run()
                 backend.wait()
@@ -87,12 +84,14 @@ class Collective(BaseWorkload):
 
         operation = Operation(run, backend.wait, check, align=align, slowest=group.largest, has_device_time=False)
         operation.flops, operation.bytes, operation.over_link = 0, whole * task.item_bytes, True
+        # These are the factors that nccl-tests uses for its bus bandwidth.
         operation.bus_bytes = operation.bytes * {"all_reduce": 2 - 2 / world, "broadcast": 1}.get(op, 1 - 1 / world)
-        operation.mechanism = f"{group.library}, {world} ranks" + f" on {task.nodes} nodes" * (task.nodes > 1)
+        nodes = f" on {task.nodes} nodes" if task.nodes > 1 else ""
+        operation.mechanism = f"{group.library}, {world} ranks{nodes}"
         return operation
 
     def _expected(self, task: Task, rank: int, world: int, part: int) -> list[np.ndarray]:
-        """The output in equal pieces, each of which repeats its tile."""
+        """Returns one tile for each equal piece of this rank's correct output. A piece repeats its tile."""
         senders = range(1 if self.op == "broadcast" else world)
         offset = rank * part if self.op in ("reduce_scatter", "all_to_all") else 0
         tiles = (np.roll(_tile(task, sender, world), -offset) for sender in senders)
@@ -100,12 +99,13 @@ class Collective(BaseWorkload):
 
 
 def _tile(task: Task, rank: int, world: int) -> np.ndarray:
-    """Whole numbers so small that their sum is exact, in any order."""
-    most = max(1, min(1000, int(1 / FLOATS[task.dtype].epsilon) // world))
-    return generator(task.seed, f"rank {rank}").integers(-most, most + 1, PERIOD).astype(np.float32)
+    """Returns the values that a rank's input repeats: whole numbers so small that their sum is exact in any order."""
+    largest = max(1, min(1000, int(1 / FLOATS[task.dtype].epsilon) // world))
+    return generator(task.seed, f"rank {rank}").integers(-largest, largest + 1, PERIOD).astype(np.float32)
 
 
 def _compare(output: np.ndarray, tiles: list[np.ndarray]) -> None:
+    """Raises WrongOutput unless each equal piece of the output repeats its tile exactly."""
     count, first = 0, None
     for number, (piece, tile) in enumerate(zip(output.reshape(len(tiles), -1), tiles, strict=True)):
         wrong = piece != np.resize(tile, piece.size)

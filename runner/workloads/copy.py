@@ -1,3 +1,5 @@
+"""`workload=copy` measures the bandwidth of copying bytes between the host and devices, or within a device."""
+
 from __future__ import annotations
 
 import itertools
@@ -11,26 +13,28 @@ from runner.core.errors import Skip
 from runner.core.inputs import BLANK, blank, random_bytes
 from runner.core.operation import Operation
 from runner.core.task import Declaration, Task
-from runner.workloads.base import BaseWorkload, Context, Footprint, option
+from runner.workloads.base import Context, Footprint, Transfer, option
 from runner.workloads.shared_memory import shared_buffer
 
-CPU_FANOUT = 2  # what "all" devices means on a CPU
+CPU_DEVICES = 2  # On a CPU, "all" devices means this many.
 
 
 @dataclass(frozen=True)
 class Leg:
+    """Describes one copy. Most routes have a single leg; `bidir` and `fanout` have several."""
+
     source: Place
     destination: Place
 
     @property
     def device(self) -> int:
-        """The one whose queue carries the copy."""
+        """Returns the index of the device whose queue carries the copy."""
         return (self.source if self.destination.is_host else self.destination).index or 0
 
 
 @dataclass(frozen=True)
-class Copy(BaseWorkload):
-    """One copy of n bytes along a route. A route of several legs queues them all before it waits for any."""
+class Copy(Transfer):
+    """Copies n bytes along a route. A route with several legs queues them all before it waits for any."""
 
     route: Literal["h2d", "d2h", "d2d", "shm", "p2p", "bidir", "fanout"] = "h2d"
     source: Literal["reuse", "new"] = option("reuse", setting=True)
@@ -38,11 +42,8 @@ class Copy(BaseWorkload):
     pinned: bool | None = option(True, setting=True)
     devices: int | Literal["all"] | None = "all"
     peer: int | Literal["all"] | None = option(None, setting=True)
-    sender: int | None = option(None, setting=True, added=True)  # on a CPU, whose devices `device=` cannot name
+    sender: int | None = option(None, setting=True, added=True)  # This is for a CPU, where `device=` takes no index.
 
-    size_unit = "bytes"
-    transfer = True
-    headline = "gbps"
     implies: ClassVar = {("peer", "all"): {"route": "p2p"}}
 
     def validate(self, n: int) -> None:
@@ -52,7 +53,7 @@ class Copy(BaseWorkload):
             self.require_at_least(2, "devices")
 
     def resolved(self, n: int) -> Copy:
-        """An option that the route does not have becomes None."""
+        """Sets every option that does not apply to the route to None."""
         return replace(
             self,
             pinned=None if self.route in ("d2d", "p2p", "shm") else self.pinned is not False,
@@ -65,12 +66,14 @@ class Copy(BaseWorkload):
         return replace(super().declaration(), counts_devices=self._is_every_pair)
 
     def for_devices(self, index: int, count: int | None) -> list[tuple[int, dict[str, Any]]]:
-        among = self.devices if isinstance(self.devices, int) else CPU_FANOUT if count is None else count
-        pairs = itertools.permutations(range(among), 2) if among > 1 else [(0, 1)]
-        return [
-            (0 if count is None else a, {"peer": b, "devices": None, "sender": (a or None) if count is None else None})
-            for a, b in pairs
-        ]
+        """Expands `peer=all` into one task for each ordered pair of devices."""
+        available = CPU_DEVICES if count is None else count
+        devices = self.devices if isinstance(self.devices, int) else available
+        # With a single device there is still one task, which is then skipped with a reason.
+        pairs = itertools.permutations(range(devices), 2) if devices > 1 else [(0, 1)]
+        if count is None:
+            return [(0, {"peer": peer, "devices": None, "sender": sender or None}) for sender, peer in pairs]
+        return [(sender, {"peer": peer, "devices": None, "sender": None}) for sender, peer in pairs]
 
     @property
     def _is_every_pair(self) -> bool:
@@ -99,7 +102,7 @@ class Copy(BaseWorkload):
             backend.wait()
 
         def prepare() -> None:
-            if self.out == "new":  # freeing the last copy is no part of the next
+            if self.out == "new":  # The last copy is freed here, so that freeing it is not timed.
                 copies[:] = [None] * len(legs)
             if self.source == "new":
                 make_sources()
@@ -115,9 +118,10 @@ class Copy(BaseWorkload):
                 check_bytes(backend.to_numpy(copies[number]), contents[leg.source], "the copy")
 
         def reset_output() -> None:
-            # Only on a CPU can a buffer be written in place, but a framework that skips a repeat would do so there too.
-            for buffer in copies if backend.on_cpu else ():
-                if buffer is not None:
+            # Spoiling the ends of each copy exposes a framework that skips a repeated copy. A buffer can be written in
+            # place only on a CPU, but such a framework would skip the copy there too.
+            for buffer in copies:
+                if backend.on_cpu and buffer is not None:
                     backend.to_numpy(buffer)[[0, -1]] = BLANK
 
         def recheck(output: Any) -> None:
@@ -128,58 +132,46 @@ class Copy(BaseWorkload):
             copies[:] = [backend.array(blank(n), leg.destination) for leg in legs]
         make_sources()
         steps = [partial(copy, number, leg) for number, leg in enumerate(legs)]
-        operation = Operation(
-            steps[0],
-            backend.wait,
-            check,
-            recheck,
-            reset_output=reset_output,
-            prepare=prepare if self.must_wait_each() else None,
-        )
-        operation.flops, operation.bytes = 0, n * len(legs)
-        operation.launches = len(legs)
+        operation = Operation(steps[0], backend.wait, check, recheck=recheck, reset_output=reset_output)
+        operation.prepare = prepare if self.must_wait_each() else None
+        operation.flops, operation.bytes, operation.launches = 0, n * len(legs), len(legs)
         operation.devices = len(legs) if self.route == "fanout" else None
         operation.over_link = not backend.on_cpu and self.route != "d2d"
-        operation.mechanism = f"{backend.copy_call(self.out == 'new')}, {self._memory(backend)}"
+        operation.mechanism = f"{backend.copy_call(self.out == 'new')}, {self._describe_memory(backend)}"
         if self.route in ("bidir", "fanout"):
             streams = [backend.stream(leg.device) for leg in legs]
-            operation.run = partial(
-                _each, [partial(stream.submit, step) for stream, step in zip(streams, steps, strict=True)]
-            )
-            operation.wait = partial(_each, [stream.wait for stream in streams])
+            submits = [partial(stream.submit, step) for stream, step in zip(streams, steps, strict=True)]
+            operation.run = partial(_call_all, submits)
+            operation.wait = partial(_call_all, [stream.wait for stream in streams])
             operation.mechanism += f", on {streams[0].kind}"
         elif self.route == "p2p":
-            operation.wait = partial(_each, [partial(backend.wait, end.index) for end in vars(legs[0]).values()])
+            ends = legs[0].source, legs[0].destination
+            operation.wait = partial(_call_all, [partial(backend.wait, end.index) for end in ends])
         return operation
 
     def _legs(self, backend: Backend) -> list[Leg]:
         host, device = Place(pinned=bool(self.pinned) and backend.can_pin), backend.place
         if self.route == "fanout":
-            return [Leg(host, Place(index)) for index in self._targets(backend)]
+            return [Leg(host, Place(index)) for index in self._fanout_devices(backend)]
         if self.route == "p2p":
             return [Leg(Place(self.sender or backend.index), Place(self._peer(backend)))]
-        up, down = Leg(host, device), Leg(device, host)
-        routes = {
-            "h2d": [up],
-            "d2h": [down],
-            "bidir": [up, down],
-            "d2d": [Leg(device, device)],
-            "shm": [Leg(Place(), device)],
-        }
-        return routes[self.route]
+        if self.route == "bidir":
+            return [Leg(host, device), Leg(device, host)]
+        ends = {"h2d": (host, device), "d2h": (device, host), "d2d": (device, device), "shm": (Place(), device)}
+        return [Leg(*ends[self.route])]
 
-    def _targets(self, backend: Backend) -> list[int]:
+    def _fanout_devices(self, backend: Backend) -> list[int]:
+        """Returns the indices of the devices that receive a fanout, starting with the task's device."""
         if backend.on_cpu:
-            return list(range(self.devices if isinstance(self.devices, int) else CPU_FANOUT))
+            return list(range(self.devices if isinstance(self.devices, int) else CPU_DEVICES))
         count = backend.count_devices(backend.kind)
         wanted = self.devices if isinstance(self.devices, int) else count
         if wanted > count:
-            raise Skip(
-                f"asks for {wanted} {backend.kind} devices, and there are {count}. Use workload.devices={count}."
-            )
+            raise Skip(f"asks for {wanted} {backend.kind} devices, but finds {count}. Use workload.devices={count}.")
         return [(backend.index + step) % count for step in range(wanted)]
 
     def _peer(self, backend: Backend) -> int:
+        """Returns the index of the device that receives a p2p copy. By default that is the next one."""
         assert self.peer != "all"
         if backend.on_cpu:
             return 1 if self.peer is None else self.peer
@@ -192,7 +184,7 @@ class Copy(BaseWorkload):
             raise Skip(f"{backend.task.device} has no peer {peer} among {count} {backend.kind} devices. {remedy}")
         return peer
 
-    def _memory(self, backend: Backend) -> str:
+    def _describe_memory(self, backend: Backend) -> str:
         if self.route == "shm":
             return "from POSIX shared memory"
         if backend.on_cpu:
@@ -204,6 +196,6 @@ class Copy(BaseWorkload):
         return "pinned host memory" if self.pinned else "pageable host memory"
 
 
-def _each(calls: list[Any]) -> None:
+def _call_all(calls: list[Any]) -> None:
     for call in calls:
         call()

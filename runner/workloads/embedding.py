@@ -1,3 +1,5 @@
+"""`workload=embedding` measures looking up random rows in a table, as a language model does for its tokens."""
+
 from __future__ import annotations
 
 from dataclasses import dataclass
@@ -9,7 +11,7 @@ from runner.workloads.rows import OnRows
 
 @dataclass(frozen=True)
 class Embedding(OnRows):
-    """Looks rows up in a table."""
+    """Reads `rows` rows of n elements from a table that has `vocab` rows."""
 
     vocab: int = 32000
 
@@ -25,7 +27,7 @@ class Embedding(OnRows):
         return 0
 
     def moved_elements(self, n: int, backward: bool) -> int | None:
-        return n * (self.rows + (self.vocab if backward else self.rows))  # the gradient is as large as the table
+        return n * (self.rows + (self.vocab if backward else self.rows))  # The gradient is as large as the table.
 
     def step(self, ops: Ops, indices: Array, table: Array) -> Array:
         return ops.embedding(indices, table)

@@ -1,4 +1,4 @@
-"""Holds a workload's output and gradients against its own step in float64 NumPy."""
+"""Checks a workload's output and gradients against the same step, run by NumPy in float64."""
 
 from __future__ import annotations
 
@@ -19,79 +19,88 @@ from runner.core.inputs import Values, flat_rows
 from runner.core.nesting import leaves
 from runner.workloads.passes import Outcome, Passes
 
-DIFFERENCES = 4  # a check of gradients gets this much less of the output, since it computes that many times over
+# A check of gradients runs the reference about this many times, so it samples this many times fewer rows.
+GRADIENT_CHECK_COST = 4
 
 
 @dataclass
 class ExactRun:
+    """Runs the reference for one task. The last five fields come from the `Workload` members of similar names."""
+
     backend: Backend
     inputs: dict[str, Values]
-    step: Callable[..., np.ndarray]  # takes the rows that are sampled, and then the inputs
+    step: Callable[..., np.ndarray]  # The reference takes the sampled rows' indices, and then the inputs.
     rowwise: tuple[str, ...]
-    axis: int  # of the rows
+    axis: int  # This axis holds the rows.
     flops: int
     roundings: float
     depth: int
 
     def check_output(self, output: Array) -> float:
+        """Returns the output's relative error, or raises WrongOutput."""
         task, dtype = self.backend.task, self.backend.task.dtype
-        rows = self._rows(tuple(output.shape), 1)
-        with one_blas_thread():  # others would spin for longer than they save, and the next round waits for them
-            expected = np.asarray(self.step(rows, *self._exact(rows).values()))
+        rows = self._sampled_rows(tuple(output.shape), 1)
+        # More threads would spin afterwards for longer than they save, and the next round would wait for them.
+        with one_blas_thread():
+            expected = np.asarray(self.step(rows, *self._exact_inputs(rows).values()))
         if dtype in FLOATS:
-            limit = self._limit(self.roundings, self.depth)
-            slack = FLOATS[dtype].smallest * FLOATS[dtype].epsilon * self.roundings  # the steps of what underflows
-        else:  # products of 8 bits are exact, and a GPU sums those of float8 with fewer bits than it returns
+            limit = self._tolerance(self.roundings, self.depth)
+            # A value that underflows may be off by one subnormal step for each rounding.
+            slack = FLOATS[dtype].smallest * FLOATS[dtype].epsilon * self.roundings
+        else:  # Products of 8-bit values are exact, but a GPU sums float8 products with fewer bits than it returns.
             dtype, slack = self.backend.live.dtype(output), 0
             limit = 0 if task.dtype == "int8" else compare.tolerance(dtype, self.roundings, self.depth, tf32=True)
         return compare.check_close(self._read(output, rows), expected, limit, limit * compare.MEAN_SHARE, slack)
 
     def check_gradients(self, outcome: Outcome, passes: Passes) -> float:
+        """Checks the output, and then the gradients by finite differences. Returns the largest error."""
         (output,), gradients = outcome
-        error, shape, (weights,) = self.check_output(output), tuple(output.shape), passes.cotangent_values
-        if (rows := self._rows(shape, DIFFERENCES)) is not None:
-            # A weight's gradient sums over all rows. So it is run once more, with the other rows counting for nothing.
+        error, shape, (cotangent,) = self.check_output(output), tuple(output.shape), passes.cotangent_values
+        if (rows := self._sampled_rows(shape, GRADIENT_CHECK_COST)) is not None:
+            # A weight's gradient is a sum over all rows. So the backward pass runs once more, with a cotangent that is
+            # zero outside the sampled rows.
             rows = np.unique(rows)
-            only = weights.stored()
-            np.moveaxis(only, self.axis, 0)[np.setdiff1d(np.arange(shape[self.axis]), rows)] = 0
-            gradients = passes.gradients_for([self.backend.array(replace(weights, tile=only.reshape(-1)))])
-        exact = self._exact(rows)
-        names = [list(exact)[place] for place in passes.autograd.wanted]
+            masked = cotangent.stored()
+            np.moveaxis(masked, self.axis, 0)[np.setdiff1d(np.arange(shape[self.axis]), rows)] = 0
+            gradients = passes.gradients_for([self.backend.array(replace(cotangent, tile=masked.reshape(-1)))])
+        exact = self._exact_inputs(rows)
+        names = [list(exact)[index] for index in passes.autograd.wanted]
         differences = FiniteDifferences(
             lambda values: [self.step(rows, *(exact | dict(zip(names, values, strict=True))).values())],
             [exact[name] for name in names],
-            [weights.exact(rows, self.axis)],
+            [cotangent.exact(rows, self.axis)],
             [
-                self._read(each, rows if name in self.rowwise else None)
-                for name, each in zip(names, gradients, strict=True)
+                self._read(gradient, rows if name in self.rowwise else None)
+                for name, gradient in zip(names, gradients, strict=True)
             ],
             names,
             self.backend.task.dtype,
-            self._limit(self.roundings + 4, self.depth + max(shape, default=1)),
+            self._tolerance(self.roundings + 4, self.depth + max(shape, default=1)),
         )
         return max(error, differences.check())
 
-    def _rows(self, shape: tuple[int, ...], times: int) -> np.ndarray | None:
+    def _sampled_rows(self, shape: tuple[int, ...], cost: int) -> np.ndarray | None:
+        """Returns the rows to check, or None for all. `cost` is how many times the check runs the reference."""
         if not self.rowwise:
             return None
         count = self.inputs[self.rowwise[0]].shape[self.axis]
         if shape[self.axis : self.axis + 1] != (count,):
             raise WrongOutput(f"the output has shape {shape}, where {count} rows are expected")
-        return compare.sample_rows(count, math.prod(shape), times * self.flops, self.backend.task.seed)
+        return compare.sample_rows(count, math.prod(shape), cost * self.flops, self.backend.task.seed)
 
-    def _exact(self, rows: np.ndarray | None) -> dict[str, np.ndarray]:
-        return {
-            name: each.exact(rows if name in self.rowwise else None, self.axis) for name, each in self.inputs.items()
-        }
+    def _exact_inputs(self, rows: np.ndarray | None) -> dict[str, np.ndarray]:
+        return {name: x.exact(rows if name in self.rowwise else None, self.axis) for name, x in self.inputs.items()}
 
     def _read(self, array: Array, rows: np.ndarray | None) -> np.ndarray:
+        """Reads the sampled rows of an array back from the device."""
         if rows is None or not self.axis:
             return self.backend.to_numpy(array, rows)
         shape, after = tuple(array.shape), tuple(array.shape)[self.axis + 1 :]
         read = self.backend.to_numpy(array.reshape((-1, *after)), flat_rows(shape, rows, self.axis))
         return read.reshape(*shape[: self.axis], len(rows), *after)
 
-    def _limit(self, roundings: float, depth: int) -> float:
+    def _tolerance(self, roundings: float, depth: int) -> float:
+        """Returns the relative error allowed. Raises Uncheckable if it is so large that a check would prove nothing."""
         task = self.backend.task
         limit = compare.tolerance(task.dtype, roundings, depth, task.tf32 and not self.backend.on_cpu)
         if limit > compare.USELESS:
@@ -100,7 +109,11 @@ class ExactRun:
 
 
 class Rechecks:
-    """Checks the first output that it is given, and holds the later ones against that: whole, and on the device."""
+    """Checks the outputs of a long run cheaply.
+
+    Only the first output is checked against the reference. Each later one is compared with the first, whole and on the
+    device.
+    """
 
     def __init__(self, check: Callable[[Any], object], backend: Backend) -> None:
         self._check, self._backend, self._first = check, backend, list[Array]()
@@ -108,10 +121,10 @@ class Rechecks:
     def __call__(self, output: Any) -> None:
         live, task = self._backend.live, self._backend.task
         if not self._first:
-            self._first = [live.clone(each) if self._backend.is_array(each) else each for each in leaves(output)]
+            self._first = [live.clone(leaf) if self._backend.is_array(leaf) else leaf for leaf in leaves(output)]
             self._check(output)
             return
-        for now, first in zip(leaves(output), self._first, strict=True):
-            if not live.equal(now, first):  # a kernel may sum in another order each time
+        for current, first in zip(leaves(output), self._first, strict=True):
+            if not live.equal(current, first):  # A kernel may sum in a different order each time.
                 limit = compare.usual_tolerance(task.dtype if task.dtype in FLOATS else "float32")
-                compare.check_close(live.read(now), live.read(first), limit)
+                compare.check_close(live.read(current), live.read(first), limit)

@@ -1,17 +1,17 @@
+"""`workload=mha` measures a whole multi-head attention layer, including its four projections."""
+
 from __future__ import annotations
 
 import math
 from dataclasses import dataclass
 
 from runner.core.errors import UsageError
-from runner.core.inputs import Values, random_values
-from runner.core.task import Task
 from runner.workloads.computation import Array, Ops, Shapes, Workload
 
 
 @dataclass(frozen=True)
 class Attention(Workload):
-    """Multi-head attention with its four projections, the size being the embedding."""
+    """Projects the query, key and value, attends, and projects the result. The size is the embedding's width."""
 
     heads: int = 8
     seq: int = 32
@@ -42,11 +42,10 @@ class Attention(Workload):
         q, k, v = ops.linear(x, w_q, b_q), ops.linear(x, w_k, b_k), ops.linear(value, w_v, b_v)
         return ops.linear(ops.attention(q, k, v, self.heads), w_o, b_o)
 
-    def values(self, name: str, task: Task) -> Values:
-        # Projections of unit variance keep the softmax neither flat nor saturated, and small biases do not drown
-        # it, so that a mistake in the attention shows in the output.
-        scale = {"w_": 3 / math.sqrt(task.size), "b_": 0.1}.get(name[:2], 1)
-        return random_values(name, self.shapes(task.size)[name], task.dtype, task.seed, scale)
+    def _input_scale(self, name: str, n: int) -> float:
+        # Projections of unit variance keep the softmax neither flat nor saturated, and small biases keep the attention
+        # a large part of the output. Both make a mistake in the attention show in the check.
+        return {"w_": 3 / math.sqrt(n), "b_": 0.1}.get(name[:2], 1)
 
     def depth(self, n: int) -> int:
         return 3 * n + self.seq
@@ -55,7 +54,7 @@ class Attention(Workload):
         return 12
 
     def launches(self) -> int:
-        return 13  # five that compute, eight that reshape
+        return 13  # Five calls compute, and eight reshape.
 
     def temporaries(self, n: int) -> int:
         return self.batch * self.seq * (5 * n + 2 * self.heads * self.seq)

@@ -1,3 +1,5 @@
+"""`workload=mm` measures matrix multiplication, which at large sizes shows a device's peak FLOP rate."""
+
 from __future__ import annotations
 
 from dataclasses import dataclass, replace
@@ -13,7 +15,7 @@ from runner.workloads.computation import Array, Ops, Shapes, Workload
 
 @dataclass(frozen=True)
 class Matmul(Workload):
-    """M×K times K×N, the size being N."""
+    """Multiplies an M×K matrix by a K×N matrix, where N is the size."""
 
     m: int | None = option(None, sized=True)
     k: int | None = option(None, sized=True)
@@ -37,10 +39,8 @@ class Matmul(Workload):
 
     def shapes(self, n: int) -> Shapes:
         k = self.depth(n)
-        return {
-            "x": self._stacked(self.m or n, k),
-            "weight": self._stacked(*((n, k) if self.layout == "nt" else (k, n))),
-        }
+        weight = (n, k) if self.layout == "nt" else (k, n)
+        return {"x": self._stacked(self.m or n, k), "weight": self._stacked(*weight)}
 
     def output_shape(self, n: int) -> tuple[int, ...]:
         return self._stacked(self.m or n, n)
@@ -60,16 +60,18 @@ class Matmul(Workload):
         return backend.eight_bit_matmul(transposed=self.layout == "nt")
 
     def sampled_axis(self) -> int:
-        return int(self.matrices > 1)
+        return 1 if self.matrices > 1 else 0
 
     def values(self, name: str, task: Task) -> Values:
+        """Makes a chain's weight the identity matrix, so that its values neither grow nor shrink."""
         return identity(task.size, task.dtype) if self.chain and name == "weight" else super().values(name, task)
 
     def depth(self, n: int) -> int:
         return self.k or n
 
     def roundings(self) -> float:
-        return 3  # a GPU may split the sum, and round each part
+        return 3  # A GPU may split the sum, and round each part.
 
     def _stacked(self, *shape: int) -> tuple[int, ...]:
+        """Puts a batch axis in front of the shape if there are several matrices."""
         return shape if self.matrices == 1 else (self.matrices, *shape)

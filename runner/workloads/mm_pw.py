@@ -1,3 +1,5 @@
+"""`workload=mm_pw` measures a skinny matmul followed by pointwise adds, which shows whether a framework fuses them."""
+
 from __future__ import annotations
 
 from dataclasses import dataclass
@@ -10,7 +12,7 @@ from runner.workloads.computation import Array, Shapes, Workload
 
 @dataclass(frozen=True)
 class MatmulPointwise(Workload):
-    """A skinny matmul followed by broadcast adds: shows whether a framework fuses."""
+    """Multiplies a `rows`×n matrix by an n×n matrix, and then adds a row to the result `adds` times."""
 
     rows: int = 64
     adds: int = 5
@@ -38,6 +40,7 @@ class MatmulPointwise(Workload):
         return y
 
     def values(self, name: str, task: Task) -> Values:
+        """Makes a chain's weight the identity matrix, so that repeated products cannot overflow."""
         return identity(task.size, task.dtype) if self.chain and name == "weight" else super().values(name, task)
 
     def depth(self, n: int) -> int:

@@ -1,4 +1,4 @@
-"""An iteration that has a backward pass. It returns the outputs, and the gradients of the variables."""
+"""Builds the iteration for `passes=backward`, `both` and `train`, each of which includes a backward pass."""
 
 from __future__ import annotations
 
@@ -11,43 +11,40 @@ from runner.core.dtypes import FLOATS
 from runner.core.errors import Skip
 from runner.core.inputs import cotangent
 
-Outcome = tuple[Arrays, Arrays]
+Outcome = tuple[Arrays, Arrays]  # These are the outputs and the gradients.
 
 
 def cost(passes: str, forward: float, backward: float) -> float:
-    return forward * (passes != "backward") + backward * (passes != "forward")
+    """Returns the cost of an iteration with these passes, from the costs of one forward and one backward pass."""
+    return {"forward": forward, "backward": backward}.get(passes, forward + backward)
 
 
 class Passes:
+    """Provides `run`, the timed iteration, which returns the outputs and the gradients.
+
+    Under `passes=backward` the forward pass is not timed. It runs once, here, or before every iteration as `prepare`:
+    that is needed if the workload `renews` it, or if the framework cannot repeat a compiled backward pass.
+
+    `arrays` is shared with the caller, which may replace its items when it refills the inputs. `module` may be None.
+    """
+
     def __init__(
-        self,
-        backend: Backend,
-        step: Step,
-        call: CallStep,
-        arrays: Arrays,
-        compiled: bool,
-        renews: bool,
-        module: Any = None,
+        self, backend: Backend, step: Step, call: CallStep, arrays: Arrays, compiled: bool, renews: bool, module: Any
     ) -> None:
-        """Whoever refills the inputs may replace them in `arrays`. If it `renews`, each backward pass has a forward
-        pass of its own, which is `prepare`."""
         task, live = backend.task, backend.live
         if backend.autograd is None:
             raise Skip(f"{backend.name} has no gradients. Use passes=forward, or another framework.")
-        places = {id(each): place for place, each in reversed([*enumerate(arrays)]) if live.dtype(each) in FLOATS}
+        # An array that is passed twice is one variable, at its first index.
+        indices = {id(x): index for index, x in reversed([*enumerate(arrays)]) if live.dtype(x) in FLOATS}
         self.backend, self.arrays = backend, arrays
         compile = backend.compiled if compiled else lambda step: step
-        self.autograd = backend.autograd(task, step, call, sorted(places.values()), compile, module)
+        self.autograd = backend.autograd(task, step, call, sorted(indices.values()), compile, module)
         self.autograd.track(arrays)
         outputs = call(step, arrays)
         if not outputs or not self.autograd.variables(arrays):
-            raise Skip(
-                "it has no float output, or no float input or parameter, and so no gradient. Use passes=forward."
-            )
-        self.cotangent_values = [
-            cotangent(number, tuple(each.shape), live.dtype(each), task.seed) for number, each in enumerate(outputs)
-        ]
-        self.cotangents = [backend.array(each) for each in self.cotangent_values]
+            raise Skip("it has no gradient, for lack of a float output, input or parameter. Use passes=forward.")
+        self.cotangent_values = [cotangent(n, tuple(y.shape), live.dtype(y), task.seed) for n, y in enumerate(outputs)]
+        self.cotangents = [backend.array(values) for values in self.cotangent_values]
         self.run: Callable[[], Outcome] = self._backward if task.passes == "backward" else self.both
         self.prepare: Callable[[], None] | None = None
         if task.passes == "backward" and (renews or (compiled and not self.autograd.compiled_backward_repeats)):
@@ -60,7 +57,7 @@ class Passes:
             self._update, self.run = self.autograd.optimizer(), self._train
 
     def gradients_for(self, cotangents: Arrays) -> Arrays:
-        """From one more iteration, with these in place of its own."""
+        """Runs one more iteration with these cotangents in place of the usual ones, and returns its gradients."""
         if self.backend.task.passes != "backward":
             return self.autograd.both(self.arrays, cotangents)[1]
         if self.prepare:
@@ -69,14 +66,14 @@ class Passes:
 
     def _forward(self) -> None:
         self._outputs = self.autograd.forward(self.arrays)
-        self._pull = self.autograd.repeated(self.cotangents)
+        self._repeat_backward = self.autograd.repeated(self.cotangents)
         self.backend.wait()
 
     def both(self) -> Outcome:
         return self.autograd.both(self.arrays, self.cotangents)
 
     def _backward(self) -> Outcome:
-        return self._outputs, self._pull()
+        return self._outputs, self._repeat_backward()
 
     def _train(self) -> Outcome:
         outputs, gradients = self.both()

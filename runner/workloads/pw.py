@@ -1,17 +1,17 @@
+"""`workload=pw` measures pointwise arithmetic. Launch overhead limits it at small sizes, and memory at large ones."""
+
 from __future__ import annotations
 
 from dataclasses import dataclass
 from typing import Literal
 
-from runner.core.inputs import Values, random_values
-from runner.core.task import Task
 from runner.workloads.base import option
 from runner.workloads.computation import Array, Ops, Shapes, Workload
 
 
 @dataclass(frozen=True)
 class Pointwise(Workload):
-    """Arithmetic on n elements: bound by launching when n is small, and by memory when it is large."""
+    """Computes `a + b`, `(a + b)²` or `a * b + c` on arrays of n elements."""
 
     op: Literal["add", "add_square", "mul_add"] = "add"
     out: Literal["new", "reuse"] = option("new", setting=True)
@@ -34,7 +34,7 @@ class Pointwise(Workload):
         return 0 if self.op == "add" else 2 * n
 
     def moved_elements(self, n: int, backward: bool) -> int | None:
-        # An add hands the gradient that it gets straight on, so its backward pass touches no array.
+        # An add passes its output's gradient on unchanged, so its backward pass touches no array.
         return n * {"add": 0, "add_square": 3, "mul_add": 5}[self.op] if backward else None
 
     def step(self, a: Array, b: Array, c: Array = None) -> Array:
@@ -53,9 +53,8 @@ class Pointwise(Workload):
         t = ops.add(a, b, out)
         return ops.multiply(t, t, out)
 
-    def values(self, name: str, task: Task) -> Values:
-        # A chain of squares stays finite only from within a quarter.
-        return random_values(name, (task.size,), task.dtype, task.seed, scale=0.24 if self.chain else 1)
+    def _input_scale(self, name: str, n: int) -> float:
+        return 0.24 if self.chain else 1  # Repeating (a + b)² stays finite only if the inputs are below a quarter.
 
     def depth(self, n: int) -> int:
         return 1
@@ -67,4 +66,5 @@ class Pointwise(Workload):
         return self.launches()
 
     def temporaries(self, n: int) -> int:
-        return n * (1 + self.chain + (self.op != "add" and self.out == "new"))
+        has_intermediate = self.op != "add" and self.out == "new"
+        return n + (n if has_intermediate else 0) + (n if self.chain else 0)  # A chain also holds its last output.

@@ -1,3 +1,5 @@
+"""`workload=rmsnorm` measures RMS normalisation, as in a transformer layer."""
+
 from __future__ import annotations
 
 from dataclasses import dataclass
@@ -8,7 +10,7 @@ from runner.workloads.rows import OnRows
 
 @dataclass(frozen=True)
 class RmsNorm(OnRows):
-    """Each row over its root mean square, times a weight."""
+    """Divides each row by its root mean square, and multiplies it by a weight."""
 
     rowwise = ("x",)
 

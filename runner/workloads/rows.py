@@ -1,4 +1,4 @@
-"""What the workloads on rows of n elements share."""
+"""Defines the base class of `softmax`, `rmsnorm`, `swiglu` and `embedding`."""
 
 from __future__ import annotations
 
@@ -9,6 +9,8 @@ from runner.workloads.computation import Workload
 
 @dataclass(frozen=True)
 class OnRows(Workload):
+    """Describes a workload whose output is `rows` rows of n elements, and whose speed is limited by memory."""
+
     rows: int = 256
 
     headline = "gbps"

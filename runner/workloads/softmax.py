@@ -1,3 +1,5 @@
+"""`workload=softmax` measures a softmax over the rows of a matrix."""
+
 from __future__ import annotations
 
 from dataclasses import dataclass
@@ -8,7 +10,7 @@ from runner.workloads.rows import OnRows
 
 @dataclass(frozen=True)
 class Softmax(OnRows):
-    """Along each row."""
+    """Takes the softmax of each row."""
 
     rowwise = ("x",)
 

@@ -1,3 +1,5 @@
+"""`workload=swiglu` measures SwiGLU, the activation of a transformer's gated feed-forward layer."""
+
 from __future__ import annotations
 
 from dataclasses import dataclass
@@ -8,7 +10,7 @@ from runner.workloads.rows import OnRows
 
 @dataclass(frozen=True)
 class Swiglu(OnRows):
-    """`silu(a) * b`, the activation of a gated feed-forward layer."""
+    """Computes `silu(a) * b` for each element."""
 
     rowwise = ("a", "b")
 

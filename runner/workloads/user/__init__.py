@@ -1,1 +1,1 @@
-"""The workloads that run the user's own code: kernel, module and custom."""
+"""Holds the workloads that run the user's own code: kernel, module and custom."""

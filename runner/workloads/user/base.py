@@ -1,4 +1,7 @@
-"""What the workloads that run the user's own code share."""
+"""Calls the user's functions, and validates the options that name them, for `kernel`, `module` and `custom`.
+
+A target is the text that names a function: FILE.py:NAME or package.module:name.
+"""
 
 from __future__ import annotations
 
@@ -27,49 +30,56 @@ from runner.core.task import Declaration, Task
 from runner.workloads.base import BaseWorkload, Context
 from runner.workloads.passes import Passes
 from runner.workloads.user.inputs import Inputs
-from runner.workloads.user.signatures import GIVEN, check_arguments, definition, taken_by
+from runner.workloads.user.signatures import HARNESS_ARGUMENTS, check_arguments, definition, taken_by
 
-OWN_RUN = "its own eager run in float64"  # the check of code that has no reference, but can be widened
+OWN_RUN = "its own eager run in float64"  # Code that has no reference is checked against this, if it runs in float64.
 
 
 @dataclass
 class UserOperation(Operation):
-    inputs: Inputs | None = None  # None where the user's code keeps them to itself
-    seed: Callable[[], None] = lambda: None  # puts the random generators where they were before the first call
-    held_bytes: int = 0  # of what it reads beside its inputs
-    passes: Passes | None = None
+    """Adds to an Operation what is needed to check the outputs of the user's code."""
+
+    inputs: Inputs | None = None  # This is None for `custom`, whose inputs the harness cannot see.
+    seed: Callable[[], None] = lambda: None  # This resets the random generators to their state before the first call.
+    held_bytes: int = 0  # A call reads this much besides its inputs, such as a module's parameters.
+    passes: Passes | None = None  # This is None for `passes=forward`.
 
 
 class SetUp:
-    """Calls the user's functions in a worker, each seeded and with those of the known values that it names."""
+    """Calls the user's set-up functions in a worker, and turns what they make into an operation."""
 
     def __init__(self, task: Task, backend: Backend, context: Context, args: dict[str, Any]) -> None:
         self.task, self.backend, self.code, self.args = task, backend, context.code, args
-        self.known = {"size": task.size, "device": backend.device, "dtype": backend.dtype, **args}
+        self.arguments = {"size": task.size, "device": backend.device, "dtype": backend.dtype, **args}
 
     def seed(self, offset: int = 0) -> None:
+        """Seeds Python's, NumPy's and the framework's random generators with the task's seed plus `offset`."""
         for seed in (random.seed, np.random.seed, self.backend.seed):
             seed((self.task.seed + offset) % 2**32)
 
     def call(self, target: str, offset: int = 0) -> Any:
+        """Seeds the generators, and calls the target with whichever of size, device, dtype and the args it accepts."""
         function = self.code.load(target)
         self.seed(offset)
         try:
-            return function(**named(function, self.known))
+            return function(**accepted_arguments(function, self.arguments))
         except (TypeError, AttributeError) as error:
             if others := sorted(other_frameworks(self.backend.name) & sys.modules.keys()):
-                error.args = (
-                    f"is framework={others[0]} meant? It got {self.backend.name}'s device and dtype: {error}",
-                )
+                hint = f"did you mean framework={others[0]}? The function got {self.backend.name}'s device and dtype"
+                error.args = (f"{hint}: {error}",)
             raise
 
-    def cost(self, given: float | str | None) -> float | None:
-        value = float(self.call(given)) if isinstance(given, str) else given
-        if value is not None and not (math.isfinite(value) and value >= 0):
-            raise UsageError(f"{given} must return a number of at least 0, not {value}.")
-        return int(value) if value is not None and value == int(value) else value
+    def cost(self, option: float | str | None) -> float | None:
+        """Returns the value of `workload.flops` or `workload.bytes`, which is a number or names a function."""
+        if option is None:
+            return None
+        value = float(self.call(option)) if isinstance(option, str) else option
+        if not (math.isfinite(value) and value >= 0):
+            raise UsageError(f"{option} must return a number of at least 0, not {value}.")
+        return int(value) if value == int(value) else value
 
     def operation(self, step: Step, eager: bool, inputs: Inputs | None = None, module: Any = None) -> UserOperation:
+        """Returns an operation that calls `step` on the inputs. With `eager` it is not compiled, whatever the mode."""
         backend, compiled = self.backend, self.task.mode == "compiled" and not eager
         backend.settle()
         if inputs and self.task.passes != "forward":
@@ -89,89 +99,89 @@ class SetUp:
         return operation
 
     def _with_gradients(self, step: Step, compiled: bool, inputs: Inputs, module: Any) -> UserOperation:
+        """Returns an operation that includes a backward pass from all the step's float outputs."""
         backend = self.backend
 
         def call(step: Step, arrays: list[Array]) -> list[Array]:
             args, kwargs = inputs.arguments(arrays)
             outputs = list(filter(backend.is_array, leaves(step(*args, **kwargs))))
-            if any("complex" in backend.live.dtype(each) for each in outputs):
-                raise Skip(
-                    "a complex output would be left out of the backward pass. Return its real and imaginary parts."
-                )
-            return [each for each in outputs if backend.live.dtype(each) in FLOATS]
+            if any("complex" in backend.live.dtype(output) for output in outputs):
+                raise Skip("the backward pass would leave out a complex output. Return its real and imaginary parts.")
+            return [output for output in outputs if backend.live.dtype(output) in FLOATS]
 
         passes = Passes(backend, step, call, inputs.arrays, compiled, UserWorkload.renews_forward, module)
         self.seed()
-        return UserOperation(
-            passes.run, backend.wait, prepare=passes.prepare, inputs=inputs, seed=self.seed, passes=passes
-        )
+        run, prepare = passes.run, passes.prepare
+        return UserOperation(run, backend.wait, prepare=prepare, inputs=inputs, seed=self.seed, passes=passes)
 
 
-def named(function: Callable[..., Any], known: dict[str, Any], after: int = 0) -> dict[str, Any]:
-    """Those of the values that it has a parameter for, beyond its first few."""
-    parameters = list(inspect.signature(function).parameters.values())
-    positional = [each for each in parameters if each.kind in (each.POSITIONAL_ONLY, each.POSITIONAL_OR_KEYWORD)]
-    takes_all, taken = (
-        any(each.kind is each.VAR_KEYWORD for each in parameters),
-        {each.name for each in positional[:after]},
-    )
-    names = {each.name for each in parameters}
-    return {name: value for name, value in known.items() if (takes_all or name in names) and name not in taken}
+def accepted_arguments(function: Callable[..., Any], values: dict[str, Any], positional: int = 0) -> dict[str, Any]:
+    """Returns those of the values that the function accepts by name, when it also gets so many positional arguments."""
+    parameters = inspect.signature(function).parameters
+    takes_any = any(p.kind is p.VAR_KEYWORD for p in parameters.values())
+    by_position = [p.name for p in parameters.values() if p.kind in (p.POSITIONAL_ONLY, p.POSITIONAL_OR_KEYWORD)]
+    names = (values.keys() if takes_any else parameters.keys()) - by_position[:positional]
+    return {name: value for name, value in values.items() if name in names}
 
 
 @dataclass(frozen=True)
 class UserWorkload(BaseWorkload):
-    if TYPE_CHECKING:  # options of each, in its own order
+    """Serves as the base of the workloads whose options name the user's functions."""
+
+    if TYPE_CHECKING:  # Every subclass has these options, but declares them itself to set their order.
         reference: str | None = None
         tolerance: float | None = None
         args: dict[str, Any] = field(default_factory=dict)
 
-    renews_forward = True  # a backward of their own may use up what its forward saved
-    counts_flops: ClassVar[bool] = False  # they are the framework's count of the reference
+    renews_forward = True  # A backward pass that the user wrote may consume what its forward pass saved.
+    counts_flops: ClassVar[bool] = False  # The FLOPs come from the framework's counter, run on the reference.
     required_options: ClassVar[tuple[str, ...]] = ()
-    set_ups: ClassVar[tuple[str, ...]]  # the options whose functions are given their arguments by name
-    steps: ClassVar[tuple[str, ...]] = ()  # and those that are given the inputs first
+    set_ups: ClassVar[tuple[str, ...]]  # These options name functions that get all their arguments by name.
+    steps: ClassVar[tuple[str, ...]] = ()  # These name functions that get the inputs as their first arguments.
 
     @classmethod
     def is_complete(cls, options: dict[str, Any]) -> bool:
         return all(map(options.get, cls.required_options))
 
     @abstractmethod
-    def candidate_operation(self, set_up: SetUp, wide: bool) -> UserOperation:
-        """What is timed. With `wide` it is in float64, to judge another by, and eager."""
+    def candidate_operation(self, set_up: SetUp, float64: bool) -> UserOperation:
+        """Sets up the code that is timed. With `float64` it runs eagerly in float64, to serve as a reference."""
 
     @abstractmethod
-    def reference_operation(self, set_up: SetUp, wide: bool) -> UserOperation:
-        """What that is checked against, in another process."""
+    def reference_operation(self, set_up: SetUp, float64: bool) -> UserOperation:
+        """Sets up the reference that the timed code is checked against. This runs in another process."""
 
     def operation(self, task: Task, backend: Backend, context: Context) -> UserOperation:
-        return self.candidate_operation(SetUp(task, backend, context, self.args), wide=False)
+        return self.candidate_operation(SetUp(task, backend, context, self.args), float64=False)
 
     def declared_with(self, settings: list[str], defining: tuple[str, ...], check: str | None) -> Declaration:
-        """An argument is a setting unless one of the `defining` functions takes it, or may."""
-        found = [definition(option, target) for option, target in self.targets().items() if option in defining]
-        taken = {name for each in found for name in (taken_by(each, self.args) if each else self.args)}
+        """Returns a declaration with these settings, and with `check` as the name of the reference.
+
+        The `defining` options name the functions that determine what the work is. Each of `workload.args` is a setting
+        too, unless one of those functions takes it, or cannot be read and so might.
+        """
+        functions = [definition(option, target) for option, target in self.targets().items() if option in defining]
+        taken = {name for function in functions for name in (taken_by(function, self.args) if function else self.args)}
         settings = [*settings, "tolerance", *(f"args.{name}" for name in self.args if name not in taken)]
         subjects = [name for name in ("function", "module", "flops", "bytes", "tolerance") if hasattr(self, name)]
         return replace(BaseWorkload.declaration(self), settings=settings, subjects=subjects, check=check)
 
     def validate(self, n: int) -> None:
-        for option in (each for each in self.required_options if getattr(self, each) is None):
-            raise UsageError(f"needs workload.{option}=FILE.py:NAME.")
-        if clash := [name for name in self.args if name in GIVEN]:
+        if missing := [option for option in self.required_options if getattr(self, option) is None]:
+            raise UsageError(f"needs workload.{missing[0]}=FILE.py:NAME.")
+        if clash := [name for name in self.args if name in HARNESS_ARGUMENTS]:
             raise UsageError(f"passes {clash[0]} itself. Set {clash[0]}=, not workload.args.{clash[0]}=.")
         for option in ("flops", "bytes", "tolerance"):
             if isinstance(value := getattr(self, option, None), int | float) and value < 0:
                 raise UsageError(f"needs workload.{option} to be at least 0, got {value}.")
-        found = {option: definition(option, target) for option, target in self.targets().items()}
-        known = {option: each for option, each in found.items() if each}
-        if known and len(known) == len(found):
-            check_arguments(
-                [each for option, each in known.items() if option in self.set_ups], self.args, [*known.values()]
-            )
+        definitions = {option: definition(option, target) for option, target in self.targets().items()}
+        functions = {option: function for option, function in definitions.items() if function}
+        if functions and len(functions) == len(definitions):  # A function that cannot be read may take any argument.
+            set_ups = [function for option, function in functions.items() if option in self.set_ups]
+            check_arguments(set_ups, self.args, [*functions.values()])
 
     def resolved(self, n: int) -> UserWorkload:
-        """Paths are made relative where they can be, so that the id does not depend on the folder."""
+        """Makes paths relative where it can, so that the task's id does not depend on where the project's folder is."""
         files = {option: (file, target) for option, target in self.targets().items() if (file := file_of(target))}
         changes: dict[str, Any] = {key: relative(file) + target[len(file) :] for key, (file, target) in files.items()}
         return replace(self, **changes)
@@ -180,13 +190,15 @@ class UserWorkload(BaseWorkload):
         return [file for target in self.targets().values() if (file := file_of(target))]
 
     def has_matmul(self, n: int) -> bool:
-        return True  # it may have
+        return True  # The user's code may contain one.
 
     def targets(self) -> dict[str, str]:
+        """Returns the options that name a function, each with its target."""
         values = {option: getattr(self, option) for option in (*self.steps, *self.set_ups)}
         return {option: value for option, value in values.items() if isinstance(value, str)}
 
 
 def relative(file: str) -> str:
+    """Returns the path relative to the working directory if the file is inside it, and otherwise only normalises it."""
     path = Path(os.path.abspath(file := os.path.expanduser(file)))
     return str(path.relative_to(Path.cwd())) if path.is_relative_to(Path.cwd()) else os.path.normpath(file)

@@ -1,3 +1,5 @@
+"""`workload=custom` measures any function of the user's. The harness cannot see its inputs, so it can check little."""
+
 from __future__ import annotations
 
 from dataclasses import dataclass, field
@@ -10,7 +12,7 @@ from runner.workloads.user.base import SetUp, UserOperation, UserWorkload
 
 @dataclass(frozen=True)
 class Custom(UserWorkload):
-    """The user's own function: it sets up, and returns what is to be timed."""
+    """Calls the user's `function` once to set up, untimed, and times the callable that it returns."""
 
     function: str | None = None
     reference: str | None = None
@@ -23,24 +25,26 @@ class Custom(UserWorkload):
     set_ups = ("function", "reference", "flops", "bytes")
 
     def declaration(self) -> Declaration:
-        """Functions do the same work if they share a reference. Without one, the function itself makes the inputs."""
+        """Declares that functions with the same reference do the same work.
+
+        Without a reference, the function itself defines the work, since it makes its own inputs.
+        """
         if self.reference:
             return self.declared_with(["function", "flops", "bytes"], ("reference",), "reference")
         return self.declared_with(["flops", "bytes"], self.set_ups, None)
 
-    def candidate_operation(self, set_up: SetUp, wide: bool) -> UserOperation:
+    def candidate_operation(self, set_up: SetUp, float64: bool) -> UserOperation:
         flops, size_bytes = set_up.cost(self.flops), set_up.cost(self.bytes)
-        operation = _made_by(str(self.function), set_up, eager=False)
+        operation = _operation_from(str(self.function), set_up, eager=False)
         operation.flops, operation.bytes = flops, size_bytes
         return operation
 
-    def reference_operation(self, set_up: SetUp, wide: bool) -> UserOperation:
-        return _made_by(str(self.reference), set_up, eager=True)
+    def reference_operation(self, set_up: SetUp, float64: bool) -> UserOperation:
+        return _operation_from(str(self.reference), set_up, eager=True)
 
 
-def _made_by(target: str, set_up: SetUp, eager: bool) -> UserOperation:
+def _operation_from(target: str, set_up: SetUp, eager: bool) -> UserOperation:
     if not callable(step := set_up.call(target)):
-        raise UsageError(
-            f"{target} must return what is to be timed, such as `lambda: x @ x`, not {type(step).__name__}."
-        )
+        returned = type(step).__name__
+        raise UsageError(f"{target} must return what is to be timed, such as `lambda: x @ x`, not {returned}.")
     return set_up.operation(step, eager)
