@@ -1,4 +1,4 @@
-"""What a workload declares reaches the results, and ids outlast new fields and options."""
+"""Tests that what a workload declares reaches the results, and that task ids survive new fields and options."""
 
 import re
 from dataclasses import dataclass
@@ -20,7 +20,7 @@ class Scale(Workload):
     def flops(self, n): return n
     def step(self, x): return x * self.factor
 """
-MINE = ["--config-dir", "mine", "workload=scale", "framework=numpy", "size=1KB"]
+SCALE_ARGS = ["--config-dir", "mine", "workload=scale", "framework=numpy", "size=1KB"]
 
 
 def test_a_field_that_comes_later_leaves_the_id_alone_at_its_default():
@@ -35,13 +35,13 @@ def test_a_field_that_comes_later_leaves_the_id_alone_at_its_default():
 def test_an_added_option_leaves_the_id_alone_and_a_setting_is_ranked(bench):
     bench.write("mine/workload/scale.yaml", "_target_: scale.py:Scale")
     bench.write("mine/workload/scale.py", SCALE % "")
-    (before,) = bench.sweep(*MINE)
+    (before,) = bench.sweep(*SCALE_ARGS)
     bench.write("mine/workload/scale.py", SCALE % "tile: int = option(8, setting=True, added=True)")
-    usual, other = bench.sweep(*MINE, "workload.tile=8,16")
+    usual, other = bench.sweep(*SCALE_ARGS, "workload.tile=8,16")
     assert usual["task"] == before["task"] and other["task"]["options"] == {"factor": 2, "tile": 16}
     assert "size=1KiB" in bench.last.stdout and "vs best" in bench.last.stdout
     assert [line.split()[0] for line in bench.last.stdout.splitlines()[4:6]] == ["8", "16"]
-    bench.sweep(*MINE, "workload.factor=2,3")
+    bench.sweep(*SCALE_ARGS, "workload.factor=2,3")
     assert "vs best" not in bench.last.stdout
 
 

@@ -1,4 +1,4 @@
-"""The user's own functions, workloads and interpreters."""
+"""Tests the user's own functions, workloads and interpreters."""
 
 import json
 import re
@@ -37,7 +37,7 @@ LAZY = """
 from tinygrad import GlobalCounters, Tensor
 
 def add(size, device, dtype):
-    x = Tensor.rand(size, device=device, dtype=dtype)  # left unrealised
+    x = Tensor.rand(size, device=device, dtype=dtype)  # This is left unrealised on purpose.
     def step():
         print(GlobalCounters.kernel_count)
         return [x + x]
@@ -64,7 +64,7 @@ def test_a_function_is_checked_against_its_reference(bench):
     results = bench.sweep(
         *CUSTOM, f"workload.function={functions}", "workload.reference=my ops/ops.py:right", *costs, status=1
     )
-    assert [each["status"] for each in results] == ["ok", "wrong", "wrong", "failed"]
+    assert [result["status"] for result in results] == ["ok", "wrong", "wrong", "failed"]
     assert results[0]["checked"] and (results[0]["metrics"]["flops"], results[0]["metrics"]["bytes"]) == (1024, 4000)
     assert "in iteration" in results[2]["reason"] and "must return what is to be timed" in results[3]["reason"]
 
@@ -90,12 +90,12 @@ def test_what_a_lazy_function_returns_is_run_every_time_and_dropped_work_is_noti
     args = ["workload=custom", "framework=tinygrad", functions, "size=1024", "workload.flops=102400", "name=s"]
     add, forgets, folds = bench.sweep(*args, "measure.warmup=1", "measure.iters=5")
     assert (bench.outputs / f"s/logs/{add['task']['id']}.log").read_text().split() == list("012345")
-    assert add["metrics"]["counted_flops"] == 1024  # the random numbers were made beforehand
+    assert add["metrics"]["counted_flops"] == 1024  # Making the random numbers is not counted.
     assert warned(forgets, "ran no kernel") and warned(folds, "work was dropped")
 
 
 def documented(page, name):
-    """The code block of a page whose first line is a comment naming that file."""
+    """Returns the code block, on a page of the docs, whose first line is a comment that names this file."""
     return re.search(rf"```\w+\n(# {re.escape(name)}\b.*?)```", (DOCS / page).read_text(), re.DOTALL)[1]
 
 
@@ -104,7 +104,7 @@ def test_the_documented_workload_runs_checked_on_every_framework(bench):
         bench.write(name, documented("extending.md", name))
     assert len(documented("extending.md", "mine/workload/mlp.py").splitlines()) < 20
     results = bench.sweep("--config-dir", "mine", "workload=mlp", EVERY_FRAMEWORK, "size=small", "workload.batch=8")
-    assert [(each["status"], each["checked"], each["task"]["options"]) for each in results] == [
+    assert [(result["status"], result["checked"], result["task"]["options"]) for result in results] == [
         ("ok", True, {"batch": 8})
     ] * 4
     assert results[0]["metrics"]["counted_flops"] == results[0]["metrics"]["flops"]
@@ -113,7 +113,7 @@ def test_the_documented_workload_runs_checked_on_every_framework(bench):
 def test_the_documented_function_runs_checked(bench):
     bench.write("ops.py", documented("extending.md", "ops.py"))
     args = ["workload=custom", "workload.function=ops.py:softmax", "workload.reference=ops.py:plain", "framework=torch"]
-    assert all(each["checked"] for each in bench.sweep(*args, "size=64", "dtype=float32,bfloat16"))
+    assert all(result["checked"] for result in bench.sweep(*args, "size=64", "dtype=float32,bfloat16"))
 
 
 def test_workers_run_under_another_interpreter_and_report_its_versions(bench):
@@ -149,7 +149,7 @@ def test_tinygrad_works_without_a_system_clang(bench):
     assert result["checked"] and "clang-" in json.dumps(result["environment"]["variables"]["CC"])
 
 
-def test_what_cannot_be_forced_is_not_timed(bench):
+def test_a_lazy_result_that_the_framework_cannot_compute_is_refused(bench):
     lazy = "def other():\n    from tinygrad import Tensor\n    return lambda: Tensor.ones(9) + 1\n"
     bench.write("ops.py", lazy + "def generator():\n    return lambda: (x for x in range(9))\n")
     other, generator = bench.sweep(*CUSTOM, "workload.function=ops.py:other,ops.py:generator", status=1)

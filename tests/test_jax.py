@@ -1,4 +1,4 @@
-"""What is particular to JAX: it is asynchronous even on a CPU, and its arrays cannot be written."""
+"""Tests what is particular to JAX: it is asynchronous even on a CPU, and its arrays are immutable."""
 
 import subprocess
 import sys
@@ -16,16 +16,16 @@ kept = []
 def replayed(x, key, times):
     kept.append(kept[0] if kept else plain(x, key, times))
     return kept.pop() if len(kept) > 1 else kept[0]
-bent = jax.custom_vjp(jnp.tanh)
-bent.defvjp(lambda x: (jnp.tanh(x), x), lambda x, incoming: (incoming * (1 - jnp.tanh(x)),))
-def planted(x, key, times): return bent(x) * times
+tanh_with_wrong_gradient = jax.custom_vjp(jnp.tanh)
+tanh_with_wrong_gradient.defvjp(lambda x: (jnp.tanh(x), x), lambda x, incoming: (incoming * (1 - jnp.tanh(x)),))
+def wrong_gradient(x, key, times): return tanh_with_wrong_gradient(x) * times
 
 def dropped():
     x, product = jnp.ones((512, 512)), jax.jit(lambda x: x @ x)
     def run():
         product(x)
     return run
-def closed():
+def closure():
     x = jnp.ones((512, 512))
     return lambda: x @ x
 
@@ -42,7 +42,7 @@ x, product = jnp.ones((768, 768)), jax.jit(lambda x: x @ x)
 for _ in range(5):
     outputs = [product(x) for _ in range(4)]
     backend.wait()
-    assert all(each.is_ready() for each in outputs)
+    assert all(output.is_ready() for output in outputs)
 result = tensorbench.measure(product, x, reference=lambda x: x @ x)
 assert (result.task.framework, result.checked) == ("jax", True)
 """
@@ -52,9 +52,9 @@ def test_waiting_covers_all_that_was_queued_and_live_arrays_are_known():
     subprocess.run([sys.executable, "-c", WAITS], check=True, timeout=120)
 
 
-def test_auto_never_picks_it(tasks):
+def test_auto_never_picks_jax(tasks):
     assert tasks()[0]["framework"] == "torch"
-    assert [each["framework"] for each in tasks("framework=installed")][-2:] == ["numpy", "jax"]
+    assert [task["framework"] for task in tasks("framework=installed")][-2:] == ["numpy", "jax"]
 
 
 def test_computations_and_transfers_are_checked(bench):
@@ -62,12 +62,12 @@ def test_computations_and_transfers_are_checked(bench):
     results += bench.sweep("framework=jax", "size=32", "dtype=float64", "mode=eager,compiled")
     routes = ["workload.route=h2d,shm,fanout", "workload.out=reuse,new"]
     results += bench.sweep("framework=jax", "workload=copy", "size=small", *routes)
-    assert [(each["status"], each["checked"]) for each in results] == [("ok", True)] * 16
+    assert [(result["status"], result["checked"]) for result in results] == [("ok", True)] * 16
     stress = ["workload=integrity", "size=4KB", "workload.parallel=1", "workload.repeat=5", "workload.inject=2"]
     assert bench.sweep("framework=jax", *stress, status=1)[0]["metrics"]["mismatches"] == 2
 
 
-def test_a_kernel_is_gated_though_its_inputs_cannot_be_written(bench):
+def test_a_kernel_is_checked_though_its_inputs_are_immutable(bench):
     bench.write("ops.py", OPS)
     kernel = [
         "workload=kernel",
@@ -76,25 +76,25 @@ def test_a_kernel_is_gated_though_its_inputs_cannot_be_written(bench):
         "workload.reference=ops.py:plain",
         "size=32",
     ]
-    functions = "workload.function=ops.py:plain,ops.py:replayed,ops.py:planted"
+    functions = "workload.function=ops.py:plain,ops.py:replayed,ops.py:wrong_gradient"
     results = bench.sweep(*kernel, functions, "passes=forward,both", status=1)
-    assert [each["status"] for each in results] == ["ok", "ok", "wrong", "wrong", "ok", "wrong"]
+    assert [result["status"] for result in results] == ["ok", "ok", "wrong", "wrong", "ok", "wrong"]
     assert bench.sweep(*kernel, "workload.function=ops.py:plain", "mode=compiled", "passes=backward")[0]["checked"]
 
 
 def test_work_is_neither_left_running_nor_compiled_away(bench):
     bench.write("ops.py", OPS)
-    functions = "workload.function=ops.py:dropped,ops.py:closed"
+    functions = "workload.function=ops.py:dropped,ops.py:closure"
     results = by(
         bench.sweep("workload=custom", "framework=jax", functions, "mode=eager,compiled", status=1), "function", "mode"
     )
     assert "returns nothing" in results.pop(("ops.py:dropped", "compiled"))["reason"]
-    # Each does the same product. One that was not waited for, or was folded, would be hundreds of times as fast.
-    times = [each["metrics"]["time_s"] for each in results.values()]
+    # All compute the same product. One that was not waited for, or was constant-folded, would be far over 30× faster.
+    times = [result["metrics"]["time_s"] for result in results.values()]
     assert max(times) < 30 * min(times)
 
 
 def test_arrays_that_the_task_cannot_wait_for_are_refused(bench):
     bench.write("ops.py", OPS)
-    of_jax, foreign = bench.sweep(*CUSTOM, "workload.function=ops.py:closed,ops.py:foreign", status=1)
-    assert "Use framework=jax" in of_jax["reason"] and "cannot wait for" in foreign["reason"]
+    jax_on_numpy, foreign = bench.sweep(*CUSTOM, "workload.function=ops.py:closure,ops.py:foreign", status=1)
+    assert "Use framework=jax" in jax_on_numpy["reason"] and "cannot wait for" in foreign["reason"]

@@ -1,4 +1,4 @@
-"""A language model's operators, 8-bit matmuls and the backward pass of every computation, on the real frameworks."""
+"""Runs a language model's operators, 8-bit matmuls and every computation's backward pass on the real frameworks."""
 
 import tracemalloc
 
@@ -17,8 +17,9 @@ SUITE = """blocks:
 - {workload: [rmsnorm, softmax, swiglu, embedding], size: 16, workload.rows: 6, workload.vocab: 50}
 - {workload: mm, size: 8, workload.m: 3, workload.k: 5, workload.matrices: 2, workload.layout: nt}
 """
-PAIRS = 5 + 6 + 7 + 8 + 9
-COSTS = {  # flops forward and backward, then bytes
+PAIRS = 5 + 6 + 7 + 8 + 9  # The causal mask leaves this many pairs of a query and a key.
+# Each row is the forward FLOPs, the backward FLOPs, the forward bytes and the backward bytes.
+COSTS = {
     "attention": (4 * 2 * 4 * 8 * PAIRS, 10 * 2 * 4 * 8 * PAIRS, 4 * (2 * 320 + 2 * 288), 4 * (3 * 320 + 4 * 288)),
     "rmsnorm": (4 * 96, 8 * 96, 4 * (2 * 96 + 16), 4 * (3 * 96 + 32)),
     "softmax": (5 * 96, 4 * 96, 4 * 2 * 96, 4 * 3 * 96),
@@ -26,29 +27,28 @@ COSTS = {  # flops forward and backward, then bytes
     "embedding": (0, 0, 4 * 2 * 96, 4 * (96 + 800)),
     "mm": (480, 960, 4 * (30 + 80 + 48), 4 * (60 + 160 + 48)),
 }
-OWN = """
+USERS_WORKLOAD = """
 from dataclasses import dataclass
 from tensorbench import Integers, Workload
 
 @dataclass(frozen=True)
 class Own(Workload):
-    planted: bool = False
+    wrong_gradient: bool = False
     def shapes(self, n): return {"ids": Integers((2, 3), below=n), "table": (n, 8), "weight": (8,), "unused": (2,)}
     def flops(self, n): return 1
     def step(self, ops, ids, table, weight, unused):
         x = ops.embedding(ids, table)
         size = ops.mean(x * x)
-        if self.planted and hasattr(size, "detach"):
+        if self.wrong_gradient and hasattr(size, "detach"):
             size = size.detach()
         y = ops.tanh(x) * ops.rsqrt(size + 1e-6) * ops.sigmoid(weight)
         return y + ops.log(ops.sqrt(ops.sum(ops.exp(ops.silu(x)))))
 """
 
 
-def passed(results):
-    assert [each["reason"] for each in results if not (each["status"] == "ok" and each["checked"])] == []
-    assert not any(warned(each, "dropped") for each in results)
-    return results
+def assert_passed(results):
+    assert [result["reason"] for result in results if not (result["status"] == "ok" and result["checked"])] == []
+    assert not any(warned(result, "dropped") for result in results)
 
 
 def test_every_operator_is_right_forward_and_backward_at_its_documented_cost(bench):
@@ -59,9 +59,10 @@ def test_every_operator_is_right_forward_and_backward_at_its_documented_cost(ben
         if (framework, passes) == ("numpy", "backward"):
             assert result["status"] == "skipped" and "passes=forward" in result["reason"]
         else:
-            metrics = passed([result])[0]["metrics"]
-            assert (metrics["flops"], metrics["bytes"]) == COSTS[workload][passes == "backward" :: 2]
-    # The lazy framework really computes the gradients, and not the forward pass again.
+            assert_passed([result])
+            expected = COSTS[workload][1::2] if passes == "backward" else COSTS[workload][0::2]
+            assert (result["metrics"]["flops"], result["metrics"]["bytes"]) == expected
+    # tinygrad is lazy. It must really compute the gradients, and must not repeat the forward pass.
     backward = by(results, "workload", "framework", "passes")["mm", "tinygrad", "backward"]["metrics"]
     assert 0.8 * backward["flops"] <= backward["counted_flops"] <= backward["flops"]
 
@@ -69,13 +70,13 @@ def test_every_operator_is_right_forward_and_backward_at_its_documented_cost(ben
 def test_attention_is_what_its_definition_says():
     draw = np.random.default_rng(0)
     query, key, value = draw.normal(size=(2, 3, 4, 5)), *draw.normal(size=(2, 2, 7, 2, 5))
-    found = NumpyOps().attention(query, key, value, causal=True)
-    for batch, place, head in np.ndindex(2, 3, 4):
-        seen = (batch, slice(5 + place), head // 2)
-        weights = np.exp(key[seen] @ query[batch, place, head] / 5**0.5)
-        assert found[batch, place, head] == pytest.approx(weights @ value[seen] / weights.sum())
+    output = NumpyOps().attention(query, key, value, causal=True)
+    for batch, position, head in np.ndindex(2, 3, 4):
+        visible = (batch, slice(5 + position), head // 2)
+        weights = np.exp(key[visible] @ query[batch, position, head] / 5**0.5)
+        assert output[batch, position, head] == pytest.approx(weights @ value[visible] / weights.sum())
     sampled = Attention(2, 4, 2, 5, 7, True).exact_step(np.array([0, 2]), query[:, [0, 2]], key, value)
-    assert sampled == pytest.approx(found[:, [0, 2]])
+    assert sampled == pytest.approx(output[:, [0, 2]])
 
 
 def test_the_reference_of_attention_never_holds_the_whole_score_matrix():
@@ -89,20 +90,17 @@ def test_the_reference_of_attention_never_holds_the_whole_score_matrix():
 
 def test_decoding_square_masks_and_sampled_rows_are_right(bench):
     shape = ["workload=attention", "workload.causal=true", "workload.kv_heads=2", "workload.kv_len=24"]
-    passed(bench.sweep(*shape, "size=1,24", "framework=torch,paddle,jax", "dtype=float32"))
+    assert_passed(bench.sweep(*shape, "size=1,24", "framework=torch,paddle,jax", "dtype=float32"))
     large = ["workload=attention,mm", "size=768", "workload.causal=true", "workload.matrices=3", "framework=torch"]
-    passed(bench.sweep(*large, "passes=both", "measure.iters=1", "measure.warmup=0"))
+    assert_passed(bench.sweep(*large, "passes=both", "measure.iters=1", "measure.warmup=0"))
 
 
-def test_the_first_workloads_have_both_passes_and_others_say_why_not(bench):
+def test_computations_have_both_passes_and_what_lacks_them_says_why(bench):
     args = ["size=16", "passes=both", "framework=torch", "workload.op=add_square", "dtype=float32,bfloat16"]
     results = by(bench.sweep("workload=pw,mm,mm_pw,mha,copy", *args), "workload", "dtype")
-    passed([each for (workload, _), each in results.items() if workload != "copy"])
-    assert (
-        results["mm", "float32"]["metrics"]["flops"]
-        == results["mm", "float32"]["metrics"]["counted_flops"]
-        == 6 * 16**3
-    )
+    assert_passed([result for (workload, _), result in results.items() if workload != "copy"])
+    matmul = results["mm", "float32"]["metrics"]
+    assert matmul["flops"] == matmul["counted_flops"] == 6 * 16**3
     assert "has no passes=both" in results["copy", "float32"]["reason"]
     train, chained = bench.sweep("size=8", "passes=train,both", "workload.chain=true", status=1)
     assert "workload=module" in train["reason"] and "Drop workload.chain" in chained["reason"]
@@ -110,19 +108,21 @@ def test_the_first_workloads_have_both_passes_and_others_say_why_not(bench):
 
 def test_compiled_gradients_are_right(bench):
     args = ["workload=softmax", "size=8", "workload.rows=4", "mode=compiled", "passes=backward,both"]
-    passed(bench.sweep(*args, "framework=tinygrad,paddle,jax"))
+    assert_passed(bench.sweep(*args, "framework=tinygrad,paddle,jax"))
 
 
-def test_a_users_workload_has_the_new_ops_integers_and_checked_gradients(bench):
-    bench.write("mine/workload/own.py", OWN)
+def test_a_users_workload_gets_ops_integer_inputs_and_checked_gradients(bench):
+    bench.write("mine/workload/own.py", USERS_WORKLOAD)
     bench.write("mine/workload/own.yaml", "_target_: own.py:Own\n")
-    own = ["--config-dir", "mine", "workload=own", "size=11"]
-    passed(bench.sweep(*own, "framework=torch,tinygrad,paddle,jax", "passes=both"))
-    right, wrong = bench.sweep(*own, "framework=torch", "workload.planted=true", "passes=forward,backward", status=1)
+    args = ["--config-dir", "mine", "workload=own", "size=11"]
+    assert_passed(bench.sweep(*args, "framework=torch,tinygrad,paddle,jax", "passes=both"))
+    right, wrong = bench.sweep(
+        *args, "framework=torch", "workload.wrong_gradient=true", "passes=forward,backward", status=1
+    )
     assert right["checked"] and wrong["status"] == "wrong" and "the gradient of table" in wrong["reason"]
 
 
-def test_eight_bits_take_a_true_path_with_its_own_roof_or_are_skipped(bench):
+def test_eight_bit_matmuls_are_exact_or_skipped(bench):
     results = by(bench.sweep("size=64", "dtype=int8,fp8", FRAMEWORKS, "workload.layout=nt"), "framework", "dtype")
     for (framework, dtype), result in results.items():
         if result["status"] == "ok":
@@ -137,7 +137,7 @@ def test_eight_bits_take_a_true_path_with_its_own_roof_or_are_skipped(bench):
 def test_float8_values_are_those_of_the_format():
     import ml_dtypes
 
-    bits = np.array([each for each in range(256) if each % 128 != 127], np.uint8)
+    bits = np.array([byte for byte in range(256) if byte % 128 != 127], np.uint8)
     assert (widen(bits, "float8_e4m3") == bits.view(ml_dtypes.float8_e4m3fn).astype(float)).all()
     values = np.random.default_rng(0).uniform(-1, 1, 1000)
     assert (widen(narrow(values, "float8_e4m3"), "float8_e4m3") == values.astype(ml_dtypes.float8_e4m3fn)).all()

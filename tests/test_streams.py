@@ -1,4 +1,4 @@
-"""Output without end, and streams that are full or closed."""
+"""Tests endless output from the user's code, and standard streams that are full or closed."""
 
 import os
 import resource
@@ -8,11 +8,12 @@ from conftest import BRIEF
 from support import CUSTOM
 from test_table import ok, store, task
 
-ONE = ["framework=numpy", "size=8", *BRIEF, "tracking.enabled=false"]
+ONE_TASK = ["framework=numpy", "size=8", *BRIEF, "tracking.enabled=false"]
 
 
-def redirected(how):
-    return ["sh", "-c", f'exec "$@" {how}', "sh"]
+def redirected(redirection):
+    """Returns a prefix that runs a command with this shell redirection."""
+    return ["sh", "-c", f'exec "$@" {redirection}', "sh"]
 
 
 def test_a_function_that_prints_without_end_fills_nothing_up(bench):
@@ -29,19 +30,19 @@ def test_a_function_that_prints_without_end_fills_nothing_up(bench):
 
 
 @pytest.mark.skipif(not os.path.exists("/dev/full"), reason="needs /dev/full")
-def test_a_full_stream_is_one_line_on_the_other_and_loses_nothing(bench):
-    for args in (ONE, ["export"], ["--help"], ["export", "--help"]):
+def test_a_full_stream_is_reported_on_the_other_and_results_are_kept(bench):
+    for args in (ONE_TASK, ["export"], ["--help"], ["export", "--help"]):
         stderr = bench.run(*args, prefix=redirected(">/dev/full"), status=1).stderr
         assert stderr.endswith("error: cannot write to standard output: No space left on device.\n")
         assert "Traceback" not in stderr
-    stdout = bench.run(*ONE, prefix=redirected("2>/dev/full"), status=1).stdout
+    stdout = bench.run(*ONE_TASK, prefix=redirected("2>/dev/full"), status=1).stdout
     assert "1 ok" in stdout and stdout.endswith("cannot write to standard error: No space left on device.\n")
     assert bench.export()[0]["status"] == "ok"
 
 
-@pytest.mark.parametrize("how", [">&-", "2>&-", "<&- >&- 2>&-"])
-def test_a_closed_stream_is_ignored(bench, how):
-    done = bench.run(*ONE, prefix=redirected(how))
+@pytest.mark.parametrize("redirection", [">&-", "2>&-", "<&- >&- 2>&-"])
+def test_a_closed_stream_is_ignored(bench, redirection):
+    done = bench.run(*ONE_TASK, prefix=redirected(redirection))
     assert "error" not in done.stderr.lower() and "to measure" not in done.stdout
     assert bench.export()[0]["status"] == "ok"
 
@@ -58,5 +59,5 @@ def test_a_reader_that_has_gone_is_ignored(bench):
 )
 def test_a_name_too_long_for_a_file_is_one_message(bench, cli, args):
     store(bench.outputs, "one", [ok(task())])
-    status, _, stderr = cli(*("x" * 300 if each == "@" else each for each in args))
+    status, _, stderr = cli(*("x" * 300 if arg == "@" else arg for arg in args))
     assert status == 2 and stderr.startswith("error: ") and stderr.count("\n") == 1

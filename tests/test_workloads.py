@@ -1,4 +1,4 @@
-"""The computing workloads on the real frameworks."""
+"""Runs the computing workloads on the real frameworks."""
 
 import json
 
@@ -28,15 +28,20 @@ def test_everything_that_a_framework_has_is_measured_and_checked(results):
     for result in results:
         task = result["task"]
         if (task["framework"], task["dtype"]) in lacking:
-            assert (
-                result["status"] == "skipped" and task["dtype"] in result["reason"] and "Use dtype=" in result["reason"]
-            )
+            assert result["status"] == "skipped"
+            assert task["dtype"] in result["reason"] and "Use dtype=" in result["reason"]
         else:
             assert (result["status"], result["checked"]) == ("ok", True), result["reason"]
             assert not warned(result, "dropped")
 
 
+def pointwise(results):
+    """Returns the results of the suite's first two blocks."""
+    return [result for result in results if result["task"]["size"] == 10000]
+
+
 def expected_cost(task):
+    """Returns the FLOPs and the bytes that docs/workloads.md gives for a task."""
     n, s, options = task["size"], {"float32": 4, "float64": 8}.get(task["dtype"], 2), task["options"]
     if task["workload"] == "pw":
         return {"add": (n, 3 * n * s), "add_square": (2 * n, 3 * n * s), "mul_add": (2 * n, 4 * n * s)}[options["op"]]
@@ -61,8 +66,8 @@ def test_costs_are_the_documented_ones_and_rates_follow_from_the_time(results):
 
 def test_every_framework_gets_the_same_inputs(results):
     # One correctly rounded add has one result, so equal errors mean equal inputs.
-    adds = [each for each in results if each["task"]["size"] == 10000 and each["task"]["options"]["op"] == "add"]
-    (error,) = {each["metrics"]["rel_error"] for each in adds}
+    adds = [result for result in pointwise(results) if result["task"]["options"]["op"] == "add"]
+    (error,) = {result["metrics"]["rel_error"] for result in adds}
     assert len(adds) == 8 and error > 0
 
 
@@ -75,9 +80,9 @@ def test_torchs_counter_agrees_on_matmuls_and_attention(results):
             assert "counted_flops" not in metrics
 
 
-def test_the_model_holds_against_tinygrads_count(results, bench):
-    mine = [each for each in results if each["task"]["framework"] == "tinygrad" and each["task"]["size"] == 10000]
-    counted = {key: each["metrics"] for key, each in by(mine, "op", "out", "chain").items()}
+def test_the_documented_costs_agree_with_tinygrads_counter(results, bench):
+    on_tinygrad = [result for result in pointwise(results) if result["task"]["framework"] == "tinygrad"]
+    counted = {key: result["metrics"] for key, result in by(on_tinygrad, "op", "out", "chain").items()}
     n = 100 * 100
     for op, least, most, arrays in (
         ("add", n, 2 * n, 3),
@@ -91,7 +96,7 @@ def test_the_model_holds_against_tinygrads_count(results, bench):
     assert matmul["metrics"]["counted_bytes"] >= 3 * 4 * 1024**2
 
 
-def test_compiled_mode_keeps_the_first_call_apart(bench):
+def test_compiled_mode_reports_the_first_call_separately(bench):
     bench.write(
         "mine/suite/compiled.yaml",
         """blocks:
@@ -109,8 +114,10 @@ def test_compiled_mode_keeps_the_first_call_apart(bench):
             assert result["status"] == "skipped" and "mode=eager" in result["reason"]
         else:
             assert (result["status"], result["checked"]) == ("ok", True), result["reason"]
-            (taken,) = json.loads(next(bench.outputs.glob(f"*/results/{result['task']['id']}.*")).read_text())["rounds"]
-            assert result["metrics"]["first_call_s"] > 0 and (taken["warmup"], taken["iters"]) == (0, 20)
+            (only_round,) = json.loads(next(bench.outputs.glob(f"*/results/{result['task']['id']}.*")).read_text())[
+                "rounds"
+            ]
+            assert result["metrics"]["first_call_s"] > 0 and (only_round["warmup"], only_round["iters"]) == (0, 20)
 
 
 def test_peak_memory_is_the_workloads_own(bench):
