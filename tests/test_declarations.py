@@ -49,4 +49,5 @@ def test_nothing_outside_workloads_tests_a_workloads_name():
     names = "|".join(path.stem for path in CONF_DIR.glob("workload/*.yaml"))
     package = Path(__file__).parent.parent / "runner"
     for path in [*package.rglob("*.py"), *package.rglob("*.j2")]:
-        assert not re.search(rf'(==|!=| in) [(\[{{]?"({names})"', path.read_text()), path
+        source = re.sub(r"\bfor \w+ in\b", "", path.read_text())  # A loop over names is not a comparison with one.
+        assert not re.search(rf'(==|!=| in) [(\[{{]?"({names})"', source), path
