@@ -1,4 +1,4 @@
-"""How long the commands take that read many results, beside only parsing the same files. The results are copies."""
+"""Times the commands that read many results, and compares that with only parsing the same files."""
 
 import json
 import random
@@ -14,20 +14,19 @@ from benchmarks.harness import TENSORBENCH, Bench, Row, in_turns, ratio_row
 from runner.core.result import Result
 from runner.storage.folder import Manifest, SweepFolder
 
-PARSE = "import glob, json; [json.load(open(each)) for each in glob.glob('many/*/results/*.json')]"
+PARSE = "import glob, json; [json.load(open(path)) for path in glob.glob('many/*/results/*.json')]"
 
 
 def copies(bench: Bench, sweeps: int, hosts: int) -> Path:
-    """A real sweep of 30 tasks, with 2% noise for each further host or sweep."""
+    """Runs a real sweep of 30 tasks, and copies it with 2% noise to that many sweeps and hosts."""
     bench.results("workload=pw,mm", "size=range(16,256,16)", "framework=numpy", "device=cpu", "measure.rounds=3")
     real, draw = SweepFolder.find(None, bench.folder / "outputs"), random.Random(0)
-    pairs, nodes = (
-        list(zip(real.jobs, real.results(), strict=True)),
-        [f"n{n}" for n in range(hosts)] if hosts else [None],
-    )
+    pairs = list(zip(real.jobs, real.results(), strict=True))
+    nodes = [f"n{n}" for n in range(hosts)] if hosts else [None]
 
     def noisy(result: Result, node: str | None) -> Result:
-        times = {k: v * factor for factor in [draw.gauss(1, 0.02)] for k, v in result.metrics.items() if "time_" in k}
+        factor = draw.gauss(1, 0.02)
+        times = {name: value * factor for name, value in result.metrics.items() if "time_" in name}
         return replace(result, node=node, host=node or result.host, metrics=result.metrics | times)
 
     for number in range(sweeps):
@@ -39,12 +38,12 @@ def copies(bench: Bench, sweeps: int, hosts: int) -> Path:
 
 
 def _beside_parsing(bench: Bench, what: str, *command: str) -> Row:
-    ours, theirs = in_turns(
+    command_s, parsing_s = in_turns(
         3,
         lambda: bench.wall_s(TENSORBENCH, *command, "--output-dir", "many", statuses=(0, 1)),
         lambda: bench.wall_s(sys.executable, "-c", PARSE),
     )
-    return ratio_row(f"{what}, beside only parsing their files", ours, theirs, 4)
+    return ratio_row(f"{what}, beside only parsing their files", command_s, parsing_s, 4)
 
 
 def outliers(bench: Bench) -> Iterator[Row]:
@@ -58,7 +57,7 @@ def history(bench: Bench) -> Iterator[Row]:
 
 
 def report(bench: Bench) -> Iterator[Row]:
-    """Until every chart is drawn, in Chromium."""
+    """Times how long a large report takes to open in Chromium, until every chart is drawn."""
     from playwright.sync_api import sync_playwright
 
     bench.run(TENSORBENCH, "report", "--output-dir", copies(bench, 1, 334), "-o", "large.html")

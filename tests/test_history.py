@@ -4,12 +4,14 @@ import json
 import math
 import random
 import shlex
+import subprocess
 from dataclasses import replace
 
 import pytest
 from mlflow_support import job, make_sweep, result
+from support import CUSTOM
 
-from runner.analysis.steps import steps
+from runner.analysis.history.steps import steps
 from runner.storage.folder import SweepFolder
 
 
@@ -57,11 +59,70 @@ def test_it_says_since_when_what_changed_and_how_to_confirm_it(nights, cli):
     (change,) = stepped["changes"]
     assert (change["sweep"], change["commit"], change["ratio"]) == ("night5", "5" * 40, pytest.approx(1.5))
     assert change["what"] == [f"commit: {'4' * 12} → {'5' * 12}", "device.driver: 535 → 536"]
-    assert shlex.split(change["confirm"])[:5] == ["tensorbench", "ab", "--base", "4" * 12, "workload=mm"]
     for format in ("table", "markdown"):
         text = cli("history", "night*", "--format", format)[1]
         assert "▁▁▁▁████" in text and "1.50× slower between night4 and night5" in text and change["confirm"] in text
     assert "Too few sweeps to judge: a step takes 6" in cli("history", "night[3-6]")[1]
+
+
+def commit(bench, *files):
+    """Commits these files to a repository in the working directory, and returns the commit's short hash."""
+    git = ["git", "-c", "user.name=t", "-c", "user.email=t@example.org"]
+    for args in (["init", "-q"], ["add", "--", *files], ["commit", "-qm", "a change", "--allow-empty"]):
+        subprocess.run([*git, *args], cwd=bench.path, check=True, capture_output=True)
+    return subprocess.check_output([*git, "rev-parse", "HEAD"], cwd=bench.path, text=True)[:12]
+
+
+def three_nights(bench, sweep, time_s):
+    """Stores three copies of a sweep under `nights`, and gives their one task this time."""
+    for night in range(3):
+        manifest = replace(sweep.manifest, created_at=sweep.manifest.created_at + night / 1000)
+        folder = SweepFolder.create(bench.path / "nights", f"{time_s}-{night}", manifest, sweep.jobs)
+        folder.save(replace(sweep.results()[0], metrics={"time_s": time_s}))
+
+
+def printed_command(cli):
+    """Returns the arguments of the command that `history` prints for the one step in `nights`."""
+    (task,) = json.loads(cli("history", "--output-dir", "nights", "--format", "json")[1])
+    (change,) = task["changes"]
+    assert f"\n  {change['confirm']}\n" in cli("history", "--output-dir", "nights")[1]
+    program, *arguments = shlex.split(change["confirm"])
+    assert program == "tensorbench"
+    return arguments
+
+
+@pytest.mark.parametrize("code", ["built-in", "committed", "untracked"])
+def test_the_command_beneath_a_step_runs_and_compares_revisions_only_for_committed_code(bench, cli, code):
+    task = ["workload=pw", "framework=numpy"] if code == "built-in" else [*CUSTOM, "workload.function=ops.py:f"]
+    commits = []
+    for time_s in (1, 2):
+        bench.write("ops.py", f"def f():\n    return lambda: {time_s} * 0\n")
+        commits.append(commit(bench, *([] if code == "untracked" else ["ops.py"])))
+        (measured,) = bench.sweep(*task, "size=8")
+        three_nights(bench, SweepFolder.find(None, bench.outputs), time_s)
+    arguments = printed_command(cli)
+    if code == "committed":
+        assert arguments[:3] == ["ab", "--base", commits[0]]
+        sides = bench.sweep(*arguments)
+        assert [(side["status"], side["commit"][:12]) for side in sides] == [("ok", name) for name in commits]
+    else:
+        (again,) = bench.sweep(*arguments)
+        assert (again["status"], again["task"]) == ("ok", measured["task"]) and again["sweep"] != measured["sweep"]
+
+
+@pytest.mark.parametrize(
+    ("package", "files", "is_compared"),
+    [("torch", {}, True), ("src/torch", {}, True), ("other", {}, False), (None, {"ops.py": "1"}, True)],
+)
+def test_revisions_are_compared_for_a_framework_in_the_repository_or_a_repository_elsewhere(
+    bench, cli, package, files, is_compared
+):
+    for time_s in (1, 2):
+        name = commit(bench, bench.write(f"{package}/__init__.py", f"{time_s}")) if package else f"{time_s}" * 12
+        sweep = make_sweep(bench.outputs, f"sweep{time_s}", [job(64)], measured=False)
+        sweep.save(result(sweep, job(64), commit=name, files=files))
+        three_nights(bench, sweep, time_s)
+    assert (printed_command(cli)[:2] == ["ab", "--base"]) == is_compared
 
 
 def test_export_and_report_take_patterns_and_an_exact_name_wins(nights, cli):

@@ -24,8 +24,8 @@ def server(tmp_path_factory):
 
 @contextlib.contextmanager
 def relay(server, passes):
-    """An address for the server. `passes(path)` is asked about each request, and may take its time. It may give
-    a status to answer with, in place of the server's if it is negative."""
+    """An address for the server. `passes(path)` is asked about each request, and may take its time. It may return
+    a status to answer with. If that is negative, the server handles the request and its JSON gets that status."""
 
     class Handler(http.server.BaseHTTPRequestHandler):
         def forward(self):
@@ -109,9 +109,9 @@ def test_a_server_that_stalls_is_given_up_on(tmp_path, server, stalls_at, stall_
     assert "does not answer" in warning
 
 
-@pytest.mark.parametrize("status", [429, 503, -503])
+@pytest.mark.parametrize("status", [429, 502, -502, -503])
 def test_a_busy_server_is_asked_again_and_no_run_is_doubled(tmp_path, server, status):
-    refusals = {"runs/create": 2, "runs/log-batch": 1, "config.yaml": 1, "runs/update": 1}
+    refusals = {"experiments/create": 1, "runs/create": 2, "runs/log-batch": 1, "config.yaml": 1, "runs/update": 1}
 
     def answer(path):
         name = next((name for name, left in refusals.items() if left and path.endswith(name)), None)
@@ -122,6 +122,18 @@ def test_a_busy_server_is_asked_again_and_no_run_is_doubled(tmp_path, server, st
         assert follow_sweep(make_sweep(tmp_path), Tracking(address, f"busy {status}")) == []
     assert [run.info.status for run in runs(server, f"busy {status}")] == ["FINISHED"] * 2
     assert not any(refusals.values())
+
+
+def test_a_refusal_in_json_is_not_taken_for_a_busy_server(tmp_path, server):
+    paths = []
+
+    def answer(path):
+        paths.append(path.rpartition("/")[2])
+        return -403 if path.endswith("runs/log-batch") else True
+
+    with relay(server, answer) as address:
+        [warning] = follow_sweep(make_sweep(tmp_path), Tracking(address, "forbidden"))
+    assert paths.count("log-batch") == 1 and "tensorbench sync" in warning
 
 
 def test_a_server_that_stays_busy_is_given_up_on(tmp_path, server):

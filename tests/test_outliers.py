@@ -8,12 +8,12 @@ from dataclasses import replace
 import pytest
 from mlflow_support import make_sweep
 
-from runner.analysis.fleet_statistics import Sample, too_slow
-from runner.analysis.outliers import survey
-from runner.analysis.soundness import soundness
+from runner.analysis.fleet.outliers import survey
+from runner.analysis.fleet.statistics import Sample, too_slow
 from runner.core.notice import Notice
 from runner.core.result import Result
 from runner.core.task import Declaration, Job, Task
+from runner.render.findings.soundness import soundness_line
 
 
 def accused(draw, hosts, slowdown=lambda task: 1, noise=lambda task: 0.02):
@@ -87,7 +87,7 @@ def test_a_failure_or_a_missing_device_stands_out_and_a_machines_wiring_does_not
     found = {key: pair for key, pair in fleet().items() if key[:2] != (3, "cuda:1")}
     found = {key: (job, replace(result, details={"timeline": []})) for key, (job, result) in found.items()}
     found[1, "cuda", 2] = measured("h1", size=2, status="failed")
-    named = {(each.owner, each.result.status) for each in survey(result for _, result in found.values()).outliers}
+    named = {(each.location, each.result.status) for each in survey(result for _, result in found.values()).outliers}
     assert named == {(("h1", "cuda"), "failed"), (("h3", "cuda:1"), "skipped")}
 
     def pairs(is_slow):
@@ -112,10 +112,10 @@ def test_a_failure_or_a_missing_device_stands_out_and_a_machines_wiring_does_not
 
 def test_one_line_says_whether_a_machine_is_sound():
     def line(results):
-        return soundness([replace(each, accept=True) for each in results]).line
+        return soundness_line([replace(result, accept=True) for result in results])
 
     results = [measured("h", f"cuda:{index}")[1] for index in range(8)]
-    assert soundness(results) is None
+    assert soundness_line(results) == ""
     assert line(results) == "h is sound: 8 tasks on 8 cuda devices came out right; none is slow."
     assert "NOT sound: mm on cuda:9 is 1.50× as slow" in line([*results, measured("h", "cuda:9", time_s=1.5)[1]])
     hot = replace(

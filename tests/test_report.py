@@ -9,9 +9,9 @@ import pytest
 from support import notices
 from test_table import ok, store, task, unmeasured
 
-from runner.analysis.ranking import ranked
 from runner.render.html.report import render
 from runner.render.html.size_charts import queue_charts, rate_charts
+from runner.render.rows import ranked_rows
 
 ROOF = {"details": {"roof": {"gflops": 200, "gbps": 20}}, "metrics": {"intensity": 40, "roofline_pct": 50}}
 FRAMEWORKS = ["torch", "paddle", "numpy"]
@@ -19,10 +19,6 @@ FRAMEWORKS = ["torch", "paddle", "numpy"]
 
 def scaling(workload="mm", time_s=1e-3, **fields):
     return [ok(task(workload, name, size), time_s, **fields) for name in FRAMEWORKS for size in (64, 256)]
-
-
-def rows(results):
-    return [row for group in ranked(results) for row in group]
 
 
 def words(page, section=None):
@@ -76,7 +72,7 @@ def test_nobody_is_put_ahead_of_a_row_that_was_faster(tmp_path):
 
 def test_a_chart_has_one_unit_and_intervals_of_the_rate():
     results = [ok(task(size=64), 1e-3, 0.2, headline="gbps"), ok(task(size=256), 2e-3, None)]
-    (chart,) = rate_charts(rows(results), FRAMEWORKS)
+    (chart,) = rate_charts(ranked_rows(results), FRAMEWORKS)
     (line,) = chart.lines
     assert (chart.y.label, line.points) == ("GFLOP/s", [(64, 100), (256, 50)])
     assert line.intervals == [pytest.approx((64, 100 / 1.2, 100 / 0.8))]
@@ -84,7 +80,7 @@ def test_a_chart_has_one_unit_and_intervals_of_the_rate():
 
 def test_copies_are_charted_queued_and_finished():
     results = [ok(task("copy", size=size), size * 1e-6, metrics={"queue_s": 1e-6}) for size in (4, 8)]
-    (chart,) = queue_charts(rows(results), FRAMEWORKS)
+    (chart,) = queue_charts(ranked_rows(results), FRAMEWORKS)
     assert [line.points for line in chart.lines] == [[(4, 1e-6), (8, 1e-6)], [(4, 4e-6), (8, 8e-6)]]
 
 
@@ -97,7 +93,7 @@ def test_many_series_are_split_into_charts_whose_lines_differ_in_more_than_colou
         for seed in range(seeds)
         for size in (64, 256)
     ]
-    charts = rate_charts(rows(results), FRAMEWORKS)
+    charts = rate_charts(ranked_rows(results), FRAMEWORKS)
     assert [len(line.points) for chart in charts for line in chart.lines] == [2] * (len(results) // 2)
     for chart in charts:
         assert len({(line.style.marker, line.style.dash) for line in chart.lines}) == len(chart.lines) <= 8

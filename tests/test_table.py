@@ -6,11 +6,11 @@ import pytest
 from rich.cells import cell_len
 from support import notices
 
-from runner.analysis.ranking import ranked
 from runner.core.notice import Notice
 from runner.core.result import Result
 from runner.core.task import Declaration, Job, Task
 from runner.render.labels import labels
+from runner.render.rows import ranked_rows
 from runner.render.table import render
 from runner.storage.folder import Manifest, SweepFolder
 from runner.workloads.copy import Copy
@@ -102,32 +102,32 @@ def test_an_interval_too_wide_for_a_percentage_is_a_factor():
     assert rows == ["1.00 ms ×÷4.0 100 GFLOP/s"]
 
 
-def standings(results):
-    return [row.versus for group in ranked(results) for row in group]
+def versus_cells(results):
+    return [row.versus for row in ranked_rows(results)]
 
 
 def test_a_row_that_is_not_shown_to_be_close_or_slower_is_unsure():
     text = render([ok(task(), 1e-3, None), ok(task(framework="numpy"), 4.806, None)])
     assert "4,806× unsure" in text and "no interval" in text and "tie" not in text
     wide = ok(task(framework="numpy"), 0.171, metrics={"time_lo_s": 1e-4, "time_hi_s": 292})
-    assert standings([ok(task()), wide]) == ["1.00× unsure", "171× unsure"]
-    assert standings([ok(task(), 1e-3, 0.2), ok(task(framework="numpy"), 1e-3, 0.2)]) == ["1.00× unsure"] * 2
+    assert versus_cells([ok(task()), wide]) == ["1.00× unsure", "171× unsure"]
+    assert versus_cells([ok(task(), 1e-3, 0.2), ok(task(framework="numpy"), 1e-3, 0.2)]) == ["1.00× unsure"] * 2
 
 
 def test_the_sides_of_ab_are_ranked_by_their_paired_interval():
     a, b = ok(task(), 1e-3, 0.2), ok(task(framework="numpy"), 1.03e-3, 0.2)
     paired = {"verdict": "slower", "ratio": 1.03, "ratio_lo": 1.02, "ratio_hi": 1.04}
-    assert standings([a, replace(b, comparison=paired)]) == ["1.00×", "1.03×"]
+    assert versus_cells([a, replace(b, comparison=paired)]) == ["1.00×", "1.03×"]
 
 
 @pytest.mark.parametrize("field", [{"dtype": "float16"}, {"device": "cuda"}, {"tf32": True}, {"cache": "cold"}])
 def test_dtypes_and_devices_are_ranked_only_where_nothing_else_differs(field):
     usual, other = task(), replace(task(), **field)
-    assert standings([ok(usual), ok(other, 2e-3)]) == ["1.00×", "2.00×"]
-    assert standings([ok(replace(usual, framework="numpy")), ok(other, 2e-3)]) == ["", ""]
+    assert versus_cells([ok(usual), ok(other, 2e-3)]) == ["1.00×", "2.00×"]
+    assert versus_cells([ok(replace(usual, framework="numpy")), ok(other, 2e-3)]) == ["", ""]
     four = [ok(replace(each, framework=name), t) for each in (usual, other) for name, t in (("a", 1), ("b", 3))]
     assert (
-        standings(four[:2] + [replace(r, metrics=ok(other, 10 * r.metrics["time_s"]).metrics) for r in four[2:]])
+        versus_cells(four[:2] + [replace(r, metrics=ok(other, 10 * r.metrics["time_s"]).metrics) for r in four[2:]])
         == [
             "1.00×",
             "3.00×",
@@ -142,7 +142,7 @@ def test_users_functions_are_rivals_only_through_a_reference(tmp_path, monkeypat
 
     def ranks(*options):
         tasks = [task("custom", options={"function": "rivals.py:f", **each}) for each in options]
-        return all(standings([ok(each, n + 1) for n, each in enumerate(tasks)]))
+        return all(versus_cells([ok(each, n + 1) for n, each in enumerate(tasks)]))
 
     plain, anything = {"reference": "rivals.py:plain"}, {"reference": "rivals.py:any_"}
     assert not ranks({}, {"function": "rivals.py:g"})

@@ -1,29 +1,34 @@
-"""Whether a sweep has passed."""
+"""Decides whether a sweep has passed. A pass mark is a limit that the user sets on a metric, as `expect.gbps.min`."""
 
 from __future__ import annotations
 
-from runner.analysis.soundness import soundness
+from runner.analysis.fleet.soundness import soundness
 from runner.storage.folder import SweepFolder
 
 
 def failed_gates(folder: SweepFolder) -> list[str]:
-    """What fails it that no result says. A mark that no task could be held to has not been met."""
+    """Returns the reasons for failing the sweep that no single result records.
+
+    A pass mark fails if no task has its metric, and `strict=true` fails if any task was skipped.
+    """
     results = folder.results()
-    marked = [(job, result) for job, result in zip(folder.jobs, results, strict=True) if job.expect]
-    applied = {name for job, result in marked for name in job.expect if name in result.metrics}
-    unapplied = sorted({name for job, result in marked if result.status == "ok" for name in job.expect} - applied)
-    found = [f"expect.{name} was not met: no task has {name}." for name in unapplied]
-    skipped = folder.manifest.strict and sum(result.status == "skipped" for result in results)
-    return [*found, f"{skipped} skipped, and strict=true."] if skipped else found
+    marks = [(metric, result) for job, result in zip(folder.jobs, results, strict=True) for metric in job.expect]
+    expected = {metric for metric, result in marks if result.status == "ok"}
+    measured = {metric for metric, result in marks if metric in result.metrics}
+    reasons = [f"expect.{metric} was not met: no task has {metric}." for metric in sorted(expected - measured)]
+    if folder.manifest.strict and (skipped := sum(result.status == "skipped" for result in results)):
+        reasons.append(f"{skipped} skipped, and strict=true.")
+    return reasons
 
 
 def meets_marks(folder: SweepFolder) -> bool:
+    """Returns whether every pass mark was met, and `strict=true` too if it was given."""
     return not failed_gates(folder) and not any(result.missed for result in folder.results())
 
 
 def passed(folder: SweepFolder) -> bool:
+    """Returns whether the command should exit with status 0. A sweep in which every task was skipped does not pass."""
     results = folder.results()
-    is_whole = not any(result.is_unfinished for result in results)
-    if (sound := soundness(results)) and not sound.is_sound:
+    if any(result.is_unfinished for result in results) or ((machines := soundness(results)) and not machines.is_sound):
         return False
-    return {result.status for result in results} - {"skipped"} == {"ok"} and is_whole and meets_marks(folder)
+    return {result.status for result in results} - {"skipped"} == {"ok"} and meets_marks(folder)

@@ -1,4 +1,4 @@
-"""What the subcommands' parsers share."""
+"""Defines the argument parser that every subcommand builds on."""
 
 from __future__ import annotations
 
@@ -10,11 +10,12 @@ from typing import NoReturn
 
 from runner.core.errors import UsageError
 
-_KEYS = {"tracking.uri": "--tracking-uri", "tracking.experiment": "--experiment", "output_dir": "--output-dir"}
+# A subcommand also takes these options in the form in which a sweep takes them, as KEY=VALUE.
+_OPTIONS = {"tracking.uri": "--tracking-uri", "tracking.experiment": "--experiment", "output_dir": "--output-dir"}
 
 
 class Parser(argparse.ArgumentParser):
-    """The parser of one subcommand, with the `--output-dir` that all of them take."""
+    """Parses one subcommand. All take `--output-dir`, and each `add_` method adds arguments that several share."""
 
     def __init__(self, name: str, description: str | None) -> None:
         super().__init__(prog=f"tensorbench {name}", description=description, allow_abbrev=False)
@@ -33,9 +34,11 @@ class Parser(argparse.ArgumentParser):
         self.add_argument("sweeps", nargs="*", metavar="SWEEP", help=f"names, folders or patterns (default: {default})")
 
     def add_threshold(self, default: str, what: str) -> None:
+        # argparse formats the help with %, so the default's own percent sign must be doubled.
         self.add_argument("--threshold", type=_share, default=default, help=f"the least {what} (default: {default}%)")
 
     def add_overrides(self, help: str) -> None:
+        """Adds the arguments of a subcommand that composes a config, which then supplies the default output folder."""
         self.set_defaults(output_dir=None)
         self.add_argument("overrides", nargs="*", metavar="KEY=VALUE", help=help)
         self.add_argument("--config-dir", "-cd", metavar="DIR", help="a folder of your own suites and workloads")
@@ -58,7 +61,7 @@ class Parser(argparse.ArgumentParser):
         )
 
     def parse(self, argv: list[str]) -> argparse.Namespace:
-        """The options that choose a folder or a store may also be spelt as they are for a sweep."""
+        """Parses the arguments, among which a folder or a store may be given as KEY=VALUE."""
         return self.parse_intermixed_args([_as_option(word) for word in argv])
 
     def error(self, message: str) -> NoReturn:
@@ -66,21 +69,24 @@ class Parser(argparse.ArgumentParser):
 
 
 def _as_option(word: str) -> str:
+    """Rewrites `output_dir=DIR` as `--output-dir=DIR`, and likewise the other keys of `_OPTIONS`."""
     key, equals, value = word.partition("=")
-    if not equals or key not in _KEYS:
+    if not equals or key not in _OPTIONS:
         return word
-    if len(value) > 1 and value[0] == value[-1] and value[0] in "'\"":  # Hydra's quoting
+    if len(value) > 1 and value[0] == value[-1] and value[0] in "'\"":  # Hydra would remove these quotes
         value = value[1:-1]
-    return f"{_KEYS[key]}={value}"
+    return f"{_OPTIONS[key]}={value}"
 
 
 def _share(text: str) -> float:
+    """Parses a share that is written as a percentage or as a fraction below 1."""
+    is_percentage = text.strip().endswith("%")
     try:
         value = float(text.strip().removesuffix("%"))
     except ValueError:
         value = math.nan
     if not 0 <= value < math.inf:
         raise argparse.ArgumentTypeError(f"{text} is not a share. Write it as 10% or 0.1")
-    if not text.strip().endswith("%") and value >= 1:
+    if not is_percentage and value >= 1:
         raise argparse.ArgumentTypeError(f"{text} could be {value:g}% or {value * 100:g}%. Write the percent sign")
-    return value / 100 if text.strip().endswith("%") else value
+    return value / 100 if is_percentage else value

@@ -17,7 +17,7 @@ from runner.storage.folder import SweepFolder
 def parser() -> Parser:
     parser = Parser("compare", __doc__)
     parser.add_argument("old", metavar="OLD", help="a sweep's name or folder, or the latest that a pattern matches")
-    parser.add_argument("new", metavar="NEW", help="another")
+    parser.add_argument("new", metavar="NEW", help="the sweep to compare with it")
     parser.add_argument(
         "--ignore",
         action="append",
@@ -30,38 +30,34 @@ def parser() -> Parser:
 
 
 def main(argv: list[str]) -> int:
-    given = parser().parse(argv)
-    old, new = (SweepFolder.find(name, given.output_dir) for name in (given.old, given.new))
+    args = parser().parse(argv)
+    old, new = (SweepFolder.find(name, args.output_dir) for name in (args.old, args.new))
     if old.path == new.path:
         warn(f"OLD and NEW are both {new.name}, so nothing can differ. A pattern stands for its latest match.")
-    elif glob.has_magic(given.old + given.new):
+    elif glob.has_magic(args.old + args.new):
         say(f"old is {old.name}, and new is {new.name}")
-    ignore = [name.strip() for names in given.ignore for name in names.split(",")]
-    comparisons = compare(old.results(), new.results(), ignore, given.metric, given.threshold)
-    status = verdicts.show(comparisons, given, ("old", "new"))
+    ignore = [name.strip() for names in args.ignore for name in names.split(",")]
+    comparisons = compare(old.results(), new.results(), ignore, args.metric, args.threshold)
+    status = verdicts.show(comparisons, args, ("old", "new"))
     if changes := environment_changes(_environments(old), _environments(new)):
         say("\n  ".join(["the environments differ:", *changes]))
-    for folder in {each.path: each for each in (old, new)}.values():
+    for folder in [new] if old.path == new.path else [old, new]:
         for file in mixed_files(folder.results()):
             warn(f"{file} was edited during sweep {folder.name}, so its results differ in their code.")
-    drift = machine_drift([(each.a, each.b) for each in comparisons if each.a and each.b])
+    drift = machine_drift([(pair.a, pair.b) for pair in comparisons if pair.a and pair.b])
     if drift and not 1 / (1 + DRIFT_FLOOR) < drift < 1 + DRIFT_FLOOR:
         say(
             f"the machine itself changed speed: a fixed reference operation took {drift:.2f}× as long in the new "
-            "sweep. The intervals are wider for it."
+            "sweep. The intervals were widened to allow for that."
         )
-    if any(each.verdict == "inconclusive" for each in comparisons):
-        say(
-            "two stored sweeps cannot settle an inconclusive row. "
-            "`tensorbench ab` measures both sides at once, and can."
-        )
-    if all(each.a is None or each.b is None for each in comparisons):
+    if any(comparison.verdict == "inconclusive" for comparison in comparisons):
+        say("some rows are inconclusive. To settle them, measure both sides together with `tensorbench ab`.")
+    if all(comparison.a is None or comparison.b is None for comparison in comparisons):
         say("the sweeps have no task in common. To match tasks that differ in a field, name it in --ignore.")
     return status
 
 
 def _environments(folder: SweepFolder) -> list[dict[str, Any]]:
-    workers = [
-        {"host": each.host, "code": each.files, **each.environment} for each in folder.results() if each.environment
-    ]
+    """Returns the state of the user's repository, and the environment and code that each worker recorded."""
+    workers = [{"host": r.host, "code": r.files, **r.environment} for r in folder.results() if r.environment]
     return [{"git": folder.manifest.environment.get("git") or {}}, *workers]

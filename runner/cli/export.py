@@ -16,6 +16,6 @@ def parser() -> Parser:
 
 
 def main(argv: list[str]) -> int:
-    arguments = parser().parse(argv)
-    show(results_of(named(SweepFolder.find_all(arguments.sweeps, arguments.output_dir))), arguments.format)
+    args = parser().parse(argv)
+    show(results_of(named(SweepFolder.find_all(args.sweeps, args.output_dir))), args.format)
     return 0

@@ -4,10 +4,12 @@ from __future__ import annotations
 
 import json
 
-from runner.analysis.history import Series, described, history, overview
-from runner.analysis.steps import LASTING
+from runner.analysis.history.series import Series, history
+from runner.analysis.history.steps import MIN_POINTS
 from runner.cli.arguments import Parser
-from runner.render import asides
+from runner.core.units import counted
+from runner.render.findings.finding import Finding, as_text
+from runner.render.findings.history import named_series, overview, series_json, step_findings
 from runner.storage.folder import SweepFolder
 from runner.storage.several import named, results_of
 
@@ -21,31 +23,30 @@ def parser() -> Parser:
 
 
 def main(argv: list[str]) -> int:
-    given = parser().parse(argv)
-    every = [] if given.sweeps else SweepFolder.all(given.output_dir)
-    sweeps = named(every or SweepFolder.find_all(given.sweeps, given.output_dir))
-    found = history(sweeps, results_of(sweeps), given.threshold)
-    if given.format == "json":
-        print(json.dumps([each.to_json() for each in found], indent=2))
+    args = parser().parse(argv)
+    all_folders = [] if args.sweeps else SweepFolder.all(args.output_dir)
+    # If there is no sweep at all, `find_all` raises the error that says so.
+    sweeps = named(all_folders or SweepFolder.find_all(args.sweeps, args.output_dir))
+    all_series = history(sweeps, results_of(sweeps), args.threshold)
+    if args.format == "json":
+        print(json.dumps([series_json(series, sweeps) for series in all_series], indent=2))
         return 0
-    repeated = [each for each in found if len(each.points) > 1]
-    top = asides.Aside(
-        f"In {len(sweeps)} sweep{'s' * (len(sweeps) > 1)}, oldest first; higher is slower.", overview(repeated)
-    )
-    changes = [described(series, change) for series in found for change in series.changes]
-    print(asides.as_text([*[top] * bool(repeated), *changes, asides.Aside(_summary(found))], given.format))
+    findings = []
+    if repeated := named_series(all_series):
+        caption = f"In {counted(len(sweeps), 'sweep')}, oldest first; higher is slower."
+        findings = [Finding(caption, overview(repeated)), *step_findings(repeated, sweeps)]
+    print(as_text([*findings, Finding(_summary(all_series))], args.format))
     return 0
 
 
-def _summary(found: list[Series]) -> str:
-    changes = [change for each in found for change in each.changes]
-    short, once = (sum(len(each.points) < least for each in found) for least in (2 * LASTING, 2))
-    needs = f"a step takes {2 * LASTING} sweeps of one task on one machine"
-    said = [f"{len(changes) or 'No'} step{'s' * (len(changes) > 1)}."]
-    if short == len(found):
-        said = [f"Too few sweeps to judge: {needs}."]
-    elif short:
-        said.append(f"{short} of {len(found)} tasks are not judged: {needs}.")
-    if any(each.confirm for each in changes):
-        said.append("A command beneath one holds the commit before it against your working tree.")
-    return " ".join(said + [f"Measured only once, and left out: {once}."] * bool(once))
+def _summary(all_series: list[Series]) -> str:
+    """Says how many steps were found, and how many series are too short to have one."""
+    steps, lengths = sum(len(series.steps) for series in all_series), [len(series.results) for series in all_series]
+    too_short = sum(length < MIN_POINTS for length in lengths)
+    rule = f"a step takes {MIN_POINTS} sweeps of one task on one machine"
+    text = f"{counted(steps, 'step')}." if steps else "No step."
+    if too_short == len(lengths):
+        text = f"Too few sweeps to judge: {rule}."
+    elif too_short:
+        text += f" {too_short} of {len(lengths)} tasks have too few sweeps: {rule}."
+    return f"{text} Measured only once, and left out: {lengths.count(1)}." if 1 in lengths else text

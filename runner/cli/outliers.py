@@ -4,10 +4,12 @@ from __future__ import annotations
 
 import json
 
-from runner.analysis.outliers import SIBLINGS, Survey, as_asides, survey
+from runner.analysis.fleet.outliers import MIN_SIBLINGS, Survey, survey
 from runner.cli.arguments import Parser
 from runner.core.messages import say, warn
-from runner.render import asides
+from runner.core.units import counted
+from runner.render.findings.finding import Finding, as_text
+from runner.render.findings.outliers import outlier_findings, outlier_json
 from runner.storage.folder import SweepFolder
 
 
@@ -20,27 +22,27 @@ def parser() -> Parser:
 
 
 def main(argv: list[str]) -> int:
-    given = parser().parse(argv)
-    folders = SweepFolder.find_all(given.sweeps, given.output_dir)
-    results = [result for folder in folders for result in folder.results()]
-    found = survey(results, given.threshold)
-    if pending := sum(each.status == "pending" for each in results):
+    args = parser().parse(argv)
+    results = [result for folder in SweepFolder.find_all(args.sweeps, args.output_dir) for result in folder.results()]
+    fleet = survey(results, args.threshold)
+    if pending := sum(result.status == "pending" for result in results):
         warn(f"{pending} tasks have no result yet. `tensorbench resume` measures them.")
-    if given.format == "json":
-        print(json.dumps([each.to_json() for each in found.outliers], indent=2))
-        say(_summary(found))
-        return int(bool(found.outliers))
-    print(asides.as_text([*as_asides(found.outliers), asides.Aside(_summary(found))], given.format))
-    return int(bool(found.outliers))
+    if args.format == "json":
+        print(json.dumps(list(map(outlier_json, fleet.outliers)), indent=2))
+        say(_summary(fleet))
+    else:
+        print(as_text([*outlier_findings(fleet.outliers), Finding(_summary(fleet))], args.format))
+    return 1 if fleet.outliers else 0
 
 
-def _summary(found: Survey) -> str:
-    count = len({each.owner for each in found.outliers})
-    named = f"{count} outlier{'s' * (count > 1)}" if count else "No outlier"
-    if not found.compared:
-        return f"{named}. " * bool(count) + (
-            f"Too few siblings to compare speeds: that needs {SIBLINGS} hosts or devices of one model at one task, "
-            f"and the most here is {found.most_siblings}. Sweep with hosts= or device.index=all, or name more sweeps."
+def _summary(fleet: Survey) -> str:
+    """Says how many devices are outliers, and how many results could be compared."""
+    devices = len({outlier.location for outlier in fleet.outliers})
+    count = counted(devices, "outlier") if devices else "No outlier"
+    if not fleet.compared:
+        return (f"{count}. " if devices else "") + (
+            f"Too few siblings to compare speeds: that needs {MIN_SIBLINGS} hosts or devices of one model at one task, "
+            f"and the most here is {fleet.most_siblings}. Sweep with hosts= or device.index=all, or name more sweeps."
         )
-    lonely = f" {found.lonely:,} more had too few siblings, and were not compared." * bool(found.lonely)
-    return f"{named} among {found.compared:,} results.{lonely}"
+    rest = f" {fleet.uncompared:,} more had too few siblings, and were not compared." if fleet.uncompared else ""
+    return f"{count} among {fleet.compared:,} results.{rest}"

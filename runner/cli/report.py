@@ -29,24 +29,22 @@ def parser() -> Parser:
 
 
 def main(argv: list[str]) -> int:
-    arguments = parser().parse(argv)
-    folders = SweepFolder.find_all(arguments.sweeps, arguments.output_dir)
-    several = f"-of-{len(folders)}-{digest([str(each.path) for each in folders])[:6]}" * (len(folders) > 1)
-    path: Path = arguments.output or folders[-1].path / f"report{several}.html"
+    args = parser().parse(argv)
+    folders = SweepFolder.find_all(args.sweeps, args.output_dir)
+    # A report of several sweeps gets a name of its own, so that it does not replace the last sweep's report.
+    suffix = f"-of-{len(folders)}-{digest([str(folder.path) for folder in folders])[:6]}" if len(folders) > 1 else ""
+    path: Path = args.output or folders[-1].path / f"report{suffix}.html"
     if path.is_dir():
         raise UsageError(f"-o needs a file, and {path} is a folder. Try -o {path / 'report.html'}.")
     if path.is_file() and not _may_replace(path):
-        raise UsageError(f"{path} is no report, and would be overwritten. Give another name with -o.")
-
-    page = render(folders, plot_lone_result=True)
-    if not write_out(path, page):
-        return 0
-    print(printable(str(path)))
+        raise UsageError(f"{path} is not a report, and would be overwritten. Give another name with -o.")
+    if write_out(path, render(folders, plot_lone_result=True)):
+        print(printable(str(path)))
     return 0
 
 
 def _may_replace(path: Path) -> bool:
-    """A report, an empty file, or where standard output goes."""
+    """Returns whether the file is an earlier report, is empty, or is where standard output goes."""
     with contextlib.suppress(OSError):
         if os.path.samestat(path.stat(), os.fstat(1)):
             return True

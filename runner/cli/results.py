@@ -1,11 +1,10 @@
-"""How a command that has measured ends: its table, and its exit status."""
+"""Ends a command that has measured something: prints its results, and decides its exit status."""
 
 from __future__ import annotations
 
 import sys
 
 from runner.analysis import pass_marks
-from runner.analysis.soundness import soundness
 from runner.core.messages import say
 from runner.core.result import Result
 from runner.storage.folder import SweepFolder
@@ -14,17 +13,20 @@ FORMATS = ["table", "json", "csv", "markdown", "junit"]
 
 
 def show(results: list[Result], format: str) -> None:
-    from runner.render import export  # late, since a dry run needs none of it
+    from runner.render import export  # imported late, because a dry run renders nothing
 
     sys.stdout.write(getattr(export, f"as_{format}")(results))
 
 
 def conclude(folder: SweepFolder, format: str) -> int:
+    """Prints the sweep's results and why it failed, if it did. Returns the exit status."""
+    from runner.render.findings.soundness import soundness_line
+
     show(results := folder.results(), format)
-    if format not in ("table", "markdown") and (sound := soundness(results)):
-        say(sound.line)
+    if format not in ("table", "markdown") and (verdict := soundness_line(results)):  # those two include the verdict
+        say(verdict)
     say_failed_gates(folder)
-    return int(not pass_marks.passed(folder))
+    return 0 if pass_marks.passed(folder) else 1
 
 
 def say_failed_gates(folder: SweepFolder) -> None:

@@ -7,11 +7,12 @@ import contextlib
 from runner.cli.arguments import Parser
 from runner.core.errors import StorageError
 from runner.core.messages import say
+from runner.core.units import counted
 from runner.storage.folder import SweepFolder
 from runner.tracking.address import Tracking
 from runner.tracking.mirror import Mirror
 
-_REQUEST_S = 10.0  # here a slow server holds up no measurement
+_REQUEST_S = 10.0  # longer than during a sweep, because here a slow server delays no measurement
 
 
 def main(argv: list[str]) -> int:
@@ -30,15 +31,15 @@ def _send(folder: SweepFolder, tracking: Tracking) -> None:
             mirror.close()
         finally:
             mirror.abandon()
-    sent, held = mirror.counts
-    runs = f"{sent} run{'' if sent == 1 else 's'} of {folder.name}"
+    sent, stored = mirror.counts
+    runs = f"{counted(sent, 'run')} of {folder.name}"
     where = f"experiment {tracking.experiment} at {tracking.shown(folder.output_dir)}"
     if mirror.failure:
         raise StorageError(
             f"could not finish sending to {where} ({runs} sent): {mirror.failure}. "
-            + (mirror.repair or "Run this again once it works, or give another store with --tracking-uri.")
+            + (mirror.advice or "Run this again once it works, or give another store with --tracking-uri.")
         )
-    say(f"Sent {runs} to {where}, which {'now has' if sent else 'already had'} {held}.")
+    say(f"Sent {runs} to {where}, which {'now has' if sent else 'already had'} {stored}.")
 
 
 def parser() -> Parser:

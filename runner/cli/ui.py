@@ -12,9 +12,9 @@ from runner.core.redaction import MASK, redact
 from runner.storage.folder import SweepFolder
 from runner.tracking import mlflow_server, mlflow_sqlite, mlflow_store, mlflow_view
 from runner.tracking.address import Tracking
-from runner.tracking.mirror import cause, repair
-from runner.tracking.mlflow_runs import lacking
-from runner.tracking.patience import Patience
+from runner.tracking.mirror import error_cause, repair_advice
+from runner.tracking.mlflow_runs import count_unsent
+from runner.tracking.retry_budget import RetryBudget
 
 _TIMEOUT_S = 5
 
@@ -54,6 +54,7 @@ def main(argv: list[str]) -> int:
 
 
 def _point_to_server(tracking: Tracking, output_dir: Path, folders: list[SweepFolder]) -> None:
+    """Prints the address of the results on a tracking server, without credentials. Nothing is served here."""
     uri, page = tracking.uri or "", ""
     if uri.startswith("http") and MASK not in uri:
         try:
@@ -66,19 +67,20 @@ def _point_to_server(tracking: Tracking, output_dir: Path, folders: list[SweepFo
 
 
 def _open(tracking: Tracking, output_dir: Path, folders: list[SweepFolder]) -> tuple[mlflow_store.Store, str]:
-    """The store, and the page of its UI to open."""
+    """Opens the store, and returns it with the page of its UI to show. Warns if it lacks the latest results."""
     try:
         mlflow_store.load(tracking)
-        store = mlflow_store.Store(tracking, output_dir, Patience(_TIMEOUT_S, 0))
-        found = store.find_experiment(tracking.experiment)
-        unsent = lacking(store, tracking.experiment, folders[-1]) if folders else 0
+        store = mlflow_store.Store(tracking, output_dir, RetryBudget(_TIMEOUT_S, 0))
+        experiment = store.find_experiment(tracking.experiment)
+        unsent = count_unsent(store, tracking.experiment, folders[-1]) if folders else 0
     except Exception as error:
-        advice = repair(why := cause(error, tracking), tracking, output_dir) or ""
+        advice = repair_advice(why := error_cause(error, tracking), tracking, output_dir) or ""
         raise StorageError(f"cannot open MLflow at {tracking.shown(output_dir)}: {why}. {advice}".strip()) from error
     if unsent:
         name, argument = folders[-1].name, folders[-1].argument
         warn(f"the store lacks {unsent} of the results of the latest sweep, {name}. Run `tensorbench sync {argument}`.")
-    if found is None:
+    if experiment is None:
         warn(f"the store has no experiment {tracking.experiment}. `tensorbench sync` sends a sweep to it.")
         return store, "#/experiments"
-    return store, mlflow_view.runs_page(found.experiment_id, tracking.is_server and mlflow_view.VIEW_TAG in found.tags)
+    use_shared_view = tracking.is_server and mlflow_view.VIEW_TAG in experiment.tags
+    return store, mlflow_view.runs_page(experiment.experiment_id, use_shared_view)

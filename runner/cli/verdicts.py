@@ -1,4 +1,4 @@
-"""What `compare` and `ab` share: their flags, their output and their exit status."""
+"""Provides the flags, the output and the exit status that `compare` and `ab` share."""
 
 from __future__ import annotations
 
@@ -8,7 +8,6 @@ import os
 from pathlib import Path
 
 from runner.analysis.comparison import Comparison
-from runner.analysis.provenance import measured_on
 from runner.cli.arguments import Parser
 from runner.core.errors import suggest
 from runner.core.messages import say
@@ -16,52 +15,53 @@ from runner.core.verdict import VERDICTS
 from runner.host.files import write_out
 from runner.render import verdict_table
 from runner.render.junit import verdicts_as_junit
-from runner.render.markup import escaped
-from runner.render.notes import warnings_once
+from runner.render.markdown import verdicts_as_markdown
 
 
 def add_flags(parser: Parser, threshold: str) -> None:
     parser.add_threshold(threshold, "change that counts")
     parser.add_argument("--metric", choices=("time_s", "device_time_s"), default="time_s", help="(default: time_s)")
     parser.add_format(["table", "json", "markdown"], "table")
-    for name, what in (("markdown", "as Markdown"), ("junit", "as JUnit's XML")):
-        parser.add_argument(f"--{name}", type=_file, metavar="FILE", help=f"also write the verdicts there, {what}")
+    for flag, format in (("--markdown", "Markdown"), ("--junit", "JUnit's XML")):
+        parser.add_argument(flag, type=_output_file, metavar="FILE", help=f"also write the verdicts there, as {format}")
     parser.add_argument(
         "--fail-on",
-        type=_verdicts,
+        type=_verdict_names,
         default="slower,broken",
         metavar="VERDICTS",
         help=f"exit 1 on any of these, from {', '.join(VERDICTS)}, or none (default: slower,broken)",
     )
 
 
-def show(comparisons: list[Comparison], given: argparse.Namespace, names: tuple[str, str], legend: str = "") -> int:
-    if given.format == "json":
-        print(json.dumps([each.to_json() for each in comparisons], indent=2))
+def show(comparisons: list[Comparison], args: argparse.Namespace, names: tuple[str, str], legend: str = "") -> int:
+    """Prints the verdicts, writes the files that were asked for, and returns the exit status.
+
+    `names` are the headings of the two sides, and `legend` is a sentence that says what they are.
+    """
+    if args.format == "json":
+        print(json.dumps([comparison.to_json() for comparison in comparisons], indent=2))
     else:
-        print(verdict_table.render(comparisons, given.metric, names, as_markdown=given.format == "markdown"))
-    if given.markdown:
-        sides = [side for each in comparisons for side in (each.a, each.b) if side]
-        parts = [verdict_table.render(comparisons, given.metric, names, as_markdown=True), escaped(legend)]
-        parts += [*(f"Warning: {escaped(text)}" for text in warnings_once(sides)), escaped(measured_on(sides))]
-        write_out(given.markdown, "\n\n".join(filter(None, parts)) + "\n")
-    if given.junit:
-        write_out(given.junit, verdicts_as_junit(comparisons, given.metric, given.fail_on))
-    if all(each.verdict == "missing" for each in comparisons):
-        say(f"error: nothing could be compared: no task has a {given.metric} on both sides.")
+        print(verdict_table.render(comparisons, args.metric, names, as_markdown=args.format == "markdown"))
+    if args.markdown:
+        write_out(args.markdown, verdicts_as_markdown(comparisons, args.metric, names, legend))
+    if args.junit:
+        write_out(args.junit, verdicts_as_junit(comparisons, args.metric, args.fail_on))
+    if all(comparison.verdict == "missing" for comparison in comparisons):
+        say(f"error: nothing could be compared: no task has a {args.metric} on both sides.")
         return 1
-    return int(any(each.verdict in given.fail_on for each in comparisons))
+    return 1 if any(comparison.verdict in args.fail_on for comparison in comparisons) else 0
 
 
-def _file(text: str) -> Path:
+def _output_file(text: str) -> Path:
+    """Parses the name of a file to write, and refuses one that would overwrite the user's code, config or data."""
     path = Path(os.path.expanduser(text))
     if os.path.isdir(path) or (os.path.isfile(path) and path.suffix.lower() in (".json", ".yaml", ".db", ".py")):
         raise argparse.ArgumentTypeError(f"{text} is a folder, or a file of another kind. Give a new name")
     return path
 
 
-def _verdicts(text: str) -> set[str]:
+def _verdict_names(text: str) -> set[str]:
     names = {name.strip().lower() for name in text.split(",")} - {"", "none"}
-    for name in names - set(VERDICTS):
-        raise argparse.ArgumentTypeError(f"{name} is no verdict. {suggest(name, VERDICTS)}")
+    if unknown := sorted(names - set(VERDICTS)):
+        raise argparse.ArgumentTypeError(f"{unknown[0]} is not a verdict. {suggest(unknown[0], VERDICTS)}")
     return names

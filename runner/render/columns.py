@@ -1,4 +1,4 @@
-"""The columns of figures that the terminal's table, Markdown and the report share."""
+"""Defines a table's column, and the columns of figures that the terminal's table, Markdown and the report share."""
 
 from __future__ import annotations
 
@@ -6,6 +6,7 @@ from dataclasses import dataclass
 
 from rich.cells import cell_len
 
+from runner.core.grouping import grouped
 from runner.core.metrics import METRICS
 from runner.render.rows import Row
 from runner.render.text import one_line, pad
@@ -15,8 +16,8 @@ from runner.render.text import one_line, pad
 class Column:
     heading: str
     cells: list[str]
-    right: bool = False
-    fields: tuple[str, ...] = ()  # the task's fields that it shows; none for a figure
+    right: bool = False  # whether it is aligned to the right
+    fields: tuple[str, ...] = ()  # the task's fields that it shows; a column of figures has none
 
     def __post_init__(self) -> None:
         self.heading, self.cells = one_line(self.heading), [one_line(cell) for cell in self.cells]
@@ -24,38 +25,41 @@ class Column:
 
 
 def figure_columns(rows: list[Row]) -> list[Column]:
+    """Returns the columns that every table of results starts from."""
     return [
         Column("time", [row.text("time_s") for row in rows], right=True),
         Column("95%", [row.spread for row in rows], right=True),
         Column("rate", [row.rate for row in rows], right=True),
         Column("vs best", [row.versus for row in rows], right=True),
         Column("roof", [row.text("roofline_pct") for row in rows], right=True),
-        Column("bound", [(row.timed and row.result.bound) or "" for row in rows]),
+        Column("bound", [(row.result.bound or "") if row.timed else "" for row in rows]),
     ]
 
 
 def metric_columns(rows: list[Row], *places: str) -> list[Column]:
-    """Of the metrics that ask for a column in those places. Only for a transfer does queueing tell anything."""
+    """Returns a column for each further metric whose `shown_in` is one of `places`, if any row has that metric."""
     names = [name for name, metric in METRICS.items() if metric.heading and metric.shown_in in places]
+    # The time to queue the work is informative only for a transfer.
     names = [name for name in names if name != "queue_s" or rows[0].result.declared.transfer]
-    if "tensor_memory_bytes" not in names and _memory_matters(rows):
+    if "tensor_memory_bytes" not in names and _memory_differs(rows):
         names.append("tensor_memory_bytes")
     return filled([Column(METRICS[name].heading, [row.text(name) for row in rows], right=True) for name in names])
 
 
-def _memory_matters(rows: list[Row]) -> bool:
-    """Where rivals of one dtype differ in it."""
-    sizes: dict[object, list[float]] = {}
-    for row in (row for row in rows if row.ratio and "tensor_memory_bytes" in row.metrics):
-        sizes.setdefault((row.rivalry, row.result.task.dtype), []).append(row.metrics["tensor_memory_bytes"])
-    return any(max(each) > max(1.2 * min(each), 2**16) for each in sizes.values())
+def _memory_differs(rows: list[Row]) -> bool:
+    """Returns whether comparable rows of one dtype differ by over 20% in tensor memory, and use more than 64 KiB."""
+    ranked = [row for row in rows if row.ratio and "tensor_memory_bytes" in row.metrics]
+    groups = grouped(ranked, lambda row: (row.group, row.result.task.dtype)).values()
+    sizes_by_group = ([row.metrics["tensor_memory_bytes"] for row in group] for group in groups)
+    return any(max(sizes) > max(1.2 * min(sizes), 2**16) for sizes in sizes_by_group)
 
 
 def filled(columns: list[Column]) -> list[Column]:
+    """Returns the columns that are not empty."""
     return [column for column in columns if any(column.cells)]
 
 
 def aligned_lines(columns: list[Column]) -> list[str]:
-    """The headings, and then each row."""
-    padded = [[pad(cell, each.width, each.right) for cell in (each.heading, *each.cells)] for each in columns]
+    """Returns the line of headings, and then a line for each row."""
+    padded = [[pad(cell, col.width, col.right) for cell in (col.heading, *col.cells)] for col in columns]
     return ["  ".join(cells).rstrip() for cells in zip(*padded, strict=True)]

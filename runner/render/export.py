@@ -1,4 +1,4 @@
-"""Results in each format that `export` has."""
+"""Writes results in each format of `export`. The function for `--format NAME` is `as_NAME`."""
 
 from __future__ import annotations
 
@@ -18,7 +18,7 @@ from runner.render.markdown import as_markdown
 
 __all__ = ["as_csv", "as_json", "as_junit", "as_markdown", "as_records", "as_table"]
 
-_FORMULA = re.compile(r"\s*[=+\-@＝＋－＠]|\t")
+_FORMULA = re.compile(r"\s*[=+\-@＝＋－＠]|\t")  # a spreadsheet runs a cell that starts like this
 
 
 def as_json(results: list[Result]) -> str:
@@ -32,36 +32,39 @@ def as_csv(results: list[Result]) -> str:
 
 
 def as_records(results: list[Result]) -> list[list[Any]]:
-    """The headings, then a row for each task in the sweep's order. Each field and metric that any has is a column."""
+    """Returns the headings, and then a row for each result. Every field and metric that any result has is a column.
+
+    The task's fields that the first release lacked come last, so that the older columns keep their places.
+    """
     tasks = [result.task.flat() for result in results]
-    later = Task.later_fields()
-    fields = list(dict.fromkeys(name for task in tasks for name in task if name not in later))
+    later_fields = Task.later_fields()
+    fields = list(dict.fromkeys(name for task in tasks for name in task if name not in later_fields))
     present = dict.fromkeys(name for result in results for name in result.metrics)
     metrics = [name for name in dict.fromkeys([*METRICS, *present]) if name in present]
-    before = ["sweep", "host", *(["side", "pair"] if any(result.side for result in results) else [])]
+    origin = ["sweep", "host", "side", "pair"] if any(result.side for result in results) else ["sweep", "host"]
     outcome = ["status", "reason", "checked"]
-    after = ["bound", "mechanism", "missed", "warnings", "label", "commit", "code"]
-    judged = ["verdict", "ratio", "ratio_lo", "ratio_hi"] if any(result.comparison for result in results) else []
-    records: list[list[Any]] = [[*before, "id", *fields, *outcome, *metrics, *after, *judged, *later]]
+    remarks = ["bound", "mechanism", "missed", "warnings", "label", "commit", "code"]
+    verdict = ["verdict", "ratio", "ratio_lo", "ratio_hi"] if any(result.comparison for result in results) else []
+    records: list[list[Any]] = [[*origin, "id", *fields, *outcome, *metrics, *remarks, *verdict, *later_fields]]
     for result, task in zip(results, tasks, strict=True):
-        values = [
-            *(getattr(result, name) for name in before),
-            result.task.id,
-            *(task.get(name) for name in fields),
-            *(getattr(result, name) for name in outcome),
-            *(result.metrics.get(name) for name in metrics),
-            *(" | ".join(value) if isinstance(value := getattr(result, name), list) else value for name in after),
-        ]
-        records.append([*values, *map((result.comparison or {}).get, judged), *map(task.get, later)])
+        values = [*_attributes(result, origin), result.task.id, *map(task.get, fields), *_attributes(result, outcome)]
+        values += [*map(result.metrics.get, metrics), *_attributes(result, remarks)]
+        records.append([*values, *map((result.comparison or {}).get, verdict), *map(task.get, later_fields)])
     return records
 
 
 def as_table(results: list[Result]) -> str:
-    return "\n\n".join(filter(None, [table.render(results), verdict_table.of_stored(results)])) + "\n"
+    return "\n\n".join(filter(None, [table.render(results), verdict_table.render_stored(results)])) + "\n"
+
+
+def _attributes(result: Result, names: list[str]) -> list[Any]:
+    """Returns these attributes of the result. A list of sentences is joined to make one cell."""
+    values = (getattr(result, name) for name in names)
+    return [" | ".join(value) if isinstance(value, list) else value for value in values]
 
 
 def _spreadsheet_cell(value: Any) -> Any:
-    """A leading apostrophe makes a spreadsheet take as text what it would run as a formula."""
+    """Puts an apostrophe before text that a spreadsheet would otherwise run as a formula."""
     if isinstance(value, bool):
         return str(value).lower()
     if value is None or isinstance(value, int | float):

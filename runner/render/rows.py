@@ -1,68 +1,59 @@
-"""A result as the table and the report show it."""
+"""Turns results into ranked rows, which the terminal's table, Markdown and the report all show."""
 
 from __future__ import annotations
 
 from dataclasses import dataclass, field
 
+from runner.analysis.ranking import Entry, rank
 from runner.core.metrics import METRICS, RATES
 from runner.core.result import Result
-from runner.core.units import duration, figure, interval_width
-from runner.render.labels import Fields
-
-
-def times(ratio: float) -> str:
-    return f"{figure(ratio)}×"
+from runner.core.units import interval_width
+from runner.render.labels import Fields, distinguishing, labels, result_fields
+from runner.render.text import ratio_text
 
 
 @dataclass
-class Row:
-    result: Result
-    fields: Fields
-    own: Fields  # those of its fields that vary
-    label: str
-    ratio: float | None = None  # its time over that of the fastest in its group; None without a rival
-    rivalry: int = 0  # the number of that group
-    standing: str = ""  # "tie" or "unsure", with the fastest, or for the fastest with another
-    notes: list[int] = field(default_factory=list)  # the numbers of those that are about it
+class Row(Entry):
+    """A result with its place in the ranking, and the texts of its cells. A cell that does not apply is ""."""
 
-    @property
-    def metrics(self) -> dict[str, float]:
-        return self.result.metrics
-
-    @property
-    def timed(self) -> bool:
-        return self.result.status == "ok" and self.metrics.get("time_s", 0) > 0
-
-    @property
-    def interval_s(self) -> tuple[float, float] | None:
-        if self.timed and "time_lo_s" in self.metrics and "time_hi_s" in self.metrics:
-            return self.metrics["time_lo_s"], self.metrics["time_hi_s"]
-        return None
+    fields: Fields = field(default_factory=dict)
+    varying_fields: Fields = field(default_factory=dict)  # the fields that tell it from the other rows
+    label: str = ""
+    notes: list[int] = field(default_factory=list)  # the numbers of the notes that are about it
 
     def text(self, metric: str) -> str:
-        shown = metric in self.metrics and (self.timed or not METRICS[metric].unit)  # counts hold for a wrong result
-        return METRICS[metric].text(self.metrics[metric]) if shown else ""
+        """Returns a metric with its unit. A result without a valid time shows only its counts, such as mismatches."""
+        is_shown = metric in self.metrics and (self.timed or not METRICS[metric].unit)
+        return METRICS[metric].text(self.metrics[metric]) if is_shown else ""
 
     @property
     def spread(self) -> str:
+        """Gives the width of the 95% interval, such as "±2.0%"."""
         return interval_width(self.interval_s[1] / self.metrics["time_s"]) if self.interval_s else ""
 
     @property
     def rate(self) -> str:
+        """Gives the result's headline rate, or else the first rate that it has."""
         return next((self.text(name) for name in (self.result.headline, *RATES) if name and self.metrics.get(name)), "")
 
     @property
-    def tip(self) -> str:
-        """What hovering its point shows."""
-        ends = " to ".join(map(duration, self.interval_s or ()))
-        size = "" if "size" in self.own else f" size={self.fields['size']}"
-        return f"{self.label}{size}\n{self.text('time_s')}, {f'95%: {ends}' if ends else 'no interval'}\n{self.rate}"
-
-    @property
     def versus(self) -> str:
-        return "" if self.ratio is None else f"{times(self.ratio)} {self.standing}".strip()
+        """Gives its time relative to the fastest comparable row, such as "1.02× tie"."""
+        return "" if self.ratio is None else f"{ratio_text(self.ratio)} {self.closeness}".strip()
 
     @property
     def marks(self) -> str:
-        unchecked = self.result.status == "ok" and not self.result.checked
-        return " ".join(["MISSED"] * bool(self.result.missed) + ["unchecked"] * unchecked)
+        """Gives the words that flag a missed pass mark and an output that was not checked."""
+        applies = {"MISSED": self.result.missed, "unchecked": self.result.status == "ok" and not self.result.checked}
+        return " ".join(mark for mark in applies if applies[mark])
+
+
+def ranked_groups(results: list[Result]) -> list[list[Row]]:
+    """Returns a row for each result, in groups of comparable results."""
+    fields = result_fields(results)
+    return rank(map(Row, results, fields, distinguishing(fields), labels(results)))
+
+
+def ranked_rows(results: list[Result]) -> list[Row]:
+    """Returns a row for each result, with comparable results next to each other."""
+    return [row for group in ranked_groups(results) for row in group]

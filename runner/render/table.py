@@ -1,174 +1,174 @@
-"""The table that ends a sweep on the terminal."""
+"""Writes the table that a sweep prints when it ends, fitted to the width of a terminal."""
 
 from __future__ import annotations
 
 from dataclasses import replace
+from itertools import pairwise
 
 from rich.cells import set_cell_size
 
-from runner.analysis.ranking import ranked
-from runner.analysis.soundness import soundness
 from runner.core.grouping import grouped
 from runner.core.result import Result
-from runner.render import asides
 from runner.render.columns import Column, aligned_lines, figure_columns, filled, metric_columns
-from runner.render.findings import findings
-from runner.render.labels import Fields, assignments, heading, title, varying
+from runner.render.findings.soundness import soundness_line
+from runner.render.findings.sweep import sweep_findings
+from runner.render.labels import assignments, heading, only, title, varying
 from runner.render.notes import Note, notes, numbered, status_counts
-from runner.render.rows import Row
-from runner.render.text import one_line, wrap
+from runner.render.rows import Row, ranked_rows
+from runner.render.text import first_few, one_line, wrap
 
 _GAP = "  "
-_STAYING = ("label", "framework")
-_NAMED = 4  # rows that a note names before it only counts them
+_MAX_LISTED = 4  # a note names this many of its rows, and a row gives the numbers of this many warnings
+_SHORT_TABLE = 4  # a table of this many rows shows every field that varies, even if labels tell its rows apart
 
 
 def render(results: list[Result], width: int = 100) -> str:
-    rows = [row for group in ranked(results) for row in group]
-    if not rows:
+    """Returns a heading, the table, its problems and warnings, the findings, and a summary."""
+    if not (rows := ranked_rows(results)):
         return "no tasks"
+    fields, all_notes = [row.fields for row in rows], notes(rows)
+    warnings = numbered([note for note in all_notes if note.kind == "warning"])
+    problems = [line for note in all_notes if note.kind != "warning" for line in _problem_lines(note, width)]
     shown = [row for row in rows if row.result.status != "pending"]
-    found = notes(rows)
-    warnings = numbered([note for note in found if note.kind == "warning"])
-    grid = _grid(shown, varying([row.fields for row in rows]), width) if shown else []
-    parts = [
-        wrap(heading([row.result for row in rows], [row.fields for row in rows]), width),
+    grid = _grid(shown, varying(fields), width) if shown else []
+    paragraphs = [
+        wrap(heading([row.result for row in rows], fields), width),
         grid,
-        _problems([note for note in found if note.kind != "warning"], width) + _warnings(warnings, width, len(grid)),
-        *asides.as_lines(findings(results), width),
-        wrap(_summary(rows), width) + ([one_line(sound.line)] if (sound := soundness(results)) else []),
+        problems + _warning_lines(warnings, width, max_lines=len(grid)),
+        *(finding.lines(width) for finding in sweep_findings(results)),
+        wrap(_summary(rows), width) + one_line(soundness_line(results)).splitlines(),
     ]
-    return "\n\n".join("\n".join(lines) for lines in parts if lines)
+    return "\n\n".join("\n".join(lines) for lines in paragraphs if lines)
 
 
-def _grid(rows: list[Row], names: list[str], width: int) -> list[str]:
-    """Fields that there is no room for move out of the columns, into a heading above the rows that share them."""
-    keys, figures = _key_columns(rows, names), _figure_columns(rows)
-    if len(rows) > _NAMED and all(row.result.label for row in rows) and _width(keys + figures) > width:
-        keys = _key_columns(rows := _told_by_label(rows), names)
-    extras = metric_columns(rows, "table")
-    # What only a few rows have, such as integrity's counts, would cost all the others their room, so it may go below.
-    common = [each for each in extras if _width(keys + figures + extras) <= width or _is_common(each)]
-    figures, extras = figures[:-1] + common + figures[-1:], [each for each in extras if each not in common]
-    figures = filled(figures)
-    moved: set[str] = set()
+def _grid(rows: list[Row], field_names: list[str], width: int) -> list[str]:
+    """Returns the lines of the table itself: the task's fields on the left, which are its keys, and then the figures.
+
+    If the columns do not fit, keys move into subheadings above the rows that share them. If they still do not fit,
+    figures move to a line below each row.
+    """
+    keys, (*figures, marks) = _key_columns(rows, field_names), _figure_columns(rows)
+    if len(rows) > _SHORT_TABLE and all(row.result.label for row in rows) and _width([*keys, *figures, marks]) > width:
+        rows = _without_fields_implied_by_labels(rows)
+        keys = _key_columns(rows, field_names)
+    metrics = metric_columns(rows, "table")
+    # A metric that few rows have, such as integrity's counts, would take room from all the others. It goes below first.
+    all_fit = _width([*keys, *figures, *metrics, marks]) <= width
+    below = [column for column in metrics if not all_fit and _is_sparse(column)]
+    figures = filled([*figures, *(column for column in metrics if column not in below), marks])
+    moved_fields: set[str] = set()
     while keys and _width(keys + figures) > width:
-        leaving = max(keys, key=_readiness_to_leave)
+        leaving = max(keys, key=_priority_for_moving)
         keys.remove(leaving)
-        moved.update(leaving.fields)
+        moved_fields.update(leaving.fields)
     while len(figures) > 1 and _width(figures) > width:
-        extras.insert(0, figures.pop())
-    columns = keys + figures
-    top, *body = aligned_lines(columns)
+        below.insert(0, figures.pop())
     is_labelled = any(column.heading == "label" and all(column.cells) for column in keys)
-    if is_labelled and len(set(zip(*(column.cells for column in keys), strict=True))) == len(rows) > _NAMED:
-        moved.clear()  # the rows are told apart already
+    if is_labelled and len(set(zip(*(column.cells for column in keys), strict=True))) == len(rows) > _SHORT_TABLE:
+        moved_fields.clear()  # the remaining keys tell the rows apart, so subheadings would add nothing
 
-    def above(index: int) -> str:
-        return assignments({name: value for name, value in rows[index].own.items() if name in moved})
+    def subheading(index: int) -> str:
+        return assignments({name: value for name, value in rows[index].varying_fields.items() if name in moved_fields})
 
-    lines = [top, _GAP.join("-" * column.width for column in columns)]
-    for text, indices in grouped(range(len(rows)), above).items():
-        if moved:
+    headings, *body = aligned_lines(keys + figures)
+    lines = [headings, _GAP.join("-" * column.width for column in keys + figures)]
+    for text, indices in grouped(range(len(rows)), subheading).items():
+        if moved_fields:
             lines += ["", *wrap(f"{text or 'others'}:", width)]
         for index in indices:
-            lines.append(body[index])
-            below = [f"{column.heading} {column.cells[index]}".strip() for column in extras if column.cells[index]]
-            lines += wrap(", ".join(below), width, "    ", "    ")
+            overflow = [f"{column.heading} {column.cells[index]}".strip() for column in below if column.cells[index]]
+            lines += [body[index], *wrap(", ".join(overflow), width, "    ", "    ")]
     return lines
 
 
-def _told_by_label(rows: list[Row]) -> list[Row]:
-    """Without the fields that a row's label settles, but for what it is and how large."""
+def _without_fields_implied_by_labels(rows: list[Row]) -> list[Row]:
+    """Keeps each row's label, workload and size, and only those other fields that vary among rows with its label."""
     by_label = grouped(rows, lambda row: row.result.label)
-    kept = {
-        label: ("label", "workload", "size", *varying([row.fields for row in own])) for label, own in by_label.items()
-    }
-    return [replace(row, own=_only(row.own, kept[row.result.label])) for row in rows]
+    kept = {label: {"label", "workload", "size", *varying([r.fields for r in by_label[label]])} for label in by_label}
+    return [
+        replace(row, varying_fields={k: v for k, v in row.varying_fields.items() if k in kept[row.result.label]})
+        for row in rows
+    ]
 
 
-def _key_columns(rows: list[Row], names: list[str]) -> list[Column]:
-    # Options of different workloads share one column, where a column each would be mostly empty.
-    options = tuple(name for name in names if name.startswith("options."))
-    merged = len(options) > 1 and len({row.fields["workload"] for row in rows}) > 1
+def _key_columns(rows: list[Row], field_names: list[str]) -> list[Column]:
+    """Returns a column for each field. Options of several workloads share one, or each would be mostly empty."""
+    options = tuple(name for name in field_names if name.startswith("options."))
+    merge_options = len(options) > 1 and len({row.fields["workload"] for row in rows}) > 1
     columns = []
-    for name in names:
-        if not merged or name not in options:
-            columns.append(Column(title(name), [row.own.get(name, "") for row in rows], name == "size", (name,)))
+    for name in field_names:
+        if not merge_options or name not in options:
+            cells = [row.varying_fields.get(name, "") for row in rows]
+            columns.append(Column(title(name), cells, right=name == "size", fields=(name,)))
         elif name == options[0]:
-            columns.append(Column("options", [assignments(_only(row.own, options)) for row in rows], False, options))
+            cells = [assignments(only(row.varying_fields, options)) for row in rows]
+            columns.append(Column("options", cells, fields=options))
     return filled(columns)
 
 
 def _figure_columns(rows: list[Row]) -> list[Column]:
+    """Returns the usual figures, with the status in place of a missing time, and a last column of marks."""
     time, spread, rate, versus, *rest = figure_columns(rows)
     time = replace(time, cells=[cell or row.result.status for cell, row in zip(time.cells, rows, strict=True)])
-    marks = [f"{row.marks} {_numbers(row.notes)}".strip() for row in rows]
-    return [time, spread, _aligned(rate), _aligned(versus), *rest, Column("", marks)]
+    marks = [f"{row.marks} {_note_numbers(row.notes)}".strip() for row in rows]
+    return [time, spread, _numbers_aligned(rate), _numbers_aligned(versus), *rest, Column("", marks)]
 
 
-def _numbers(notes: list[int]) -> str:
-    return f"[{','.join(map(str, notes[:_NAMED]))}{'…' * (len(notes) > _NAMED)}]" if notes else ""
+def _note_numbers(numbers: list[int]) -> str:
+    ellipsis = "…" if len(numbers) > _MAX_LISTED else ""
+    return f"[{','.join(map(str, numbers[:_MAX_LISTED]))}{ellipsis}]" if numbers else ""
 
 
-def _aligned(column: Column) -> Column:
-    """Pads what follows the numbers to one length, so that they line up."""
+def _numbers_aligned(column: Column) -> Column:
+    """Pads the word after each number, such as its unit, to one length, so that the numbers line up."""
     parts = [cell.partition(" ") for cell in column.cells]
     longest = max(len(space + word) for _, space, word in parts)
-    return replace(
-        column, cells=[f"{number}{space + word:{longest}}" if number else "" for number, space, word in parts]
-    )
+    cells = [number + (space + word).ljust(longest) if number else "" for number, space, word in parts]
+    return replace(column, cells=cells)
 
 
 def _width(columns: list[Column]) -> int:
-    return sum(column.width + len(_GAP) for column in columns if any(column.cells)) - len(_GAP)
+    return sum(column.width + len(_GAP) for column in filled(columns)) - len(_GAP)
 
 
-def _is_common(column: Column) -> bool:
-    return sum(map(bool, column.cells)) > max(1, len(column.cells) / 4)
+def _is_sparse(column: Column) -> bool:
+    return sum(map(bool, column.cells)) <= max(1, len(column.cells) / 4)
 
 
-def _readiness_to_leave(column: Column) -> tuple[bool, bool, int]:
-    """A sprawling column goes first, and the framework and the label, which rows are read for, last."""
-    return column.width > (32 if column.heading == "label" else 24), column.heading not in _STAYING, -_runs(column)
+def _priority_for_moving(column: Column) -> tuple[bool, bool, int]:
+    """Orders the keys that could move into subheadings. The key with the highest priority moves first.
+
+    A very wide column goes first. The label and the framework go last, because readers look for rows by them.
+    Otherwise the column whose value changes least often goes first, because it makes the fewest subheadings.
+    """
+    is_wide = column.width > (32 if column.heading == "label" else 24)
+    changes = sum(above != below for above, below in pairwise(column.cells))
+    return is_wide, column.heading not in ("label", "framework"), -changes
 
 
-def _runs(column: Column) -> int:
-    """How often the value changes down the column. The one that changes least makes the fewest headings."""
-    return sum(above != below for above, below in zip(column.cells, column.cells[1:], strict=False))
+def _problem_lines(note: Note, width: int) -> list[str]:
+    tasks = first_few(list(map(one_line, note.labels)), _MAX_LISTED)
+    return wrap(f"{note.kind}: {note.message}", width) + wrap(tasks, width, "  in ", "     ")
 
 
-def _only(fields: Fields, names: tuple[str, ...]) -> Fields:
-    return {name: value for name, value in fields.items() if name in names}
-
-
-def _problems(found: list[Note], width: int) -> list[str]:
-    lines = []
-    for note in found:
-        lines += wrap(f"{note.kind}: {note.message}", width) + wrap(_some(note.labels), width, "  in ", "     ")
-    return lines
-
-
-def _warnings(found: dict[int, Note], width: int, room: int) -> list[str]:
-    """In no more lines than `room`. The last lose their remedies first, and are then only counted."""
-    texts = [f"warning: [{number}] {note.message}" for number, note in found.items()]
+def _warning_lines(warnings: dict[int, Note], width: int, max_lines: int) -> list[str]:
+    """Fits the warnings into `max_lines`. The last ones are first cut to one line, and then are only counted."""
+    texts = [f"warning: [{number}] {note.message}" for number, note in warnings.items()]
     blocks = [wrap(text, width) for text in texts]
     for index in reversed(range(len(blocks))):
-        if sum(map(len, blocks)) > room and len(blocks[index]) > 1:
-            first, *more = wrap(texts[index].partition(". ")[0].removesuffix(".") + ".", width)
-            blocks[index] = [f"{set_cell_size(first, width - 1).rstrip()}…" if more else first]
+        if sum(map(len, blocks)) > max_lines and len(blocks[index]) > 1:
+            first_sentence = texts[index].partition(". ")[0].removesuffix(".") + "."
+            line, *overflow = wrap(first_sentence, width)
+            blocks[index] = [f"{set_cell_size(line, width - 1).rstrip()}…" if overflow else line]
     lines = [line for block in blocks for line in block]
-    if len(lines) > room:
-        lines[room - 1 :] = wrap(f"and {len(lines) - room + 1} more: `export --format markdown` has them.", width)[:1]
+    if len(lines) > max_lines:
+        left_out = len(lines) - max_lines + 1
+        lines[max_lines - 1 :] = wrap(f"and {left_out} more: `export --format markdown` has them.", width)[:1]
     return lines
-
-
-def _some(labels: list[str]) -> str:
-    named = "; ".join(one_line(label) for label in labels[:_NAMED])
-    return named if len(labels) <= _NAMED else f"{named}; and {len(labels) - _NAMED} more"
 
 
 def _summary(rows: list[Row]) -> str:
+    """Counts the rows by status, and says what the user can do next."""
     counts = status_counts(rows)
     missed = counts.pop("missed", 0)
     sentences = [", ".join(f"{count} {status}" for status, count in counts.items()) + "."]
@@ -178,9 +178,9 @@ def _summary(rows: list[Row]) -> str:
         sentences.append("`tensorbench resume` runs what is pending.")
     if stopped := sum(row.timed and row.result.is_unfinished for row in rows):
         sentences.append(f"{stopped} stopped early.")
-    if any(row.standing == "unsure" for row in rows):
-        lacking = any(row.ratio and row.interval_s is None for row in rows)
-        sentences.append(f"Unsure: {'no interval; measure.rounds=3 gives one' if lacking else 'ab can settle it'}.")
+    if any(row.closeness == "unsure" for row in rows):
+        no_interval = any(row.ratio and row.interval_s is None for row in rows)
+        sentences.append(f"Unsure: {'no interval; measure.rounds=3 gives one' if no_interval else 'ab can settle it'}.")
     if {row.result.bound for row in rows if row.timed} - {"link", None} == {"launch"}:
-        sentences.append("Launching sets every pace here, not the device: suite=peak shows what that can do.")
+        sentences.append("These times are mostly the cost of launching work. suite=peak shows what the device can do.")
     return " ".join(sentences)

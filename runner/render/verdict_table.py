@@ -1,4 +1,4 @@
-"""The table of `ab` and `compare`."""
+"""Writes the table of verdicts that `ab` and `compare` print."""
 
 from __future__ import annotations
 
@@ -7,85 +7,85 @@ from collections.abc import Sequence
 from dataclasses import replace
 
 from runner.analysis.comparison import Comparison
-from runner.analysis.profiles import changes
 from runner.core.messages import printable
 from runner.core.result import Result
 from runner.core.units import duration
 from runner.core.verdict import VERDICTS
-from runner.render import asides
-from runner.render.asides import Aside
 from runner.render.columns import Column, aligned_lines
+from runner.render.findings.finding import Finding
+from runner.render.findings.profiles import profile_changes
 from runner.render.labels import labels
 from runner.render.markup import escaped, markdown_table
+from runner.render.text import one_line
+
+SideNames = tuple[str, str]  # the headings of the two sides, such as "old" and "new"
+_A_AND_B = ("A", "B")
 
 
 def render(
-    comparisons: Sequence[Comparison],
-    metric: str = "time_s",
-    names: tuple[str, str] = ("A", "B"),
-    as_markdown: bool = False,
+    comparisons: Sequence[Comparison], metric: str = "time_s", names: SideNames = _A_AND_B, as_markdown: bool = False
 ) -> str:
+    """Returns the table, then the operators that changed, the problems of either side, and a count of the verdicts."""
     columns = verdict_columns(comparisons, metric, names)
-    tasks = columns[0].cells
-    notes = [
-        f"{task}, {name}: {text}"
-        for each, task in zip(comparisons, tasks, strict=True)
-        for name, result in zip(names, (each.a, each.b), strict=True)
-        for text in (filter(None, [result.reason, *result.missed]) if result else ())
-    ]
-    counts = Counter(each.verdict for each in comparisons)
-    summary = ", ".join(f"{counts[name]} {name}" for name in VERDICTS if counts[name])
-    changed = changed_operators(comparisons, names)
+    notes = []
+    for comparison, task in zip(comparisons, columns[0].cells, strict=True):
+        for name, result in zip(names, (comparison.a, comparison.b), strict=True):
+            if result:
+                notes += [f"{task}, {name}: {text}" for text in (result.reason, *result.missed) if text]
+    counts = Counter(comparison.verdict for comparison in comparisons)
+    summary = ", ".join(f"{counts[verdict]} {verdict}" for verdict in VERDICTS if counts[verdict])
+    findings = changed_operators(comparisons, names)
     if as_markdown:
-        parts = [markdown_table(columns), asides.as_markdown(changed), *(f"Note on {escaped(note)}" for note in notes)]
-        return "\n\n".join(filter(None, [*parts, summary]))
-    beneath = [line for lines in asides.as_lines(changed, 100) for line in (*lines, "")]
-    return printable("\n".join([*aligned_lines(columns), "", *beneath, *notes, summary]))
+        paragraphs = [markdown_table(columns), *(finding.markdown() for finding in findings)]
+        return "\n\n".join(filter(None, [*paragraphs, *(f"Note on {escaped(note)}" for note in notes), summary]))
+    finding_lines = [line for finding in findings for line in (*finding.lines(), "")]
+    return printable("\n".join([*aligned_lines(columns), "", *finding_lines, *notes, summary]))
 
 
-def changed_operators(comparisons: Sequence[Comparison], names: tuple[str, str] = ("A", "B")) -> list[Aside]:
-    tasks = verdict_columns(comparisons, "time_s")[0].cells
-    return [
-        aside for each, task in zip(comparisons, tasks, strict=True) for aside in changes(task, each.a, each.b, names)
-    ]
-
-
-def of_stored(results: Sequence[Result], as_markdown: bool = False) -> str:
-    """Of the verdicts that these results have kept; empty if they have none."""
-    comparisons = Comparison.stored(results)
-    if not comparisons:
+def render_stored(results: Sequence[Result], as_markdown: bool = False) -> str:
+    """Returns only the table, for the verdicts that `ab` stored with these results. It is "" if there are none."""
+    if not (comparisons := Comparison.stored(results)):
         return ""
     columns = verdict_columns(comparisons, stored_metric(results))
     return markdown_table(columns) if as_markdown else printable("\n".join(aligned_lines(columns)))
 
 
 def stored_metric(results: Sequence[Result]) -> str:
-    return next((each.comparison.get("metric", "time_s") for each in results if each.comparison), "time_s")
+    """Returns the metric by which `ab` compared these results."""
+    return next((result.comparison.get("metric", "time_s") for result in results if result.comparison), "time_s")
 
 
-def verdict_columns(
-    comparisons: Sequence[Comparison], metric: str, names: tuple[str, str] = ("A", "B")
-) -> list[Column]:
-    def time(result: Result | None) -> str:
-        if result is None:
-            return "absent"
-        if metric in result.metrics:
-            return duration(result.metrics[metric])
-        return "-" if result.status == "ok" else result.status
+def changed_operators(comparisons: Sequence[Comparison], names: SideNames = _A_AND_B) -> list[Finding]:
+    """Returns a finding for each comparison whose sides were both profiled."""
+    labelled = zip(_task_labels(comparisons), comparisons, strict=True)
+    return [finding for task, pair in labelled for finding in profile_changes(one_line(task), pair.a, pair.b, names)]
 
-    shown = [(result, each.label) for each in comparisons if (result := each.a or each.b)]
-    tasks = labels([replace(result, side=None, sweep="", files={}, label=label) for result, label in shown])
+
+def verdict_columns(comparisons: Sequence[Comparison], metric: str, names: SideNames = _A_AND_B) -> list[Column]:
     return [
-        Column("task", tasks),
-        Column(names[0], [time(each.a) for each in comparisons], right=True),
-        Column(names[1], [time(each.b) for each in comparisons], right=True),
-        Column("ratio", [f"{each.ratio:.3f}" if each.ratio else "" for each in comparisons], right=True),
+        Column("task", _task_labels(comparisons)),
+        Column(names[0], [_time_cell(comparison.a, metric) for comparison in comparisons], right=True),
+        Column(names[1], [_time_cell(comparison.b, metric) for comparison in comparisons], right=True),
+        Column("ratio", [f"{c.ratio:.3f}" if c.ratio else "" for c in comparisons], right=True),
         Column("interval", [f"{c.ratio_lo:.3g}–{c.ratio_hi:.3g}" if c.ratio_lo else "" for c in comparisons], True),
-        Column(
-            "verdict",
-            [
-                c.verdict + ", unchecked" * bool(c.ratio and not c.checked) + ", doubted" * bool(c.doubts)
-                for c in comparisons
-            ],
-        ),
+        Column("verdict", list(map(_verdict_cell, comparisons))),
     ]
+
+
+def _task_labels(comparisons: Sequence[Comparison]) -> list[str]:
+    """Names each comparison's task. The side, the sweep and the version of the code are what is compared, not named."""
+    shown = [(result, comparison.label) for comparison in comparisons if (result := comparison.a or comparison.b)]
+    return labels([replace(result, side=None, sweep="", files={}, label=label) for result, label in shown])
+
+
+def _time_cell(result: Result | None, metric: str) -> str:
+    if result is None:
+        return "absent"
+    if metric in result.metrics:
+        return duration(result.metrics[metric])
+    return "-" if result.status == "ok" else result.status
+
+
+def _verdict_cell(comparison: Comparison) -> str:
+    unchecked = ", unchecked" if comparison.ratio and not comparison.checked else ""
+    return comparison.verdict + unchecked + (", doubted" if comparison.doubts else "")

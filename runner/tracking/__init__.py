@@ -1,1 +1,1 @@
-"""The mirror of a sweep in MLflow. Only this package imports MLflow."""
+"""Mirrors sweeps from their folders to MLflow. Only this package imports MLflow."""

@@ -1,4 +1,7 @@
-"""What MLflow is told of a result, cut to what it accepts: one bad name or value would lose the whole batch."""
+"""Builds the params, metrics, tags, description and files of the MLflow run for a result.
+
+Every name and value is cut to what MLflow accepts, because a single bad one would make it refuse the whole batch.
+"""
 
 from __future__ import annotations
 
@@ -6,21 +9,20 @@ import json
 import math
 import os
 import re
-from collections import defaultdict
 from dataclasses import dataclass
 from typing import Any
 from urllib.parse import quote
 
 import yaml
 
-from runner.analysis.profiles import profiles
 from runner.backends.catalog import frameworks
 from runner.config import repeating
+from runner.core.grouping import grouped
 from runner.core.redaction import redact
 from runner.core.result import Result
 from runner.core.task import Job, Task, digest
 from runner.host import machine
-from runner.render import asides
+from runner.render.findings.profiles import profiles
 from runner.render.html.chart import COLOURS, GREY
 from runner.render.markup import escaped
 from runner.render.rows import Row
@@ -28,21 +30,23 @@ from runner.render.text import one_line
 from runner.storage.folder import SweepFolder
 from runner.tracking import mlflow_view
 
-SAMPLES = "sample_s"
+# A run loses these tags when its task is measured again and they no longer apply.
 OPTIONAL_TAGS = ("check", "verdict", "reason", "missed", "warnings", "not_finite", "bound", "mechanism", "time", "rate")
 
-_USUAL = Task("", "", "cpu", 0).flat()
+_DEFAULTS = Task("", "", "cpu", 0).flat()
 _MAX_NAME = 250
-_MAX_VALUE = 5000  # the least of the limits that MLflow 3 servers put on params and tags
+_MAX_VALUE = 5000  # the lowest of the limits that MLflow 3 servers put on params and tags
 _MAX_RUN_NAME = 250
-_MAX_SAMPLES = 50  # each is a row to write, and the folder has them all
+_MAX_SAMPLES = 50  # each sample is a row to write, and the sweep's folder has them all anyway
 _MAX_LOG_BYTES = 2**20
 
 
 @dataclass(frozen=True)
 class Values:
+    """All that is logged to a run, apart from its files."""
+
     params: dict[str, str]
-    metrics: list[tuple[str, float, int]]  # name, value, step
+    metrics: list[tuple[str, float, int]]  # each is (name, value, step)
     tags: dict[str, str]
 
 
@@ -51,13 +55,13 @@ def values(folder: SweepFolder, result: Result) -> Values:
     params = {_name(name): text(value) for name, value in fields.items() if value is not None}
     comparison = result.comparison or {}
     ratios = {name: value for name, value in comparison.items() if name.startswith("ratio") and value}
-    figures = {**result.metrics, **ratios, "size": result.task.size}  # params are text, which the UI sorts as text
+    figures = {**result.metrics, **ratios, "size": result.task.size}  # as a param, the UI would sort it as text
     metrics = [(_name(name), float(value), 0) for name, value in figures.items() if math.isfinite(value)]
     metrics = readable_metrics(result) + metrics
     if result.status == "ok":
-        samples = [sample for each in result.rounds for sample in each.samples_s]
+        samples = [sample for round_ in result.rounds for sample in round_.samples_s]
         steps = range(0, len(samples), math.ceil(len(samples) / _MAX_SAMPLES) or 1)
-        metrics += [(SAMPLES, samples[step], step) for step in steps if math.isfinite(samples[step])]
+        metrics += [("sample_s", samples[step], step) for step in steps if math.isfinite(samples[step])]
     for point in result.details.get("timeline", []):
         step = round(point["at_s"] * 1000)
         metrics += [(f"timeline_{name}", float(value), step) for name, value in point.items() if name != "at_s"]
@@ -80,114 +84,117 @@ def values(folder: SweepFolder, result: Result) -> Values:
         "commit": result.commit,
         "code": result.code,
     }
-    theirs = {
-        _name(f"user.{k}" if k in tags or k.startswith("mlflow.") else k): text(v) for k, v in result.tags.items()
-    }
-    row, job = Row(result, {}, {}, ""), folder.job(result.key)
-    later = {  # a tag of the user's keeps such a name
-        "time": f"{row.text('time_s')} {row.spread}".strip(),
+    user_tags = {_name(f"user.{k}" if k in tags or k.startswith("mlflow.") else k): v for k, v in result.tags.items()}
+    row, job = Row(result), folder.job(result.key)
+    # The first release did not have these tags. A user's tag of the same name replaces one, and is not renamed.
+    newer_tags = {
+        "time": _time_text(row),
         "rate": row.rate,
         "size_name": job.size_name,
         "command": repeating.command(job, folder.manifest),
         "mlflow.source.git.commit": result.commit,
         "mlflow.runColor": _colour(result.task.framework),
     }
-    theirs = {name: text(value) for name, value in later.items() if value} | theirs
-    return Values(params, metrics, theirs | {name: text(value) for name, value in tags.items() if value})
+    all_tags = {k: v for k, v in newer_tags.items() if v} | user_tags | {k: v for k, v in tags.items() if v}
+    return Values(params, metrics, {name: text(value) for name, value in all_tags.items()})
 
 
 def readable_metrics(result: Result) -> list[tuple[str, float, int]]:
-    """The UI gives three decimals or all of them, and has only linear axes."""
-    found = {}
+    """Returns rounded times and logarithms for the UI, which shows three decimals or all, and has only linear axes."""
+    metrics = {}
     if 0 < (time_s := result.metrics.get("time_s", 0)) < math.inf:
-        found["time_us"] = float(f"{time_s * 1e6:.4g}")
-    found["log2_size"] = math.log2(result.task.size or 1)
-    for name in (name for name in mlflow_view.CHARTED if 0 < result.metrics.get(name, 0) < math.inf):
-        found[f"log10_{name}"] = math.log10(result.metrics[name])
-    return [(name, round(value, 6 if name == "time_us" else 3), 0) for name, value in found.items()]
+        metrics["time_us"] = round(float(f"{time_s * 1e6:.4g}"), 6)
+    metrics["log2_size"] = round(math.log2(result.task.size or 1), 3)
+    for name in mlflow_view.CHARTED:
+        if 0 < result.metrics.get(name, 0) < math.inf:
+            metrics[f"log10_{name}"] = round(math.log10(result.metrics[name]), 3)
+    return [(name, value, 0) for name, value in metrics.items()]
+
+
+def _time_text(row: Row) -> str:
+    return f"{row.text('time_s')} {row.spread}".strip()
 
 
 def _colour(framework: str) -> str:
-    names = [each.name for each in frameworks()]
+    names = [known.name for known in frameworks()]
     return COLOURS[names.index(framework) % len(COLOURS)] if framework in names else GREY
 
 
 def description(folder: SweepFolder, result: Result, report_page: str) -> str:
-    """Markdown. Reasons go in an indented block, where it reads nothing as markup."""
-    notes = [
-        result.reason or "",
-        *(f"Missed a pass mark: {each}" for each in result.missed),
-        *result.warnings,
-        *result.details.get("notes", []),
-    ]
+    """Returns the run's description in Markdown. Notes go in an indented block, where nothing is read as markup."""
+    notes = [result.reason or "", *(f"Missed a pass mark: {mark}" for mark in result.missed), *result.warnings]
+    notes += [notice.text for notice in result.notices if notice.level == "note"]
     block = "\n".join(f"    {line}" for note in notes for line in note.splitlines())
     workload, where = result.task.workload, folder.manifest.working_dir
     chart_page = f"{report_page}&workload={quote(workload, safe='')}"
     links = f"[Chart of {escaped(workload)}]({chart_page}) · [Report of this sweep]({report_page})"
     commit = f" at commit {result.commit[:12]}" if result.commit else ""
-    command, row = one_line(repeating.command(folder.job(result.key), folder.manifest)), Row(result, {}, {}, "")
-    fence = "`" * (1 + max(map(len, re.findall("`+", command)), default=0))  # a block would not wrap
+    command, row = one_line(repeating.command(folder.job(result.key), folder.manifest)), Row(result)
+    # The command is inline code, because a code block would not wrap. Its fence must be longer than any run of `.
+    fence = "`" * (1 + max(map(len, re.findall("`+", command)), default=0))
     parts = [
-        " · ".join(filter(None, [f"{row.text('time_s')} {row.spread}".strip(), row.rate, links])),
+        " · ".join(filter(None, [_time_text(row), row.rate, links])),
         block,
         f"To repeat it, in {escaped(where)}{commit}: {fence} {command} {fence}",
-        asides.as_markdown(profiles([result])),
+        *(profile.markdown() for profile in profiles([result])),
     ]
     return text("\n\n".join(filter(None, parts)))
 
 
 def files(folder: SweepFolder, result: Result) -> dict[str, str]:
+    """Returns the text of each artifact, by file name."""
     job, summary = folder.job(result.key), result.summary()
     environment = {"worker": summary.pop("environment"), "sweep": folder.manifest.environment}  # their hosts may differ
     config = {name: job.to_json()[name] for name in ("task", "measure", "expect", "timeout", "roofline")}
-    found = {
+    contents = {
         "config.yaml": yaml.safe_dump(config, sort_keys=False, allow_unicode=True),
         "environment.json": json.dumps(environment, indent=1),
         "result.json": json.dumps(summary, indent=1),
         "log.txt": _tail(folder.log_path(result.key)) or (result.reason if result.status == "failed" else ""),
     }
     if "operators" in result.details:
-        found["trace.json"] = machine.read(folder.trace_path(result.key))
-    return {name: redact(content) for name, content in found.items() if content}
+        contents["trace.json"] = machine.read(folder.trace_path(result.key))
+    return {name: redact(content) for name, content in contents.items() if content}
 
 
 def run_names(jobs: list[Job]) -> dict[str, str]:
-    """By key: label, workload, framework and size. Then what tells it from the sweep's others, and what is not at its
-    default, which tells it from those of other sweeps."""
-    alike: dict[str, list[Job]] = defaultdict(list)
-    for job in jobs:
-        alike[
-            f"{job.label + ': ' if job.label else ''}{job.task.workload} {job.task.framework} {job.task.size}"
-        ].append(job)
+    """Returns the name of each job's run, by the job's key.
+
+    A name starts with the label, the workload, the framework and the size. Then come the fields that tell the run from
+    the others in its sweep, and those that are not at their defaults, which tell it from the runs of other sweeps.
+    """
     names = {}
-    for stem, group in alike.items():
+    for stem, group in grouped(jobs, _name_stem).items():
         rows = [{**job.task.flat(), "side": job.side, "host": job.node} for job in group]
         fields = dict.fromkeys(name for row in rows for name in row)
         varied = [name for name in fields if any(row.get(name) != rows[0].get(name) for row in rows)]
         for job, row in zip(group, rows, strict=True):
-            words = [
-                _word(name, row[name])
-                for name in fields
-                if row.get(name) is not None and (name in varied or _is_chosen(job, name, row[name]))
-            ]
+            present = {name: row[name] for name in fields if row.get(name) is not None}
+            words = [_word(k, v) for k, v in present.items() if k in varied or _is_chosen(job, k, v)]
             names[job.key] = text(" ".join([stem, *words]), _MAX_RUN_NAME)
     return names
 
 
 def text(value: Any, limit: int = _MAX_VALUE) -> str:
-    """A value as it is written in a config. The middle of a long one goes, since a traceback ends in its cause."""
+    """Writes a value as in a config. A long one loses its middle and not its end, where a traceback has its cause."""
     whole = value if isinstance(value, str) else json.dumps(value)
     whole = redact(whole).encode(errors="backslashreplace").decode().replace("\0", "\\x00")
     return whole if len(whole) <= limit else f"{whole[: limit // 2]}…{whole[-(limit // 2 - 1) :]}"
 
 
+def _name_stem(job: Job) -> str:
+    stem = f"{job.task.workload} {job.task.framework} {job.task.size}"
+    return f"{job.label}: {stem}" if job.label else stem
+
+
 def _is_chosen(job: Job, name: str, value: Any) -> bool:
+    """Returns whether the user set this field to something that the run's name does not already say."""
     if name.startswith("options."):
         option = name.split(".")[1]
         is_shown = option in job.declared.chosen and option not in (*job.declared.in_label, "inputs", "reference")
         return is_shown and not job.parts and not (option in job.declared.sized and value == job.task.size)
-    usual = _USUAL | {"sync": "each" if job.declared.transfer and not job.declared.is_collective else "batch"}
-    return name not in ("workload", "framework", "size", "threads") and value != usual.get(name)
+    defaults = _DEFAULTS | {"sync": "each" if job.declared.transfer and not job.declared.is_collective else "batch"}
+    return name not in ("workload", "framework", "size", "threads") and value != defaults.get(name)
 
 
 def _word(name: str, value: Any) -> str:
@@ -195,15 +202,14 @@ def _word(name: str, value: Any) -> str:
 
 
 def _name(name: str) -> str:
+    """Returns a name that MLflow accepts. A name that has to change ends in a digest, which keeps it unique."""
     clean = re.sub(r"[^\w.\- ]", "_", name)
-    return (
-        name
-        if clean == name and name.strip(".") and not name.startswith("..") and len(name) <= _MAX_NAME
-        else f"{clean[: _MAX_NAME - 13]}-{digest(name)}"
-    )
+    is_valid = clean == name and name.strip(".") and not name.startswith("..") and len(name) <= _MAX_NAME
+    return name if is_valid else f"{clean[: _MAX_NAME - 13]}-{digest(name)}"
 
 
 def _tail(path: os.PathLike[str]) -> str:
+    """Returns the end of a log, or "" if there is no such file."""
     try:
         with open(path, "rb") as file:
             file.seek(max(0, file.seek(0, os.SEEK_END) - _MAX_LOG_BYTES))

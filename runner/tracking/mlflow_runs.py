@@ -1,4 +1,4 @@
-"""Brings the runs of one sweep into line with its folder: one run for each task that ran, however often it is done."""
+"""Makes the store's runs match a sweep's folder, with one run for each task that ran. It is safe to repeat."""
 
 from __future__ import annotations
 
@@ -10,40 +10,43 @@ from runner.core.result import Result
 from runner.core.task import digest
 from runner.storage.folder import SweepFolder
 from runner.tracking import mlflow_content, mlflow_view
-from runner.tracking.mlflow_identity import CREATED, KEY, claim_name, identity, own_runs
+from runner.tracking.mlflow_identity import CREATED, KEY, claim_name, identity, sweep_runs
 from runner.tracking.mlflow_store import Run, Store
 
 REPORT = "report.html"
 
 # The UI hides tags that begin with "mlflow.", and these are only bookkeeping.
 _RESULT = "mlflow.tensorbench.result"  # the version of the result whose values the run has
-_FILES = "mlflow.tensorbench.files"  # and whose files
-_REPORT_RUN = "mlflow.tensorbench.reportRun"  # the run that its description links to
+_FILES = "mlflow.tensorbench.files"  # the version of the result whose files it has
+_REPORT_RUN = "mlflow.tensorbench.reportRun"  # the id of the run that holds the sweep's report
 _REPORT = "mlflow.tensorbench.report"  # on that run, the version of the sweep that the report shows
 _DESCRIPTION = "mlflow.note.content"
 
-_ENDINGS = {"ok": "FINISHED", "wrong": "FAILED", "failed": "FAILED"}
+# A skipped or pending task has no run.
+_RUN_STATUSES = {"ok": "FINISHED", "wrong": "FAILED", "failed": "FAILED"}
 
 
 class SweepRuns:
+    """The runs of one sweep in one experiment."""
+
     def __init__(self, store: Store, experiment: str, folder: SweepFolder, stopping: Callable[[], bool]) -> None:
-        """Once `stopping()` is true, the run in hand is ended by the shortest way and no other is begun."""
+        """Once `stopping()` is true, the run being written is ended without its files, and no other is begun."""
         self._store = store
         self._folder = folder
         self._stopping = stopping
         self._experiment_id = store.experiment(experiment)
-        self._runs = own_runs(store, self._experiment_id, folder)
+        self._runs = sweep_runs(store, self._experiment_id, folder)
         self._sweep_tags = claim_name(store, self._experiment_id, folder)
         self._names = mlflow_content.run_names(folder.jobs)
-        self._holder: Run | None = None
-        self.sent = 0
-        self.upload_error: Exception | None = None  # an artifact store that is out of reach does not stop the values
+        self._holder: Run | None = None  # the run that holds the report
+        self.sent = 0  # the number of runs written
+        self.upload_error: Exception | None = None  # the values are still sent if the files cannot be
 
     def __len__(self) -> int:
         return len(self._runs)
 
     def send(self, results: Iterable[Result]) -> bool:
-        """False if it was stopped before the last."""
+        """Returns True if it sent them all, and False if it was stopped first."""
         for result in results:
             if self._stopping():
                 return False
@@ -53,11 +56,10 @@ class SweepRuns:
     def catch_up(self) -> bool:
         """Sends what the folder has and the store lacks, beginning with any run that a kill left half written."""
         running = {key for key, run in self._runs.items() if run.status == "RUNNING"}
-        return self.send(
-            sorted(self._folder.results(), key=lambda each: (each.key not in running, each.key in self._runs))
-        )
+        return self.send(sorted(self._folder.results(), key=lambda r: (r.key not in running, r.key in self._runs)))
 
     def attach_report(self) -> None:
+        """Uploads the sweep's report to one run, unless that run has it already. Every run links to it."""
         if not self._runs or self.upload_error or self._stopping():
             return
         holder = self._report_run()
@@ -74,25 +76,17 @@ class SweepRuns:
                 self._store.tag(holder, {_REPORT: version})
 
     def _send(self, result: Result) -> None:
-        run, version, ending = self._runs.get(result.key), _version(result), _ENDINGS.get(result.status)
-        if run and (run.status, run.tags.get(_RESULT), run.tags.get(_FILES)) == (ending, version, version):
-            values = mlflow_content.values(self._folder, result)
-            tags = {**values.tags, **self._sweep_tags}
-            if run.tags.get("warnings") != tags.get("warnings"):  # for no less, since the user may have edited it
-                tags |= self._link(result)
-            if (
-                any(run.tags.get(name) != tags.get(name) for name in ("warnings", "sweep"))
-                or tags.keys() - run.tags.keys()
-            ):
-                # What later results, or a later release, have shown about it.
-                metrics = [] if CREATED in run.tags else mlflow_content.readable_metrics(result)
-                self._store.log(run, mlflow_content.Values({}, metrics, tags), result.ended_at or 0)
+        """Creates, completes, replaces or deletes the result's run, as its present state requires."""
+        run, version, status = self._runs.get(result.key), _version(result), _RUN_STATUSES.get(result.status)
+        if run and (run.status, run.tags.get(_RESULT), run.tags.get(_FILES)) == (status, version, version):
+            self._refresh_tags(run, result)
             return
-        outdated = run and run.tags.get("status") == "ok" and run.tags.get(_RESULT) != version
-        if run and result.status != "pending" and (ending is None or outdated):  # metrics cannot be taken back
+        # MLflow cannot remove a metric, so a run that has the metrics of an earlier measurement must be replaced.
+        has_old_metrics = run and run.tags.get("status") == "ok" and run.tags.get(_RESULT) != version
+        if run and result.status != "pending" and (status is None or has_old_metrics):
             self._store.delete(self._runs.pop(result.key))
             run = None
-        if ending is None:
+        if status is None:
             return
         started_at = result.started_at or self._folder.manifest.created_at
         ended_at = result.ended_at or started_at
@@ -106,10 +100,21 @@ class SweepRuns:
             with contextlib.suppress(Exception):
                 self._store.end(run, "KILLED", ended_at)
             raise
-        self._store.end(run, ending, ended_at)
+        self._store.end(run, status, ended_at)
         self.sent += 1
 
+    def _refresh_tags(self, run: Run, result: Result) -> None:
+        """Updates a complete run with what later results, a new name or a later release have added to it."""
+        tags = {**mlflow_content.values(self._folder, result).tags, **self._sweep_tags}
+        changed = [name for name in ("warnings", "sweep") if run.tags.get(name) != tags.get(name)]
+        if "warnings" in changed:  # only new warnings justify rewriting the description, which the user may have edited
+            tags |= self._link(result)
+        if changed or tags.keys() - run.tags.keys():
+            metrics = [] if CREATED in run.tags else mlflow_content.readable_metrics(result)  # an old run lacks both
+            self._store.log(run, mlflow_content.Values({}, metrics, tags), result.ended_at or 0)
+
     def _fill(self, run: Run, result: Result, ended_at: float) -> None:
+        """Writes the result's files and values to its run."""
         values = mlflow_content.values(self._folder, result)
         tags = {**values.tags, **self._sweep_tags, **self._link(result), _RESULT: _version(result)}
         if self._upload(run, mlflow_content.files(self._folder, result)):
@@ -120,6 +125,7 @@ class SweepRuns:
         self._store.log(run, replace(values, tags=tags), ended_at)
 
     def _upload(self, run: Run, files: dict[str, str]) -> bool:
+        """Returns whether all the files were uploaded."""
         for name, text in files.items():
             if self.upload_error or self._stopping():
                 return False
@@ -131,25 +137,27 @@ class SweepRuns:
         return True
 
     def _report_run(self) -> Run:
-        """The run that links to itself, or the first if none does yet."""
+        """Returns the run that holds the report: the one that links to itself, or the first if none does yet."""
         if self._holder is None or self._holder is not self._runs.get(self._holder.tags[KEY]):
             runs = self._runs.values()
             self._holder = next((run for run in runs if run.tags.get(_REPORT_RUN) == run.id), next(iter(runs)))
         return self._holder
 
     def _link(self, result: Result) -> dict[str, str]:
+        """Returns the tags of a run's description, which links to the report."""
         holder = self._report_run()
         page = mlflow_view.artifact_page(self._experiment_id, holder.id, REPORT)
         return {_REPORT_RUN: holder.id, _DESCRIPTION: mlflow_content.description(self._folder, result, page)}
 
 
-def lacking(store: Store, experiment: str, folder: SweepFolder) -> int:
-    """How many of the sweep's results have no finished run."""
-    found = store.find_experiment(experiment)
-    runs = own_runs(store, found.experiment_id, folder) if found else {}
-    results = [each for each in folder.results() if each.status in _ENDINGS]
-    return sum(each.key not in runs or runs[each.key].status != _ENDINGS[each.status] for each in results)
+def count_unsent(store: Store, experiment_name: str, folder: SweepFolder) -> int:
+    """Counts the sweep's results that should have a finished run in the store, and have none."""
+    experiment = store.find_experiment(experiment_name)
+    runs = sweep_runs(store, experiment.experiment_id, folder) if experiment else {}
+    results = [result for result in folder.results() if result.status in _RUN_STATUSES]
+    return sum(result.key not in runs or runs[result.key].status != _RUN_STATUSES[result.status] for result in results)
 
 
 def _version(result: Result) -> str:
+    """Returns a digest that changes when the task is measured again."""
     return digest([result.status, result.reason, result.ended_at, result.missed, result.metrics.get("time_s")])

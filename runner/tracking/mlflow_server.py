@@ -1,4 +1,4 @@
-"""MLflow's UI, served from this process.
+"""Serves MLflow's UI from this process.
 
 `mlflow server` is a tree of processes that outlives a killed parent, and around the UI it puts a job runner, a model
 gateway and an assistant that runs commands and looks for Docker. The Flask application within is all that browsing
@@ -24,7 +24,7 @@ DEFAULT_PORT = 5000
 
 
 def listen(port: int | None) -> socket.socket:
-    """On that port; without one, on the default or the first that is free after it."""
+    """Opens a socket on that port. If no port is given, it takes the first free one from the default upwards."""
     for candidate in [*range(DEFAULT_PORT, DEFAULT_PORT + 20), 0] if port is None else [port]:
         try:
             return socket.create_server((HOST, candidate))
@@ -37,20 +37,20 @@ def serve(store: Store, listener: socket.socket, ready: Callable[[], None]) -> N
     """Calls `ready` once the server answers, and serves until a signal ends the process."""
     from werkzeug.serving import make_server
 
-    logging.getLogger("werkzeug").disabled = True  # a line for every request
+    logging.getLogger("werkzeug").disabled = True  # it would print a line for every request
     application = store.application()
-    application.after_request(partial(_prepare_page, store))
+    application.after_request(partial(_add_script, store))
     server = make_server(HOST, 0, application, threaded=True, fd=listener.fileno())
     ready()
-    BaseServer.serve_forever(server)  # Werkzeug's own swallows Ctrl-C, and the exit status with it
+    BaseServer.serve_forever(server)  # Werkzeug's override would swallow Ctrl-C, and lose the exit status
 
 
-def _prepare_page(store: Store, response: Any) -> Any:
+def _add_script(store: Store, response: Any) -> Any:
+    """Adds to the UI's main page the script that sets up our view of the runs."""
     from flask import request
 
     if request.path == "/" and response.status_code == 200:
         response.direct_passthrough = False
-        response.set_data(
-            response.get_data(as_text=True).replace("<head>", f"<head>{script(store.our_experiments())}", 1)
-        )
+        page = response.get_data(as_text=True)
+        response.set_data(page.replace("<head>", f"<head>{script(store.our_experiments())}", 1))
     return response

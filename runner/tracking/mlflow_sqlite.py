@@ -1,4 +1,4 @@
-"""The files of a SQLite store: made whole or not at all, and mended after a move."""
+"""Manages the files of a SQLite store: creates the store atomically, and corrects its paths after a move."""
 
 from __future__ import annotations
 
@@ -14,9 +14,12 @@ from runner.host.files import cache_dir, write_atomically, write_cached
 from runner.tracking.address import ARTIFACTS_SUFFIX
 
 _LOCK_TIMEOUT_S = 60
+_MOVE_EXPERIMENT = "UPDATE experiments SET artifact_location = ? WHERE experiment_id = ?"
+_MOVE_RUNS = "UPDATE runs SET artifact_uri = replace(artifact_uri, ?, ?) WHERE experiment_id = ?"
 
 
 def artifact_root(database: Path) -> str:
+    """Returns the address of the folder beside the database that holds its artifacts."""
     return database.with_name(database.name + ARTIFACTS_SUFFIX).as_uri()
 
 
@@ -26,14 +29,14 @@ def exists(database: Path) -> bool:
 
 @contextlib.contextmanager
 def locked(database: Path) -> Iterator[None]:
-    """For the changes that MLflow cannot make from two processes at once."""
+    """Holds a lock on the store, for the changes that MLflow cannot make from two processes at once."""
     database.parent.mkdir(parents=True, exist_ok=True)
     with FileLock(database.with_name(f".{database.name}.lock"), timeout=_LOCK_TIMEOUT_S):
         yield
 
 
 def create(database: Path, version: str, build_empty: Callable[[], bytes]) -> None:
-    """Makes the store unless it is there. MLflow's migrations take a second or more, so their outcome is cached."""
+    """Creates the store unless it exists. MLflow takes a second or more to build an empty one, so that is cached."""
     if exists(database):
         return
     with locked(database):
@@ -51,9 +54,9 @@ def create(database: Path, version: str, build_empty: Callable[[], bytes]) -> No
 
 
 def follow_move(database: Path) -> None:
-    """Points the artifacts that are kept beside the store at where it is now.
+    """Points the artifacts that are kept beside the store at the store's present location.
 
-    MLflow stores their absolute addresses and has no call to change them. Those kept anywhere else are left alone.
+    MLflow stores their absolute addresses and has no call to change them. Artifacts kept elsewhere are left alone.
     """
     root = artifact_root(database)
     with contextlib.closing(sqlite3.connect(database, timeout=20)) as connection, connection:
@@ -61,13 +64,7 @@ def follow_move(database: Path) -> None:
             return
         for number, old in connection.execute("SELECT experiment_id, artifact_location FROM experiments").fetchall():
             new = f"{root}/{number}"
-            ours = (f"/{quote(database.name)}{ARTIFACTS_SUFFIX}/{number}", f".db{ARTIFACTS_SUFFIX}/{number}")
-            if old and old != new and old.startswith("file:") and old.endswith(ours):
-                names = {"number": number, "old": old, "new": new}
-                connection.execute(
-                    "UPDATE experiments SET artifact_location = :new WHERE experiment_id = :number", names
-                )
-                connection.execute(
-                    "UPDATE runs SET artifact_uri = replace(artifact_uri, :old, :new) WHERE experiment_id = :number",
-                    names,
-                )
+            endings = (f"/{quote(database.name)}{ARTIFACTS_SUFFIX}/{number}", f".db{ARTIFACTS_SUFFIX}/{number}")
+            if old and old != new and old.startswith("file:") and old.endswith(endings):
+                connection.execute(_MOVE_EXPERIMENT, (new, number))
+                connection.execute(_MOVE_RUNS, (old, new, number))

@@ -1,7 +1,7 @@
-"""The one file that imports MLflow, private parts included, for which pyproject.toml bounds its version.
+"""Reads and writes an MLflow store. Only this file uses MLflow's private parts, so pyproject.toml bounds its version.
 
-It uses MLflow's store interface, the one that plug-ins implement. `MlflowClient` on top of that fetches a run again
-for every upload, prints to standard output, and puts a database's artifacts in the working directory.
+It uses MLflow's store interface, the one that plug-ins implement, and not the `MlflowClient` on top of that. The client
+fetches a run again for every upload, prints to standard output, and puts a database's artifacts in the working folder.
 """
 
 from __future__ import annotations
@@ -25,15 +25,16 @@ from urllib.parse import unquote
 from runner.tracking import mlflow_sqlite, mlflow_view
 from runner.tracking.address import DATABASE, Tracking
 from runner.tracking.mlflow_content import Values
-from runner.tracking.patience import Patience
+from runner.tracking.retry_budget import RetryBudget
 
-_MAX_METRICS = 800  # a batch may hold 1,000 things in all
-_MIGRATING_S = 300
-_MAX_PARAMS = 100  # in one batch
+_MAX_METRICS, _MAX_PARAMS = 800, 100  # in one batch, which may hold 1,000 metrics, params and tags in all
+_MIGRATING_S = 300  # the time that a new database gets to create its tables
 
 
 @dataclass
 class Run:
+    """The parts of an MLflow run that the mirror needs. `Store` keeps them up to date as it writes."""
+
     id: str
     status: str
     artifact_uri: str
@@ -45,7 +46,7 @@ def configure(timeout_s: int) -> None:
     os.environ.update(MLFLOW_DISABLE_TELEMETRY="true", MLFLOW_CONFIGURE_LOGGING="false")
     os.environ["MLFLOW_ENABLE_ARTIFACTS_PROGRESS_BAR"] = "false"
     os.environ.setdefault("MLFLOW_HTTP_REQUEST_TIMEOUT", str(timeout_s))
-    os.environ.setdefault("MLFLOW_HTTP_REQUEST_MAX_RETRIES", "0")  # its own would outlast any patience
+    os.environ.setdefault("MLFLOW_HTTP_REQUEST_MAX_RETRIES", "0")  # RetryBudget retries instead, in bounded time
     libraries = ("mlflow", "alembic", "sqlalchemy", "urllib3")
     for name in libraries:
         logging.getLogger(name).handlers = [logging.NullHandler()]
@@ -54,9 +55,9 @@ def configure(timeout_s: int) -> None:
 
 
 def load(tracking: Tracking) -> None:
-    """Imports all that the store will need."""
+    """Imports the parts of MLflow that this store needs."""
     collecting = gc.isenabled()
-    gc.disable()  # a quarter of the import would go on searching its new objects for cycles
+    gc.disable()  # otherwise a quarter of the import's time is spent searching its new objects for cycles
     try:
         import mlflow
 
@@ -69,17 +70,14 @@ def load(tracking: Tracking) -> None:
 
 
 class Store:
-    def __init__(
-        self,
-        tracking: Tracking,
-        output_dir: Path,
-        patience: Patience,
-    ) -> None:
-        """Opens the store, and creates it if it is a file. Each call that can hang is made with `patience`."""
+    """An open MLflow store. Every call that can hang is made through the retry budget."""
+
+    def __init__(self, tracking: Tracking, output_dir: Path, budget: RetryBudget) -> None:
+        """Opens the store. A SQLite file that does not exist is created."""
         import mlflow
         from mlflow.tracking import _get_store
 
-        self._request = patience.request
+        self._request = budget.request
         self._database = tracking.database(output_dir)
         self._artifact_root = mlflow_sqlite.artifact_root(self._database or output_dir.resolve() / DATABASE)
         self._uri = tracking.uri or ""
@@ -92,101 +90,106 @@ class Store:
             # SQLAlchemy's versions differ in which characters of a path they escape.
             self._uri = str(URL.create("sqlite", database=str(self._database))) + "".join(self._uri.partition("?")[1:])
         with contextlib.ExitStack() as stack:
-            is_database = not (tracking.is_server or self._database)
-            if is_database:
+            is_sql_server = not (tracking.is_server or self._database)
+            if is_sql_server:
                 from sqlalchemy import NullPool, create_engine
 
                 connection = stack.enter_context(self._request(create_engine(self._uri, poolclass=NullPool).connect))
                 if connection.dialect.name == "postgresql":  # two sweeps must not both make its tables
                     self._request(partial(_lock, connection), extra_s=_MIGRATING_S)
-            # A database that has answered gets the time to make its tables: cut short, it would be left half made.
-            opening = partial(_get_store, self._uri, self._artifact_root)
-            self._store = self._request(opening, extra_s=_MIGRATING_S * is_database)
+            # A database server that has answered gets time to create its tables, or they could be left half made.
+            extra_s = _MIGRATING_S if is_sql_server else 0
+            self._store = self._request(partial(_get_store, self._uri, self._artifact_root), extra_s)
 
     def application(self) -> Any:
-        """MLflow's UI on this store, as a Flask application."""
+        """Returns the Flask application of MLflow's UI, set up for this store."""
         os.environ.update(
-            # How `mlflow server` passes its options on. They are read during the import.
+            # `mlflow server` passes its options to the application in these variables, which the import reads.
             _MLFLOW_SERVER_FILE_STORE=self._uri,
             _MLFLOW_SERVER_REGISTRY_STORE=self._uri,
             _MLFLOW_SERVER_ARTIFACT_ROOT=self._artifact_root,
             MLFLOW_TRACKING_URI=self._uri,
             MLFLOW_SERVER_ENABLE_JOB_EXECUTION="false",
-            MLFLOW_MODEL_CATALOG_URI="",  # or it is fetched from the internet
+            MLFLOW_MODEL_CATALOG_URI="",  # otherwise the catalog is fetched from the internet
         )
         from mlflow.server import app
 
         return app
 
     def is_beside(self, output_dir: Path) -> bool:
+        """Returns whether this is the default store of that output folder."""
         return self._database == output_dir.resolve() / DATABASE
 
     def find_experiment(self, name: str) -> Any:
-        found = self._call("get_experiment_by_name", name)
-        return found if found is not None and found.lifecycle_stage == "active" else None
+        """Returns MLflow's object for the experiment, or None if it does not exist or has been deleted."""
+        experiment = self._call("get_experiment_by_name", name)
+        return experiment if experiment is not None and experiment.lifecycle_stage == "active" else None
 
     def our_experiments(self) -> list[str]:
-        found = self._call("search_experiments")
-        return [str(each.experiment_id) for each in found if mlflow_view.VIEW_TAG in each.tags]
+        """Returns the ids of the experiments that sweeps have been sent to."""
+        experiments = self._call("search_experiments")
+        return [str(experiment.experiment_id) for experiment in experiments if mlflow_view.VIEW_TAG in experiment.tags]
 
     def experiment(self, name: str) -> str:
-        """The id of the experiment, which is created if need be."""
+        """Returns the id of the experiment. It is created if need be, and given our view of the runs table."""
         from mlflow.entities import ExperimentTag
 
-        if (found := self.find_experiment(name)) is None:
+        if (experiment := self.find_experiment(name)) is None:
             with mlflow_sqlite.locked(self._database) if self._database else contextlib.nullcontext():
-                found = self._create_experiment(name)
-        if found.tags.get(mlflow_view.VIEW_TAG) != mlflow_view.VIEW:
+                experiment = self._create_experiment(name)
+        if experiment.tags.get(mlflow_view.VIEW_TAG) != mlflow_view.VIEW:
             with contextlib.suppress(Exception):  # someone else's experiment may take our runs but not our tags
                 view = ExperimentTag(mlflow_view.VIEW_TAG, mlflow_view.VIEW)
-                self._call("set_experiment_tag", found.experiment_id, view)
-        return str(found.experiment_id)
+                self._call("set_experiment_tag", experiment.experiment_id, view)
+        return str(experiment.experiment_id)
 
     def runs(self, experiment_id: str, tag: str, value: str) -> list[Run]:
+        """Returns the experiment's runs that have this value for the tag, apart from deleted ones."""
         from mlflow.entities import ViewType
 
-        # A filter has no escapes, so a pattern stands in for what could end its text.
+        # MLflow's filters cannot escape a quote or a backslash, so LIKE's wildcard takes their place.
         pattern = re.sub(r"""['"`\\]""", "_", value)
         query = [experiment_id], f"tags.`{tag}` {'=' if pattern == value else 'LIKE'} '{pattern}'", ViewType.ACTIVE_ONLY
         runs, token = [], None
         while True:
             page = self._call("search_runs", *query, max_results=200, page_token=token)
-            runs += [_plain(run) for run in page if run.data.tags[tag] == value]
+            runs += [_as_run(run) for run in page if run.data.tags[tag] == value]
             if not (token := page.token):
                 return runs
 
     def create_run(self, experiment_id: str, name: str, started_at: float, tags: dict[str, str]) -> Run:
-        """The tags are its identity. A proxy may report an error for a run that was made, so it is looked for."""
+        """Creates a run that the tags identify. A retry looks for it first, since a proxy may hide a success."""
         from mlflow.entities import ViewType
 
         create = partial(self._store.create_run, experiment_id, _user(), _ms(started_at), _tags(tags), name)
         query = [experiment_id], " and ".join(f"tags.`{k}` = '{v}'" for k, v in tags.items()), ViewType.ACTIVE_ONLY
-        return _plain(self._request(create, lambda: next(iter(self._store.search_runs(*query)), None) or create()))
+
+        def find_or_create() -> Any:
+            return next(iter(self._store.search_runs(*query)), None) or create()
+
+        return _as_run(self._request(create, create_again=find_or_create))
 
     def log(self, run: Run, values: Values, at: float) -> None:
-        """The tags go last. Logging the same again changes nothing."""
+        """Writes the values, which is safe to repeat. The tags go last, because they mark the run as complete."""
         from mlflow.entities import Metric, Param
 
         params = [Param(name, value) for name, value in values.params.items()]
-        while len(params) > _MAX_PARAMS:
-            self._call("log_batch", run.id, [], params[:_MAX_PARAMS], [])
-            del params[:_MAX_PARAMS]
         metrics = [Metric(name, value, _ms(at), step) for name, value, step in values.metrics]
-        while len(metrics) > _MAX_METRICS:
-            self._call("log_batch", run.id, metrics[:_MAX_METRICS], [], [])
-            del metrics[:_MAX_METRICS]
+        while len(params) > _MAX_PARAMS or len(metrics) > _MAX_METRICS:
+            self._call("log_batch", run.id, metrics[:_MAX_METRICS], params[:_MAX_PARAMS], [])
+            del metrics[:_MAX_METRICS], params[:_MAX_PARAMS]
         self._call("log_batch", run.id, metrics, params, _tags(values.tags))
         run.tags.update(values.tags)
 
     def tag(self, run: Run, tags: dict[str, str]) -> None:
-        self._call("log_batch", run.id, [], [], _tags(tags))
-        run.tags.update(tags)
+        self.log(run, Values({}, [], tags), at=0)
 
     def untag(self, run: Run, name: str) -> None:
         self._call("delete_tag", run.id, name)
         del run.tags[name]
 
     def upload(self, run: Run, name: str, text: str) -> None:
+        """Stores the text as an artifact of the run."""
         content = text.encode(errors="backslashreplace")
         if run.artifact_uri.startswith("file:///"):
             directory = Path(unquote(run.artifact_uri.removeprefix("file://")))
@@ -200,7 +203,7 @@ class Store:
             path.write_bytes(content)
             self._request(
                 lambda: get_artifact_repository(run.artifact_uri, tracking_uri=self._uri).log_artifact(str(path)),
-                extra_s=len(content) / 1e6,
+                extra_s=len(content) / 1e6,  # allows for an upload at 1 MB/s
             )
 
     def end(self, run: Run, status: str, ended_at: float) -> None:
@@ -213,23 +216,25 @@ class Store:
         self._call("delete_run", run.id)
 
     def _create_experiment(self, name: str) -> Any:
+        """Creates the experiment, unless another process has just done so."""
         from mlflow.entities import ExperimentTag
         from mlflow.exceptions import MlflowException
 
-        found = self._call("get_experiment_by_name", name)
-        if found is not None and found.lifecycle_stage == "active":
-            return found
-        if found is not None:  # a deleted experiment keeps its name, and only a live one can be renamed
-            self._call("restore_experiment", found.experiment_id)
+        experiment = self._call("get_experiment_by_name", name)
+        if experiment is not None and experiment.lifecycle_stage == "active":
+            return experiment
+        if experiment is not None:  # a deleted experiment keeps its name, and must be restored to be renamed
+            self._call("restore_experiment", experiment.experiment_id)
             try:
-                self._call("rename_experiment", found.experiment_id, f"{name[:200]} (deleted {time.time():.3f})")
+                self._call("rename_experiment", experiment.experiment_id, f"{name[:200]} (deleted {time.time():.3f})")
             finally:
-                self._call("delete_experiment", found.experiment_id)
+                self._call("delete_experiment", experiment.experiment_id)
         tags = {**mlflow_view.KIND_TAG, mlflow_view.VIEW_TAG: mlflow_view.VIEW}
+        create = partial(self._store.create_experiment, name, None, [ExperimentTag(*tag) for tag in tags.items()])
         try:
-            self._call("create_experiment", name, None, [ExperimentTag(*each) for each in tags.items()])
+            self._request(create, create_again=create)
         except MlflowException as error:
-            if error.error_code != "RESOURCE_ALREADY_EXISTS":  # another machine was first
+            if error.error_code != "RESOURCE_ALREADY_EXISTS":  # another machine, or an earlier attempt, made it
                 raise
         return self._call("get_experiment_by_name", name)
 
@@ -238,24 +243,24 @@ class Store:
 
 
 def _lock(connection: Any) -> None:
-    """Until the connection is closed."""
+    """Takes a PostgreSQL lock that is held until the connection is closed."""
     connection.execution_options(isolation_level="AUTOCOMMIT").exec_driver_sql(
         "SELECT pg_advisory_lock(hashtext('tensorbench'))"
     )
 
 
 def _build_empty() -> bytes:
-    """A new store's file, built in memory. Its artifact root is a stand-in that `follow_move` replaces."""
+    """Returns the bytes of a new SQLite store. Its artifact root is a placeholder that `follow_move` replaces."""
     from mlflow.store.tracking.sqlalchemy_store import SqlAlchemyStore
 
     store = SqlAlchemyStore("sqlite:///:memory:", mlflow_sqlite.artifact_root(Path("/", DATABASE)))
     with store.engine.connect() as connection, tempfile.TemporaryDirectory() as scratch:
         with contextlib.closing(sqlite3.connect(path := Path(scratch, DATABASE))) as file:
-            connection.connection.driver_connection.backup(file)  # not `serialize`, which needs SQLite 3.36
+            connection.connection.driver_connection.backup(file)  # `serialize` would need SQLite 3.36
         return path.read_bytes()
 
 
-def _plain(run: Any) -> Run:
+def _as_run(run: Any) -> Run:
     return Run(run.info.run_id, run.info.status, run.info.artifact_uri, dict(run.data.tags))
 
 

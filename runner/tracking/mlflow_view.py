@@ -1,4 +1,7 @@
-"""How MLflow's UI is told what to show. These formats are its own and undocumented; tests/test_ui.py guards them."""
+"""Tells MLflow's UI which columns and charts to show.
+
+These formats are MLflow's own and are not documented, so tests/test_ui.py checks them in a browser.
+"""
 
 from __future__ import annotations
 
@@ -6,12 +9,12 @@ import json
 
 from runner.core.task import digest
 
-CHARTED = ("gflops", "gbps")
+CHARTED = ("gflops", "gbps")  # the rates that are charted against the size
 _KEY = "tensorbench"
-# Up to the sweep, they fit in a window of 1280 pixels.
+# These are the columns of the runs table, with their widths. Those up to `sweep` fit in a window of 1280 pixels.
 _WIDTHS = {
     "attributes.`Run Name`": 290,
-    "runDateAndNestInfo": 50,  # it cannot be moved or hidden, and this leaves the run's status
+    "runDateAndNestInfo": 50,  # this column cannot be moved or hidden; at this width it shows only the run's status
     "tags.`time`": 122,
     "tags.`rate`": 112,
     "tags.`status`": 72,
@@ -34,7 +37,7 @@ VIEW = json.dumps(
         "selectedColumns": [name for name in _WIDTHS if name.startswith(("tags", "params", "metrics"))],
         "columnOrder": list(_WIDTHS),
         "columnWidths": _WIDTHS,
-        "runsHiddenMode": "SHOW_ALL",  # or the charts have only the first ten runs
+        "runsHiddenMode": "SHOW_ALL",  # otherwise the charts have only the first ten runs
         "compareRunSections": [
             {"uuid": _KEY, "name": "Rate against size", "display": True, "isReordered": True, "columns": 1}
         ],
@@ -58,13 +61,14 @@ _SCRIPT = """<script>
 // A first visit would open an assistant over a quarter of the page, and show each run among the GenAI pages.
 localStorage["mlflow.assistant.fab.autoOpenedOnFirstLoad_v1"] = "true";
 localStorage["mlflow.workflowType_v1"] ??= '"machine_learning"';
-// The UI drops a shared view on leaving it, but keeps the browser's own. That is set once, and is then the user's.
+// The UI forgets a shared view when the user leaves it, but keeps the view that the browser has stored. So the stored
+// view is set here, once for each version of it, and the user's later changes are kept.
 for (const id of %(experiments)s) {
   if (localStorage["tensorbench.view." + id] === "%(version)s") continue;
   localStorage[`MLflowLocalStorage-1.1-ExperimentPage-["${id}"]-ReactComponentState`] = JSON.stringify(%(view)s);
   localStorage["tensorbench.view." + id] = "%(version)s";
 }
-// A report is in a sandbox, and cannot see which workload the link to it named.
+// A report is in a sandbox and cannot see which workload the link to it named, so it asks this page.
 addEventListener("message", ({source, data}) => {
   const workload = new URLSearchParams(location.hash.split("?")[1]).get("workload");
   if (data === "tensorbench report" && workload) source.postMessage({workload}, "*");
@@ -73,15 +77,17 @@ addEventListener("message", ({source, data}) => {
 
 
 def script(experiment_ids: list[str]) -> str:
-    """For the head of the UI's page."""
-    ids = [each for each in experiment_ids if each.isdigit()]
+    """Returns the script for the head of the UI's page, which applies our view to these experiments."""
+    ids = list(filter(str.isdigit, experiment_ids))
     return _SCRIPT % {"experiments": json.dumps(ids), "view": VIEW, "version": digest(VIEW)}
 
 
 def runs_page(experiment_id: str, with_view: bool) -> str:
+    """Returns the link to an experiment's runs table. `with_view` applies the view that its tag holds."""
     page = f"#/experiments/{experiment_id}/runs?workflowType=machine_learning"
     return f"{page}&viewStateShareKey={_KEY}" if with_view else page
 
 
 def artifact_page(experiment_id: str, run_id: str, name: str) -> str:
+    """Returns the link to one artifact of a run."""
     return f"#/experiments/{experiment_id}/runs/{run_id}/artifacts/{name}?workflowType=machine_learning"

@@ -1,1 +1,1 @@
-"""The HTML report and its charts."""
+"""Builds the HTML report and its charts."""

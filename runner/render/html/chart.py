@@ -1,16 +1,21 @@
-"""A chart as plain values, and the colours and shapes that tell its lines apart."""
+"""Defines a chart as plain values, and the colours and shapes that tell its lines apart. plotting.py draws it."""
 
 from __future__ import annotations
 
+from collections.abc import Sequence
 from dataclasses import dataclass, field
 from typing import Literal
 
-# Okabe and Ito's colours, less the yellow, which vanishes on white. Each has a marker, so none relies on colour alone.
+from runner.core.units import duration
+from runner.render.rows import Row
+
+# These are Okabe and Ito's colours for colour-blind readers, without the yellow, which vanishes on white. Each colour
+# is paired with a marker, so that no line is told apart by colour alone.
 COLOURS = ("#0072b2", "#d55e00", "#009e73", "#cc79a7", "#e69f00", "#56b4e9", "#9a7b4f")
-GREY = "#848d97"  # shows on light and dark
+GREY = "#848d97"  # it is visible on both a light and a dark page
 DASHES: tuple[tuple[float, ...], ...] = ((), (4, 2), (1, 1.5), (5, 1.5, 1, 1.5))
 
-# Plotly's name for each marker, and its outline for the legend.
+# This maps Plotly's name for each marker to the SVG path that draws it in the legend.
 MARKERS = {
     "circle": "M-4 0a4 4 0 1 0 8 0a4 4 0 1 0-8 0",
     "square": "M-3.6-3.6h7.2v7.2h-7.2z",
@@ -28,15 +33,17 @@ Scale = Literal["decimal", "count", "bytes", "seconds"]
 class Style:
     colour: str
     marker: str | None = None
-    dash: tuple[float, ...] | None = ()  # () is a solid line, None is no line
+    dash: tuple[float, ...] | None = ()  # the lengths of dashes and gaps; () is a solid line, and None no line
     hollow: bool = False
 
     @classmethod
     def nth(cls, hue: int, variant: int = 0) -> Style:
+        """Returns the style with the colour and marker of number `hue`, and the dashes of number `variant`."""
         return cls(COLOURS[hue % len(COLOURS)], marker(hue), DASHES[variant], hollow=variant % 2 == 1)
 
     @property
     def outline(self) -> str:
+        """Gives the SVG path of the marker."""
         return MARKERS[self.marker] if self.marker else ""
 
 
@@ -48,26 +55,27 @@ def marker(index: int) -> str:
 class Line:
     label: str
     style: Style
-    points: list[tuple[float, float]]
-    intervals: list[tuple[float, float, float]] = field(default_factory=list)  # x, low, high
-    tips: list[str] = field(default_factory=list)  # what hovering each point shows
-    keys: tuple[str, ...] = ()  # the entries of the legend that hide it, besides its own label
+    points: Sequence[tuple[float, float]]
+    intervals: Sequence[tuple[float, float, float]] = ()  # each is (x, low, high)
+    tooltips: list[str] = field(default_factory=list)  # one for each point
+    legend_keys: tuple[str, ...] = ()  # the entries of the legend that hide it when clicked, besides its label
 
 
 @dataclass(frozen=True)
 class Axis:
-    label: str  # never a user's text: that goes in the title and the legend, which the page escapes
+    label: str  # this must not be a user's text, which belongs in the title or the legend, where the page escapes it
     scale: Scale
     low: float
     high: float
     preferred_ticks: tuple[float, ...] = ()
-    tick_texts: tuple[str, ...] = ()  # of those, in place of their values
-    is_linear: bool = False  # and not logarithmic
+    tick_texts: tuple[str, ...] = ()  # if given, these are shown in place of the values of the preferred ticks
+    is_linear: bool = False  # an axis is logarithmic by default
 
     @classmethod
     def over(cls, label: str, scale: Scale, values: list[float]) -> Axis:
+        """Returns a logarithmic axis that covers the values, with a margin."""
         low, high = min(values), max(values)
-        # An axis that spanned less than a doubling would blow noise up into a trend.
+        # An axis that spanned less than a doubling would make noise look like a trend.
         margin = max((high / low) ** 0.05, (2.1 * low / high) ** 0.5)
         return cls(label, scale, low / margin, high * margin)
 
@@ -79,4 +87,11 @@ class Chart:
     y: Axis
     lines: list[Line]
     legend: list[tuple[str, Style]]
-    marks: list[tuple[float, str]] = field(default_factory=list)  # upright lines, each with its text
+    marks: list[tuple[float, str]] = field(default_factory=list)  # the x and the text of each vertical line
+
+
+def tooltip(row: Row) -> str:
+    """Returns the text that appears when the pointer is over the row's point."""
+    interval = f"95%: {' to '.join(map(duration, row.interval_s))}" if row.interval_s else "no interval"
+    size = "" if "size" in row.varying_fields else f" size={row.fields['size']}"
+    return f"{row.label}{size}\n{row.text('time_s')}, {interval}\n{row.rate}"

@@ -1,4 +1,4 @@
-"""Charts as Plotly's figures, and Plotly itself as the page carries it. report.js draws them."""
+"""Converts charts to Plotly's figures, and packs Plotly's script into the page. report.js draws the figures."""
 
 from __future__ import annotations
 
@@ -7,6 +7,7 @@ import functools
 import gzip
 import html
 import importlib.util
+import itertools
 import math
 import textwrap
 from pathlib import Path
@@ -17,13 +18,13 @@ from runner.core.messages import printable
 from runner.core.units import byte_size
 from runner.render.html.chart import GREY, Axis, Chart, Line
 
-MOST_TICKS = 5
-UNITS = {-3: "ns", -2: "µs", -1: "ms", 0: "s"}
+_MAX_TICKS = 5
+_TIME_UNITS = {-3: "ns", -2: "µs", -1: "ms", 0: "s"}  # by the power of 1,000
 
 
 @functools.cache
 def library() -> str:
-    """Compressed, which makes it 2 MB. Its Python package is there only for this file, and is not imported."""
+    """Returns Plotly's script, compressed to 2 MB. Its Python package only supplies that file, and is not imported."""
     if (spec := importlib.util.find_spec("plotly")) is None or not spec.origin:
         raise StorageError("the report needs plotly. Install it: pip install plotly")
     script = Path(spec.origin).with_name("package_data") / "plotly.min.js"
@@ -31,84 +32,79 @@ def library() -> str:
 
 
 def figure(chart: Chart) -> dict[str, Any]:
-    upright = {"type": "line", "yref": "paper", "y0": 0, "y1": 1, "line": {"color": GREY, "width": 1.5, "dash": "dot"}}
+    """Returns the JSON that Plotly draws the chart from."""
+    vertical = {"type": "line", "yref": "paper", "y0": 0, "y1": 1, "line": {"color": GREY, "width": 1.5, "dash": "dot"}}
     above = {"yref": "paper", "y": 1, "yanchor": "bottom", "showarrow": False}
     layout = {
         "xaxis": _axis(chart.x),
         "yaxis": _axis(chart.y),
-        "shapes": [{**upright, "x0": x, "x1": x} for x, _ in chart.marks],
+        "shapes": [{**vertical, "x0": x, "x1": x} for x, _ in chart.marks],
         "annotations": [{**above, "x": x, "text": _text(text)} for x, text in chart.marks],
     }
     return {"data": list(map(_trace, chart.lines)), "layout": layout}
 
 
 def _trace(line: Line) -> dict[str, Any]:
-    style, ends = line.style, {x: both for x, *both in line.intervals}
+    style = line.style
+    modes = {"lines": style.dash is not None, "markers": style.marker}
+    dashes = ",".join(f"{2 * length}px" for length in style.dash or ())
+    symbol = (style.marker or "circle") + ("-open" if style.hollow else "")
     trace = {
         "x": [x for x, _ in line.points],
         "y": [y for _, y in line.points],
-        "mode": "+".join(["lines"] * (style.dash is not None) + ["markers"] * bool(style.marker)),
-        "line": {
-            "color": style.colour,
-            "width": 1.8,
-            "dash": ",".join(f"{2 * n}px" for n in style.dash or ()) or "solid",
-        },
-        "marker": {"color": style.colour, "size": 8, "symbol": f"{style.marker or 'circle'}{'-open' * style.hollow}"},
-        "hovertext": list(map(_text, line.tips)),
-        "hoverinfo": "text" if line.tips else "skip",
-        "meta": [printable(key) for key in (line.label, *line.keys) if key],
+        "mode": "+".join(mode for mode in modes if modes[mode]),
+        "line": {"color": style.colour, "width": 1.8, "dash": dashes or "solid"},
+        "marker": {"color": style.colour, "size": 8, "symbol": symbol},
+        "hovertext": list(map(_text, line.tooltips)),
+        "hoverinfo": "text" if line.tooltips else "skip",
+        "meta": [printable(key) for key in (line.label, *line.legend_keys) if key],  # report.js hides lines by these
     }
-    if ends:
-        below, above = zip(
-            *((y - low, high - y) for x, y in line.points for low, high in [ends.get(x, (y, y))]), strict=True
-        )
-        trace["error_y"] = {
-            "array": above,
-            "arrayminus": below,
-            "color": f"{style.colour}59",
-            "thickness": 8,
-            "width": 0,
-        }
+    if intervals := {x: (low, high) for x, low, high in line.intervals}:
+        below = [y - intervals.get(x, (y, y))[0] for x, y in line.points]
+        above = [intervals.get(x, (y, y))[1] - y for x, y in line.points]
+        translucent = f"{style.colour}59"
+        trace["error_y"] = {"array": above, "arrayminus": below, "color": translucent, "thickness": 8, "width": 0}
     return trace
 
 
 def _axis(axis: Axis) -> dict[str, Any]:
-    place = float if axis.is_linear else math.log10
-    found: dict[str, Any] = {"title": {"text": axis.label}, "type": "linear" if axis.is_linear else "log"}
-    found["range"] = [place(axis.low), place(axis.high)]
+    position = float if axis.is_linear else math.log10
+    layout: dict[str, Any] = {"title": {"text": axis.label}, "type": "linear" if axis.is_linear else "log"}
+    layout["range"] = [position(axis.low), position(axis.high)]
     if axis.scale == "seconds":
-        found |= {"tickformat": ".3~s", "ticksuffix": "s"}
+        layout |= {"tickformat": ".3~s", "ticksuffix": "s"}
     elif not axis.is_linear:
-        found["tickformat"] = ",.3~r"
-    found |= _spacing(axis)
+        layout["tickformat"] = ",.3~r"
+    if spacing := _tick_spacing(axis):
+        layout["dtick"] = spacing
     ticks: dict[float, str] = {}
-    room = (place(axis.high) - place(axis.low)) / (MOST_TICKS + 1)
-    for value, text in _named_ticks(axis):
-        if axis.low <= value <= axis.high and (not ticks or place(value) - place(max(ticks)) > room):
+    min_distance = (position(axis.high) - position(axis.low)) / (_MAX_TICKS + 1)
+    for value, text in _candidate_ticks(axis, spacing):
+        if axis.low <= value <= axis.high and (not ticks or position(value) - position(max(ticks)) > min_distance):
             ticks[value] = text
-    return found | ({"tickmode": "array", "tickvals": [*ticks], "ticktext": [*ticks.values()]} if ticks else {})
+    return layout | ({"tickmode": "array", "tickvals": [*ticks], "ticktext": [*ticks.values()]} if ticks else {})
 
 
-def _named_ticks(axis: Axis) -> list[tuple[float, str]]:
-    if axis.scale == "seconds" and "dtick" in _spacing(axis):  # Plotly gives only the decades their unit
-        multiples = (1, 2, 5) if _spacing(axis)["dtick"] == "D2" else (1,)
-        return [
-            (n * 10.0**power, f"{n * 10 ** (power % 3)} {UNITS[power // 3]}")
-            for power in range(-9, 3)
-            for n in multiples
-        ]
+def _candidate_ticks(axis: Axis, spacing: str | int | None) -> list[tuple[float, str]]:
+    """Returns the value and the text of each tick that is not left to Plotly, in ascending order."""
+    if axis.scale == "seconds" and spacing:  # Plotly would give a unit only to the powers of ten
+        ticks = itertools.product(range(-9, 3), (1, 2, 5) if spacing == "D2" else (1,))
+        return [(n * 10.0**power, f"{n * 10 ** (power % 3)} {_TIME_UNITS[power // 3]}") for power, n in ticks]
     texts = axis.tick_texts or [byte_size(n) if axis.scale == "bytes" else f"{n:,.0f}" for n in axis.preferred_ticks]
     return list(zip(axis.preferred_ticks, map(_text, texts), strict=True))
 
 
-def _spacing(axis: Axis) -> dict[str, Any]:
-    """Or it would label every digit of each decade."""
+def _tick_spacing(axis: Axis) -> str | int | None:
+    """Returns Plotly's `dtick` for a long logarithmic axis, on which it would otherwise label every digit.
+
+    "D2" puts ticks at 1, 2 and 5 in each decade. A number is the count of decades between ticks.
+    """
     if axis.is_linear or axis.high <= 10 * axis.low:
-        return {}
-    return {"dtick": "D2" if axis.high < 300 * axis.low else math.ceil(math.log10(axis.high / axis.low) / MOST_TICKS)}
+        return None
+    return "D2" if axis.high < 300 * axis.low else math.ceil(math.log10(axis.high / axis.low) / _MAX_TICKS)
 
 
 def _text(text: str) -> str:
-    """Plotly reads some of HTML in its labels."""
+    """Wraps and escapes text for a label, in which Plotly would interpret some HTML tags."""
     lines = [part for line in printable(text).splitlines() for part in textwrap.wrap(line, 40)[:6]]
     return "<br>".join(html.escape(line, quote=False) for line in lines)

@@ -1,13 +1,15 @@
+// Makes the report interactive: it follows links, sorts and filters the tables, and draws the charts.
 "use strict";
 const FIRST_ROWS = Number(document.currentScript.dataset.firstRows);
 const all = (selector, within = document) => [...within.querySelectorAll(selector)];
 const make = (tag, properties) => Object.assign(document.createElement(tag), properties);
 
-// Links. MLflow shows the page from a blob in a sandbox, where a fragment leads nowhere.
+// Links are followed by script, because MLflow shows the page from a blob in a sandbox, where a fragment leads nowhere.
 
+// Opens the folded sections around an element, highlights it and scrolls to it.
 function reveal(target) {
   for (let parent = target; (parent = parent.parentElement.closest("details")); ) parent.open = true;
-  all(".found").forEach((each) => each.classList.remove("found"));
+  all(".found").forEach((element) => element.classList.remove("found"));
   target.classList.add("found");
   target.scrollIntoView({ block: target.tagName === "TR" ? "center" : "start" });
 }
@@ -19,27 +21,29 @@ addEventListener("click", (event) => {
   reveal(document.getElementById(link.getAttribute("href").slice(1)));
 });
 
-// `tensorbench ui` answers with the workload of the run that led here.
+// The page announces itself to its parent. Under `tensorbench ui`, the parent answers with the workload of the run
+// whose link was followed, and the page scrolls to that workload.
 addEventListener("message", ({ source, data }) => {
-  const section = all("section[data-workload]").find((each) => each.dataset.workload === data?.workload);
+  const section = all("section[data-workload]").find((candidate) => candidate.dataset.workload === data?.workload);
   if (source === parent && section) reveal(section);
 });
 if (parent !== window) parent.postMessage("tensorbench report", "*");
 
-// Tables.
+// A click on a heading sorts a table, and a search box filters it.
 
 const SCALES = { ns: 1e-9, µs: 1e-6, ms: 1e-3, KiB: 2 ** 10, MiB: 2 ** 20, GiB: 2 ** 30, TiB: 2 ** 40, "TFLOP/s": 1e3, "TB/s": 1e3 };
 const collator = new Intl.Collator(undefined, { numeric: true });
 
+// Returns the number by which a cell such as "1.5 ms" or "±2%" is sorted, or NaN if the cell is not a figure.
 function valueOf(text) {
   const [, sign, digits, unit] = text.match(/^(±|×÷|<)?([+-]?\d[\d,]*\.?\d*(?:e[+-]?\d+)?)(?:[%×]|$| (\S+))/) ?? [];
   const number = Number(digits?.replaceAll(",", ""));
   return sign === "×÷" ? 100 * (number - 1) : number * (SCALES[unit] ?? 1);
 }
 
-function equip(table) {
+function makeInteractive(table) {
   const body = table.tBodies[0];
-  let rows = [...body.rows]; // the page has only those that are shown
+  let rows = [...body.rows]; // this holds every row, while the table holds only those that are shown
   let limit = FIRST_ROWS;
   const filter = make("input", { type: "search", placeholder: "filter", ariaLabel: "filter the rows" });
   const [count, more] = [make("span"), make("button", { textContent: "show all" })];
@@ -47,25 +51,25 @@ function equip(table) {
   function show() {
     const words = filter.value.toLowerCase().split(/\s+/).filter(Boolean);
     const textOf = (row) => (row.text ??= [...row.cells].map((cell) => cell.textContent).join(" ").toLowerCase());
-    const found = rows.filter((row) => words.every((word) => textOf(row).includes(word)));
+    const matching = rows.filter((row) => words.every((word) => textOf(row).includes(word)));
     const shown = document.createDocumentFragment();
-    for (const row of found.slice(0, limit)) shown.append(Object.assign(row, { hidden: false }));
+    for (const row of matching.slice(0, limit)) shown.append(Object.assign(row, { hidden: false }));
     body.replaceChildren(shown);
     count.textContent = body.rows.length < rows.length ? `${body.rows.length} of ${rows.length} rows` : "";
-    more.hidden = found.length <= limit;
+    more.hidden = matching.length <= limit;
   }
 
   function sort(heading) {
-    const way = heading.ariaSort === "ascending" ? -1 : 1;
-    all("th", table).forEach((each) => (each.ariaSort = null));
-    heading.ariaSort = way > 0 ? "ascending" : "descending";
+    const direction = heading.ariaSort === "ascending" ? -1 : 1;
+    all("th", table).forEach((other) => (other.ariaSort = null));
+    heading.ariaSort = direction > 0 ? "ascending" : "descending";
     const keyed = rows.map((row) => {
       const text = row.cells[heading.cellIndex].textContent.trim();
       const value = valueOf(text);
-      return { row, text, value, kind: isNaN(value) ? (text ? 1 : 2) : 0 }; // figures come first, either way
+      return { row, text, value, kind: isNaN(value) ? (text ? 1 : 2) : 0 }; // figures precede text, and empty cells come last
     });
-    keyed.sort((a, b) => a.kind - b.kind || way * (a.kind ? collator.compare(a.text, b.text) : a.value - b.value));
-    rows = keyed.map((each) => each.row);
+    keyed.sort((a, b) => a.kind - b.kind || direction * (a.kind ? collator.compare(a.text, b.text) : a.value - b.value));
+    rows = keyed.map(({ row }) => row);
     show();
     table.classList.add("rearranged");
   }
@@ -85,14 +89,15 @@ function equip(table) {
   }
 }
 
-all("table.data").forEach(equip);
+all("table.data").forEach(makeInteractive);
 
-// Charts.
+// Plotly draws the charts.
 
+// Draws one chart in the page's colours, without the lines that are switched off in its legend.
 function draw(figure) {
   const { data, layout } = JSON.parse(figure.querySelector("script").textContent);
   const colour = (name) => getComputedStyle(document.body).getPropertyValue(`--${name}`);
-  const hidden = all("[aria-pressed=false]", figure).map((each) => each.textContent.trim());
+  const hidden = all("[aria-pressed=false]", figure).map((button) => button.textContent.trim());
   const axis = { gridcolor: colour("faint"), linecolor: colour("rule"), zeroline: false, automargin: true, minorloglabels: "complete", ticklabeloverflow: "allow" };
   return Plotly.react(
     figure.querySelector(".plot"),
@@ -108,24 +113,26 @@ function draw(figure) {
       plot_bgcolor: "transparent",
       hovermode: "closest",
       showlegend: false,
-      dragmode: matchMedia("(pointer: coarse)").matches ? false : "zoom", // a finger is for scrolling
+      dragmode: matchMedia("(pointer: coarse)").matches ? false : "zoom", // on a touch screen, dragging scrolls
     },
     { responsive: true, displayModeBar: false, typesetMath: false },
   );
 }
 
+// Draws every chart, beginning with those nearest to the part of the page that is in view.
 async function drawAll() {
   const distance = (figure) => Math.abs(figure.getBoundingClientRect().top);
   for (const figure of all("figure").sort((a, b) => distance(a) - distance(b))) {
     await draw(figure);
-    await new Promise((resolve) => setTimeout(resolve)); // the page answers meanwhile
+    await new Promise((resolve) => setTimeout(resolve)); // lets the page respond between charts
   }
 }
 
+// Unpacks and runs Plotly's script, which the page holds as gzip in base64, and then draws the charts.
 async function start(packed) {
   const text = atob(packed.textContent);
   const bytes = new Uint8Array(text.length);
-  for (let place = 0; place < text.length; place++) bytes[place] = text.charCodeAt(place);
+  for (let index = 0; index < text.length; index++) bytes[index] = text.charCodeAt(index);
   const unpacked = new Blob([bytes]).stream().pipeThrough(new DecompressionStream("gzip"));
   document.head.append(make("script", { textContent: await new Response(unpacked).text() }));
   for (const button of all(".legend button")) {
@@ -138,4 +145,5 @@ async function start(packed) {
   await drawAll();
 }
 
+// A page without charts has no #plotly, and is ready at once.
 Promise.all(all("#plotly").map(start)).then(() => (document.body.dataset.ready = "true"));

@@ -1,4 +1,4 @@
-"""Roofline charts: each result under the limits measured for its device."""
+"""Charts each result under its roof: the limits of arithmetic and of memory bandwidth measured for its device."""
 
 from __future__ import annotations
 
@@ -6,39 +6,38 @@ from dataclasses import replace
 
 from runner.core.grouping import grouped
 from runner.core.metrics import METRICS
-from runner.render.html.chart import GREY, Axis, Chart, Line, Style, marker
-from runner.render.labels import phrase, varying
+from runner.render.html.chart import GREY, Axis, Chart, Line, Style, marker, tooltip
+from runner.render.labels import only, phrase, varying
 from runner.render.rows import Row
 
 _IN_CACHE = "hollow: fits in cache"
 
 
-def under_roof(row: Row) -> bool:
+def has_roof(row: Row) -> bool:
+    """Returns whether the row has all the figures that place it on a roofline chart."""
     roof = row.result.details.get("roof") or {}
     figures = (roof.get("gflops"), roof.get("gbps"), row.metrics.get("intensity"), row.metrics.get("gflops"))
     return row.timed and all(figures)
 
 
 def roofline_charts(rows: list[Row], frameworks: list[str]) -> list[Chart]:
-    """A chart for each roof and sweep. `rows` are those `under_roof`."""
-    workloads = list(grouped(rows, lambda row: row.result.task.workload))
-    always = ("device", "dtype", "threads")
-    names = [*always, *(name for name in varying([row.fields for row in rows]) if name in ("tf32", "sweep"))]
+    """Returns a chart for each roof and sweep. Every row must pass `has_roof`."""
+    workloads = list(dict.fromkeys(row.result.task.workload for row in rows))
+    varying_names = [name for name in varying([row.fields for row in rows]) if name in ("tf32", "sweep")]
 
-    def panel(row: Row) -> tuple[str, float]:
-        shown = {name: row.fields[name] for name in names if name != "threads" or row.fields["device"] == "cpu"}
-        return phrase(shown), row.result.details["roof"]["gbps"]
+    def title_and_bandwidth(row: Row) -> tuple[str, float]:
+        threads = ["threads"] if row.fields["device"] == "cpu" else []
+        title = phrase(only(row.fields, ["device", "dtype", *threads, *varying_names]))
+        return title, row.result.details["roof"]["gbps"]
 
-    return [  # a matmul may have raised the roof during the sweep
-        _chart(title, max(row.result.details["roof"]["gflops"] for row in own), gbps, own, frameworks, workloads)
-        for (title, gbps), own in grouped(rows, panel).items()
-    ]
+    panels = grouped(rows, title_and_bandwidth).items()
+    return [_chart(title, gbps, group, frameworks, workloads) for (title, gbps), group in panels]
 
 
-def _chart(
-    title: str, gflops: float, gbps: float, rows: list[Row], frameworks: list[str], workloads: list[str]
-) -> Chart:
-    ridge = gflops / gbps
+def _chart(title: str, gbps: float, rows: list[Row], frameworks: list[str], workloads: list[str]) -> Chart:
+    """Draws one roof with its results. A point's colour shows its framework, and its marker shows its workload."""
+    gflops = max(row.result.details["roof"]["gflops"] for row in rows)  # a matmul may have raised it during the sweep
+    ridge = gflops / gbps  # the intensity at which the sloping limit meets the flat one
     x = Axis.over("FLOP per byte", "decimal", [ridge / 4, ridge * 4, *(row.metrics["intensity"] for row in rows)])
     y = Axis.over("GFLOP/s", "decimal", [gflops * 1.3, gbps * x.low, *(row.metrics["gflops"] for row in rows)])
     roof = Line("", Style(GREY), [(x.low, gbps * x.low), (ridge, gflops), (x.high, gflops)])
@@ -48,24 +47,19 @@ def _chart(
         colour = Style.nth(frameworks.index(task.framework)).colour
         return Style(colour, marker(workloads.index(task.workload)), None, hollow=row.result.bound == "cache")
 
-    def keys(row: Row) -> tuple[str, ...]:
-        return row.result.task.framework, row.result.task.workload, *[_IN_CACHE] * style(row).hollow
+    def legend_keys(row: Row) -> tuple[str, ...]:
+        keys = row.result.task.framework, row.result.task.workload
+        return (*keys, _IN_CACHE) if style(row).hollow else keys
 
-    lines = [
-        Line(
-            "",
-            style(members[0]),
-            [(row.metrics["intensity"], row.metrics["gflops"]) for row in members],
-            tips=[f"{row.tip}\n{row.text('roofline_pct')} {row.result.bound or ''}" for row in members],
-            keys=own,
-        )
-        for own, members in grouped(rows, keys).items()
-    ]
+    lines = []
+    for keys, group in grouped(rows, legend_keys).items():
+        points = [(row.metrics["intensity"], row.metrics["gflops"]) for row in group]
+        tooltips = [f"{tooltip(row)}\n{row.text('roofline_pct')} {row.result.bound or ''}" for row in group]
+        lines.append(Line("", style(group[0]), points, tooltips=tooltips, legend_keys=keys))
     by_framework = {row.result.task.framework: Style(style(row).colour, dash=None) for row in rows}
     by_workload = {row.result.task.workload: replace(style(row), colour=GREY, hollow=False) for row in rows}
     legend = [*by_framework.items(), *by_workload.items()]
     if any(line.style.hollow for line in lines):
         legend.append((_IN_CACHE, Style(GREY, "circle", None, hollow=True)))
-    return Chart(
-        f"{title}: {METRICS['gflops'].text(gflops)}, {METRICS['gbps'].text(gbps)}", x, y, [roof, *lines], legend
-    )
+    limits = f"{METRICS['gflops'].text(gflops)}, {METRICS['gbps'].text(gbps)}"
+    return Chart(f"{title}: {limits}", x, y, [roof, *lines], legend)

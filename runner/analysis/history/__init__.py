@@ -1,0 +1,1 @@
+"""Follows each task through the stored sweeps, and finds where its time changed for good."""

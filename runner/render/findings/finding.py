@@ -1,0 +1,33 @@
+"""Defines a finding, and writes findings for the terminal and as Markdown. The HTML report has its own template."""
+
+from __future__ import annotations
+
+from collections.abc import Sequence
+from dataclasses import dataclass, field
+
+from runner.render.columns import Column, aligned_lines
+from runner.render.markup import escaped, markdown_table
+from runner.render.text import one_line, wrap
+
+
+@dataclass(frozen=True)
+class Finding:
+    """A sentence, which a small table or a command may follow."""
+
+    sentence: str
+    columns: list[Column] = field(default_factory=list)
+    command: str = ""  # the user will paste it, so it is never wrapped
+
+    def lines(self, width: int = 100) -> list[str]:
+        """Returns the finding's lines for a terminal."""
+        indented = [f"  {line}" for line in [*aligned_lines(self.columns), one_line(self.command)] if line]
+        return wrap(self.sentence, width) + indented
+
+    def markdown(self) -> str:
+        command = f"    {one_line(self.command)}" if self.command else ""
+        return "\n\n".join(filter(None, [escaped(self.sentence), markdown_table(self.columns), command]))
+
+
+def as_text(findings: Sequence[Finding], format: str) -> str:
+    """Returns the findings as Markdown if `format` is "markdown", and otherwise as text for a terminal."""
+    return "\n\n".join(f.markdown() if format == "markdown" else "\n".join(f.lines()) for f in findings)
