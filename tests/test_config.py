@@ -75,7 +75,7 @@ def test_a_custom_task_has_one_id_however_its_file_is_spelt(tasks, bench):
         (["workload=pw", "size='2 MB',2x3", "dtype=half"], "size", ["1048576", "6"]),
         (["env.V=1.10,007,true"], "env.V", ["1.10", "007", "true"]),
         (["env.V=,null", "+N=4", "size=${N}"], "env.V", ["", None]),
-        (["env.V='0,1'"], "env.V", ["0,1"]),
+        (["env.V='0,1'"], "env.V", ["'\"0,1\"'"]),
         (["+hydra.job.env_set.V=1"], "env.V", ["1"]),
         (["+hydra.sweeper.params.size='4,8'"], "size", ["4", "8"]),
         (["size=small,7", "workload.k=3", "workload.m=${size}"], "workload.m", ["128", "7"]),

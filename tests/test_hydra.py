@@ -201,7 +201,7 @@ def test_each_job_has_its_number_and_its_overrides(tasks):
     left_out = "hydra.job.config.override_dirname.exclude_keys=[env.D,dry_run]"
     assert (
         tasks("size=8", "dtype=half", "env.D=${hydra:job.override_dirname}", left_out)[0]["env.D"]
-        == "dtype=half,size=8"
+        == "'\"dtype=half,size=8\"'"
     )
 
 

@@ -11,7 +11,7 @@ from hydra.core.utils import JobReturn, JobStatus
 from hydra.utils import instantiate
 from omegaconf import DictConfig, OmegaConf
 
-from runner.config.composition.hydra_calls import guarded
+from runner.config.composition.hydra_calls import as_usage_errors
 from runner.config.composition.trees import as_config
 from runner.config.points import locate
 from runner.config.sweep import Sweep
@@ -41,7 +41,7 @@ class Callbacks:
     def begin(self, first: Job, folder: Path) -> None:
         self._first, self._folder = first, folder
         for name, cls in self.classes.items():
-            with running_users_code(f"hydra.callbacks.{name}"), guarded():
+            with running_users_code(f"hydra.callbacks.{name}"), as_usage_errors():
                 self._made[name] = instantiate(self._config(first).hydra.callbacks[name], _target_=cls)
         if self._made:
             self._notify(f"on_{self._kind}_start", config=self._config(first))

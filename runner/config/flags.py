@@ -1,4 +1,4 @@
-"""Hydra's command-line flags: those that say where the config is, and those that only show something."""
+"""Handles Hydra's command-line flags: the flags that say where the config is, and the flags that print something."""
 
 from __future__ import annotations
 
@@ -13,8 +13,8 @@ from omegaconf import OmegaConf
 
 from runner.config.composition import hydra_job
 from runner.config.composition.composer import Composer, Sources
-from runner.config.composition.hydra_calls import guarded
-from runner.config.composition.trees import interpolated, job_part, resolved
+from runner.config.composition.hydra_calls import as_usage_errors
+from runner.config.composition.trees import job_part, resolved, resolved_job_part
 from runner.config.sweep import Sweep
 from runner.config.values.spellings import plain
 from runner.core.errors import UsageError
@@ -23,16 +23,17 @@ from runner.core.redaction import redact
 
 
 def parse(argv: list[str], formats: Sequence[str] = ()) -> argparse.Namespace:
+    """Parses a sweep's command line. `formats` are the values that `--format` may have."""
     if "--version" in argv:
         print(f"tensorbench {metadata.version('tensorbench')} (Hydra {metadata.version('hydra-core')})")
         sys.exit(0)
     parser = _parser()
     parser.add_argument("--format", type=str.lower, choices=formats, default="table")
-    flags = parser.parse_intermixed_args(argv)  # so that -m may stand anywhere
+    flags = parser.parse_intermixed_args(argv)  # so that -m may come between overrides
     if flags.experimental_rerun:
         raise UsageError("--experimental-rerun is not supported. Use `tensorbench resume`.")
     if (flags.resolve and not (flags.cfg or flags.help)) or (flags.package and not flags.cfg):
-        raise UsageError("--resolve and --package go with --cfg.")
+        raise UsageError("--resolve and --package change what --cfg prints. Add --cfg job, or drop them.")
     return flags
 
 
@@ -41,43 +42,41 @@ def sources(flags: argparse.Namespace) -> Sources:
 
 
 def show(flags: argparse.Namespace) -> bool:
-    """Prints what a flag asks to see. False if none does."""
+    """Prints what `--cfg`, `--help`, `--hydra-help` or `--info` asks for. Returns whether one of them was given."""
     if flags.cfg:
         _show_config(Sweep(sources(flags), flags.overrides, multirun=flags.multirun), flags)
     elif flags.help or flags.hydra_help or flags.info:
-        sweep = Sweep(sources(flags), flags.overrides)
-        hydra, name = sweep.composer.hydra, sweep.composer.config_name
-        asked = flags.help and any(each.startswith("workload=") for each in flags.overrides)
-        flags.overrides = sweep.first_overrides()
-        with guarded():
-            if flags.info:
-                hydra.show_info(flags.info, name, flags.overrides)
-            else:
-                (hydra.app_help if flags.help else hydra.hydra_help)(name, _parser(), flags)
-        if asked and (file := sweep.composer.file("workload", workload := sweep.first_point()["workload"]["name"])):
-            print(
-                printable(
-                    f"workload={workload}, whose options are set as workload.NAME:\n{file.read_text(errors='replace')}"
-                )
-            )
-    else:
-        return False
-    return True
+        _show_help(Sweep(sources(flags), flags.overrides), flags)
+    return bool(flags.cfg or flags.help or flags.hydra_help or flags.info)
 
 
 def complete(flags: argparse.Namespace) -> None:
-    """Hydra's own shell completion. It prints."""
+    """Runs Hydra's own shell completion, which prints its answer."""
     composer = Composer(sources(flags), [])
-    with guarded():
+    with as_usage_errors():
         composer.hydra.shell_completion(composer.config_name, flags.overrides)
+
+
+def _show_help(sweep: Sweep, flags: argparse.Namespace) -> None:
+    hydra, config_name = sweep.composer.hydra, sweep.composer.config_name
+    names_workload = flags.help and any(text.startswith("workload=") for text in flags.overrides)
+    flags.overrides = sweep.first_overrides()  # Hydra composes these itself, and would refuse a sweep
+    with as_usage_errors():
+        if flags.info:
+            hydra.show_info(flags.info, config_name, flags.overrides)
+        else:
+            (hydra.app_help if flags.help else hydra.hydra_help)(config_name, _parser(), flags)
+    if names_workload and (file := sweep.composer.file("workload", name := sweep.first_point()["workload"]["name"])):
+        options = file.read_text(errors="replace")
+        print(printable(f"workload={name}, whose options are set as workload.NAME:\n{options}"))
 
 
 def _show_config(sweep: Sweep, flags: argparse.Namespace) -> None:
     tree = sweep.first_point()
     if flags.resolve:
-        tree = hydra_job.located(tree, sweep.tell_folder(), hydra_job.directory(tree, sweep.is_multirun))
-        tree = {"hydra": flags.cfg != "job" and resolved(tree, "hydra")[0], **interpolated(tree)}
-    with guarded():
+        tree = hydra_job.with_folders(tree, sweep.fix_folder(), hydra_job.job_directory(tree, sweep.is_multirun))
+        tree = {"hydra": None if flags.cfg == "job" else resolved(tree, "hydra"), **resolved_job_part(tree)}
+    with as_usage_errors():
         config = OmegaConf.create(plain(job_part(tree) if flags.cfg == "job" else tree))
         shown = OmegaConf.masked_copy(config, "hydra") if flags.cfg == "hydra" else config
         if flags.package not in (None, "_global_"):

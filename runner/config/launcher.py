@@ -22,7 +22,8 @@ from hydra.types import HydraContext, RunMode
 from omegaconf import DictConfig, OmegaConf, flag_override
 
 from runner.config.composition.composer import Composer, Sources
-from runner.config.composition.hydra_calls import guarded
+from runner.config.composition.hydra_calls import as_usage_errors
+from runner.config.values.overrides import override
 from runner.host import slurm
 
 QUEUE_POLL_S = 3.0
@@ -62,11 +63,10 @@ class Launch:
         self._left: set[int] = set()  # the queue, as last seen
         self._submitting, self._cancelled, self._polled_at = threading.Lock(), False, 0.0
         self._errors: list[BaseException] = []
-        quoted = str(folder).replace("\\", "\\\\").replace("'", "\\'").replace("${", "\\${")
         quiet = ["hydra/job_logging=none", "hydra/hydra_logging=none"]
         settings = [*quiet, "hydra.output_subdir=null", "hydra.sweep.subdir=."]
-        composer = Composer(Sources(), [*settings, f"hydra.sweep.dir='{quoted}'"])
-        with guarded():
+        composer = Composer(Sources(), [*settings, override("hydra.sweep.dir", str(folder))])
+        with as_usage_errors():
             config = composer.hydra.compose_config("config", composer.hydra_overrides, run_mode=RunMode.MULTIRUN)
             with flag_override(config.hydra, ["readonly", "struct"], [False, False]):
                 config.hydra.launcher = OmegaConf.create(launcher)

@@ -40,16 +40,16 @@ class Operator(NamedTuple):
     times: int  # in one pass
 
 
-def assigned(tree: Tree, key: str, value: Any) -> Tree:
+def assign_model(tree: Tree, key: str, value: Any) -> Tree:
     """`llm=NAME` is `llm.model=NAME`, so that it can stand beside `llm.tokens`."""
     if not isinstance(tree.get("llm") or {}, dict):
         tree = {**tree, "llm": {"model": tree["llm"]}}
     return assign(tree, "llm.model" if key == "llm" and not isinstance(value, dict) else key, value)
 
 
-def applied(tree: Tree, axes: dict[str, Axis]) -> Tree:
+def with_operator(tree: Tree, axes: dict[str, Axis]) -> Tree:
     """Its `llm.part` says what the task stands for. That is None if the model has no such operator."""
-    (node,) = resolved(tree, "llm")
+    node = resolved(tree, "llm")
     # A group of the user's own may hold the model's figures itself.
     own = (
         {key: value for key, value in node.items() if key not in field_types(LlmConfig)}

@@ -10,7 +10,7 @@ import yaml
 from omegaconf import OmegaConf
 
 from runner.config.composition import hydra_job
-from runner.config.composition.trees import interpolated, job_part
+from runner.config.composition.trees import job_part, resolved_job_part
 from runner.config.sweep import Sweep
 from runner.config.values.spellings import plain
 from runner.core.redaction import redact
@@ -20,7 +20,7 @@ from runner.core.task import Job
 def config_files(sweep: Sweep, first: Job, folder: Path) -> dict[str, str]:
     """By their paths within the folder. Each is of the sweep's first point."""
     tree = sweep.tree_of(first, folder)
-    files = {"config.yaml": OmegaConf.to_yaml(plain(interpolated(tree)))}
+    files = {"config.yaml": OmegaConf.to_yaml(plain(resolved_job_part(tree)))}
     if tree["hydra"]["output_subdir"] is not None:
         subdir = hydra_job.subfolder(tree, "hydra.output_subdir")
         hydras = {"config": job_part(tree), "hydra": {"hydra": tree["hydra"]}, "overrides": sweep.overrides}

@@ -24,7 +24,7 @@ class _TooFar(BaseException):
 
 
 @contextlib.contextmanager
-def guarded() -> Iterator[None]:
+def as_usage_errors() -> Iterator[None]:
     """OmegaConf works an interpolation out anew wherever it is used, so a few nested lines can take for ever. It has
     no hook to count them by, hence the patch."""
     resolve, count, length = Container.resolve_parse_tree, 0, 0

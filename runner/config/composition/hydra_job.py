@@ -1,4 +1,4 @@
-"""Each point of a sweep as one of Hydra's jobs: its number, its overrides, its folder and its logging."""
+"""Treats each point of a sweep as one of Hydra's jobs, which has a number, overrides, a folder and logging."""
 
 from __future__ import annotations
 
@@ -14,94 +14,106 @@ from typing import Any
 import yaml
 
 from runner.config.composition.trees import Tree, assign, at, job_part, resolved
+from runner.config.values.overrides import escape_interpolations
 from runner.core.errors import UsageError
 from runner.core.job_logging import DIRECTORY
 from runner.core.task import Job
 from runner.storage.folder import OWN_NAMES
 
-USUAL_DIRS = {"run": "outputs/${now:%Y-%m-%d}/${now:%H-%M-%S}", "sweep": "multirun/${now:%Y-%m-%d}/${now:%H-%M-%S}"}
-_NAMES_FOLDER = re.compile(r"\$\{hydra[:.] *(runtime\.output_dir|run\.dir|sweep\.dir)")
+_HYDRA_DIRS = {"run": "outputs/${now:%Y-%m-%d}/${now:%H-%M-%S}", "sweep": "multirun/${now:%Y-%m-%d}/${now:%H-%M-%S}"}
+_FOLDER_REFERENCE = re.compile(r"\$\{hydra[:.] *(runtime\.output_dir|run\.dir|sweep\.dir)")
 
 
-def numbered(tree: Tree, number: int, overrides: list[str]) -> Tree:
-    """With what Hydra fills in for each job."""
-    job = tree["hydra"]["job"]
-    style = job["config"]["override_dirname"]
-    kept = sorted(each for each in overrides if each.partition("=")[0].lstrip("+~") not in style["exclude_keys"])
+def with_job_details(tree: Tree, number: int, overrides: list[str]) -> Tree:
+    """Returns the config with what Hydra fills in for each job: its number, overrides and `override_dirname`."""
+    style = tree["hydra"]["job"]["config"]["override_dirname"]
+    kept = sorted(text for text in overrides if text.partition("=")[0].lstrip("+~") not in style["exclude_keys"])
     dirname = style["item_sep"].join(kept).replace("=", style["kv_sep"])
     tree = assign(tree, "hydra.job", {"num": number, "id": str(number), "override_dirname": dirname})
     return assign(tree, "hydra.overrides.task", overrides)
 
 
-def located(tree: Tree, folder: Path, directory: str | None) -> Tree:
-    """With the folders that the sweep and the job really have."""
+def with_folders(tree: Tree, folder: Path, directory: str | None) -> Tree:
+    """Returns the config with Hydra's paths set to the sweep's real folder, and to the job's directory within it."""
     for key, path in (("run.dir", folder), ("sweep.dir", folder), ("runtime.output_dir", folder / (directory or "."))):
-        tree = assign(tree, f"hydra.{key}", str(path).replace("${", "\\${"))
+        tree = assign(tree, f"hydra.{key}", escape_interpolations(str(path)))
     return tree
 
 
-def names_folder(tree: Tree) -> bool:
-    return bool(_NAMES_FOLDER.search(str(job_part(tree))))
+def refers_to_folder(tree: Tree) -> bool:
+    """Returns whether an interpolation outside the `hydra` node refers to the sweep's folder or the job's."""
+    return bool(_FOLDER_REFERENCE.search(str(job_part(tree))))
 
 
-def placed(tree: Tree, multirun: bool) -> Path | None:
-    """Where hydra.run.dir or hydra.sweep.dir puts the sweep. Of the two, the one that is set serves for both."""
-    for kind in sorted(USUAL_DIRS, reverse=multirun):
-        if at(tree, key := f"hydra.{kind}.dir") != USUAL_DIRS[kind]:
-            if not (given := str(resolved(tree, key)[0] or "").strip()) or "\0" in given:
+def sweep_folder(tree: Tree, multirun: bool) -> Path | None:
+    """Returns the folder that hydra.run.dir or hydra.sweep.dir names, or None if both are at Hydra's defaults.
+
+    If only one of them is set, it serves for single runs and for multiruns.
+    """
+    for kind in ("sweep", "run") if multirun else ("run", "sweep"):
+        if at(tree, key := f"hydra.{kind}.dir") != _HYDRA_DIRS[kind]:
+            if not (path := str(resolved(tree, key) or "").strip()) or "\0" in path:
                 raise UsageError(f"{key} is empty. Give a folder, or leave it out.")
-            return Path(os.path.expanduser(given)).resolve()
+            return Path(os.path.expanduser(path)).resolve()
     return None
 
 
 def subfolder(tree: Tree, key: str) -> str:
-    path = PurePath(str(resolved(tree, key)[0]))
+    """Returns the key's value, which must be a path within the sweep's folder that the sweep itself does not use."""
+    path = PurePath(str(resolved(tree, key)))
     if path.is_absolute() or ".." in path.parts or any(part in OWN_NAMES for part in path.parts[:1]):
         raise UsageError(f"{key}={path} must lie within the sweep's folder, and not in {', '.join(OWN_NAMES)}.")
     return str(path)
 
 
-def directory(tree: Tree, multirun: bool) -> str | None:
-    """None unless something uses it: most sweeps have no need of a folder for each job."""
+def job_directory(tree: Tree, multirun: bool) -> str | None:
+    """Returns the job's directory within the sweep's folder, or None if nothing uses it, as in most sweeps."""
     node = tree["hydra"]
-    asked = node["job"]["chdir"] or node["callbacks"] or node["sweep"]["subdir"] != "${hydra.job.num}"
-    if not (asked or _logs(node) or names_folder(tree)):
+    is_asked_for = node["job"]["chdir"] or node["callbacks"] or node["sweep"]["subdir"] != "${hydra.job.num}"
+    if not (is_asked_for or _configures_logging(node) or refers_to_folder(tree)):
         return None
     return subfolder(tree, "hydra.sweep.subdir") if multirun else "."
 
 
-def completed(job: Job, tree: Tree, directory: str | None) -> Job:
-    number = tree["hydra"]["job"]["num"]
+def with_hydra_settings(job: Job, tree: Tree, directory: str | None) -> Job:
+    """Returns the job with its number and, if it has a directory, with that and its `chdir` and logging settings."""
     if directory is None:
-        return replace(job, number=number)
-    chdir = bool(resolved(tree, "hydra.job.chdir")[0])
-    return replace(job, number=number, directory=directory, chdir=chdir, logging=_logging(tree))
+        return replace(job, number=tree["hydra"]["job"]["num"])
+    chdir, logging = bool(resolved(tree, "hydra.job.chdir")), _logging_config(tree)
+    return replace(job, number=tree["hydra"]["job"]["num"], directory=directory, chdir=chdir, logging=logging)
 
 
-def _logs(node: Tree) -> bool:
-    """Untouched, logging is left to the user's code, whose own `basicConfig` would otherwise do nothing."""
-    named = any("job_logging" in each for each in node["overrides"]["hydra"])
-    return bool(
-        node["job_logging"].get("root") and (named or node["verbose"] or node["job_logging"] != _usual_logging())
-    )
+def _configures_logging(node: Tree) -> bool:
+    """Returns whether the user chose or changed Hydra's job logging.
+
+    If not, logging is left to the user's code, whose own `basicConfig` would do nothing once we had configured it.
+    """
+    is_named = any("job_logging" in text for text in node["overrides"]["hydra"])
+    is_changed = is_named or node["verbose"] or node["job_logging"] != _default_logging()
+    return bool(node["job_logging"].get("root") and is_changed)
 
 
-def _logging(tree: Tree) -> dict[str, Any] | None:
-    if not _logs(tree["hydra"]):
+def _logging_config(tree: Tree) -> dict[str, Any] | None:
+    """Returns what a worker passes to `logging.config.dictConfig`, with a placeholder for the job's directory."""
+    if not _configures_logging(tree["hydra"]):
         return None
-    if at(tree, key := "hydra.job_logging.handlers.file.filename") == "${hydra.job.name}.log":  # as colorlog has it
-        tree = assign(tree, key, at(_usual_logging(), "handlers.file.filename"))
-    config, verbose = resolved(located(tree, Path(DIRECTORY), None), "hydra.job_logging", "hydra.verbose")
-    config = copy.deepcopy(config)  # with no interpolation it is the composition's own
-    for handler in (each for each in (config.get("handlers") or {}).values() if "mode" in each):
-        handler["mode"] = "a"  # each round opens it anew
+    # hydra-colorlog names its file relative to the working directory. Hydra's default puts it in the job's directory.
+    if at(tree, key := "hydra.job_logging.handlers.file.filename") == "${hydra.job.name}.log":
+        tree = assign(tree, key, at(_default_logging(), "handlers.file.filename"))
+    tree = with_folders(tree, Path(DIRECTORY), None)
+    config = copy.deepcopy(resolved(tree, "hydra.job_logging"))  # with no interpolation, it is the shared composition's
+    for handler in (config.get("handlers") or {}).values():
+        if "mode" in handler:
+            handler["mode"] = "a"  # each round opens the file again
+    verbose = resolved(tree, "hydra.verbose")  # true, or the names of one or more loggers
     if verbose is True:
         config["root"]["level"] = "DEBUG"
-    for name in [verbose] if isinstance(verbose, str) else verbose if isinstance(verbose, list) else []:
-        config.setdefault("loggers", {}).setdefault(name, {})["level"] = "DEBUG"
+    elif isinstance(verbose, str | list):
+        for name in [verbose] if isinstance(verbose, str) else verbose:
+            config.setdefault("loggers", {}).setdefault(name, {})["level"] = "DEBUG"
     return config
 
 
 @functools.cache
-def _usual_logging() -> dict[str, Any]:
+def _default_logging() -> dict[str, Any]:
     return yaml.safe_load((resources.files("hydra") / "conf/hydra/job_logging/default.yaml").read_bytes())

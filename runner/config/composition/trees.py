@@ -1,4 +1,7 @@
-"""A config as plain nested values, which is far quicker to work on than OmegaConf's, and its interpolations."""
+"""Works on a config as a tree of plain dicts, which is far quicker than OmegaConf's classes.
+
+A tree keeps its interpolations as text. OmegaConf is called only to resolve them.
+"""
 
 from __future__ import annotations
 
@@ -8,63 +11,79 @@ from typing import Any
 from hydra.core.hydra_config import HydraConfig
 from omegaconf import DictConfig, OmegaConf
 
-from runner.config.composition.hydra_calls import guarded
-from runner.config.values.axes import REMOVED
+from runner.config.composition.hydra_calls import as_usage_errors
 from runner.config.values.coercion import coerce, field_types
 from runner.config.values.schema import PointConfig
-from runner.config.values.spellings import plain
+from runner.config.values.spellings import REMOVED, plain
 
 Tree = dict[str, Any]
 
 
 def assign(tree: Tree, key: str, value: Any) -> Tree:
-    """A copy with the value set; what is not on the way to it is shared."""
+    """Returns a copy of the tree with the dotted key set. A mapping is merged in, and other branches are shared."""
     head, _, rest = key.partition(".")
     if rest:
         branch = tree.get(head)
         return {**tree, head: assign(branch if isinstance(branch, dict) else {}, rest, value)}
     if value is REMOVED:
-        return {name: each for name, each in tree.items() if name != head}
+        return {name: branch for name, branch in tree.items() if name != head}
     if isinstance(value, dict) and isinstance(tree.get(head), dict):
         value = {**tree[head], **value}
     return {**tree, head: value}
 
 
 def at(tree: Any, key: str) -> Any:
+    """Returns the unresolved value of a dotted key, or None if it is absent."""
     for name in key.split("."):
         tree = (tree or {}).get(name)
     return tree
 
 
+def job_part(tree: Tree) -> Tree:
+    """Returns the tree without its `hydra` node, which is what Hydra calls the job's config."""
+    return {key: value for key, value in tree.items() if key != "hydra"}
+
+
+def resolved(tree: Tree, key: str) -> Any:
+    """Returns the dotted key's value with its interpolations resolved. The rest of the tree need not be resolvable."""
+    value = at(tree, key)
+    return _resolve(tree, [key])[key] if "${" in str(value) else value
+
+
+def resolved_job_part(tree: Tree) -> Tree:
+    """Returns the tree without its `hydra` node, and with every interpolation resolved."""
+    part = job_part(tree)
+    if "${" not in str(part):
+        return part
+    return part | _resolve(tree, [key for key, value in part.items() if "${" in str(value)])
+
+
 def as_config(tree: Tree) -> DictConfig:
-    """For OmegaConf to resolve. It becomes the config that `${hydra:…}` reads."""
-    return _current(_typed(tree))
+    """Returns the tree as OmegaConf's config, and makes that the one which `${hydra:…}` reads."""
+    return _as_current_config(_typed(tree))
 
 
-def resolved(tree: Tree, *keys: str) -> list[Any]:
-    """The values of these dotted keys. What they do not refer to may be unfinished."""
-    found = [at(tree, key) for key in keys]
-    open_keys = [key for key, value in zip(keys, found, strict=True) if "${" in str(value)]
-    if not open_keys:
-        return found
-    with guarded():
-        config = _current(_referred_to(_typed(tree), open_keys))
-        values = {key: OmegaConf.select(config, key) for key in open_keys}
-        values = {
-            key: OmegaConf.to_container(v, resolve=True) if OmegaConf.is_config(v) else v for key, v in values.items()
-        }
-    return [values.get(key, value) for key, value in zip(keys, found, strict=True)]
+def to_plain(value: Any) -> Any:
+    """Returns one of OmegaConf's containers as resolved lists and dicts, and any other value as it is."""
+    return OmegaConf.to_container(value, resolve=True) if OmegaConf.is_config(value) else value
 
 
-def _current(tree: Tree) -> DictConfig:
+def _resolve(tree: Tree, keys: list[str]) -> dict[str, Any]:
+    with as_usage_errors():
+        config = _as_current_config(_referred_to(_typed(tree), keys))
+        return {key: to_plain(OmegaConf.select(config, key)) for key in keys}
+
+
+def _as_current_config(tree: Tree) -> DictConfig:
     HydraConfig.instance().cfg = config = OmegaConf.create(tree)  # type: ignore[assignment]
     return config
 
 
 def _typed(tree: Tree) -> Tree:
-    # A name is replaced first, so that `workload.m=${size}` is a number.
+    """Returns the tree with its unquoted text read as numbers and booleans, except in `env`, which stays text."""
+    # A named size is replaced with its value, so that `workload.m=${size}` is a number.
     size = (tree["workload"].get("sizes") or {}).get(str(tree.get("size")).lower(), tree.get("size"))
-    variables = coerce(tree.get("env"), field_types(PointConfig)["env"], "env")  # they stay text
+    variables = coerce(tree.get("env"), field_types(PointConfig)["env"], "env")
     return {**plain({**job_part(tree), "size": size}), "env": variables, "hydra": tree["hydra"]}
 
 
@@ -80,14 +99,3 @@ def _referred_to(tree: Tree, keys: list[str]) -> Tree:
             text += " ".join(["", *re.findall(r"\$\{.*?\}", str(value))])
     # A key that is itself interpolated or decoded could be any.
     return tree if "hydra" in keys or re.search(r"\$\{[^}]*\$\{|oc\.(decode|create)|\$\{hydra\}", text) else kept
-
-
-def job_part(tree: Tree) -> Tree:
-    return {key: value for key, value in tree.items() if key != "hydra"}
-
-
-def interpolated(tree: Tree) -> Tree:
-    """Without Hydra's own node."""
-    if "${" not in str(part := job_part(tree)):
-        return part
-    return dict(zip(part, resolved(tree, *part), strict=True))

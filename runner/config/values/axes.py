@@ -1,104 +1,115 @@
-"""An axis is one key and the values that it takes, from the command line or from a suite's block."""
+"""Parses overrides into axes. An axis is one key with the values that a sweep gives it."""
 
 from __future__ import annotations
 
+import contextlib
+import json
 import math
 import re
 from collections.abc import Callable, Sequence
-from dataclasses import dataclass
+from dataclasses import dataclass, replace
 from typing import Any
 
 from hydra.core.override_parser.overrides_parser import OverridesParser
 from hydra.core.override_parser.types import Glob, QuotedString, RangeSweep
 from hydra.errors import HydraException
 
-from runner.config.values.schema import LATER_KEYS, LITERAL_KEYS, OPEN_KEYS, is_under
-from runner.config.values.spellings import Typed, canonical_key
+from runner.config.values.schema import LATER_KEYS, OPEN_KEYS, is_literal, is_under
+from runner.config.values.spellings import REMOVED, Typed, canonical_key, map_leaves
 from runner.core.errors import UsageError, suggest
-
-REMOVED = object()  # the value of `~key`
 
 _PATH_OPTIONS = ("function", "reference", "flops", "bytes", "inputs", "module", "problem", "solution")
 PATH_KEYS = ("framework.python", *(f"workload.{name}" for name in _PATH_OPTIONS))
-_FUNCTION = re.compile(r"\s*(range|choice|glob|interval|sort|shuffle|tag|int|float|str|bool)\s*\(")
-_STRUCTURE = re.compile(r"""[\[\]{}()'"\\]""")
+_HYDRA_FUNCTION = re.compile(r"\s*(range|choice|glob|interval|sort|shuffle|tag|int|float|str|bool)\s*\(")
+_HYDRA_PUNCTUATION = re.compile(r"""[\[\]{}()'"\\]""")
 _KEY = re.compile(r"[\w$/@.-]+")
 
 
 @dataclass(frozen=True)
 class Axis:
+    """One key and its values, from the command line or from a block of a suite."""
+
     key: str
-    count: int  # known before the values are listed: there may be billions
-    values: Callable[[], Sequence[Any]]
-    origin: str | None = None  # "FILE, line N"; None is the command line
-    added: bool = False  # written with +
+    origin: str | None = None  # where it was written, such as "FILE, line N"; None is the command line
+    added: bool = False  # whether the key was written with a `+`
+    count: int = 0  # is known before the values are listed, since a range may have billions
+    values: Callable[[], Sequence[Any]] = list
     glob: Glob | None = None  # stands for the values until the group's options are known
 
-    @classmethod
-    def of(cls, key: str, values: Sequence[Any], origin: str | None = None, added: bool = False) -> Axis:
-        return cls(key, len(values), lambda: values, origin, added)
+    def with_values(self, values: Sequence[Any]) -> Axis:
+        return Axis(self.key, self.origin, self.added, len(values), lambda: values)
 
-    def mistake(self, message: object) -> UsageError:
+    def error(self, message: object) -> UsageError:
+        """Returns an error whose message starts with the file and line of the axis, if it has them."""
         return UsageError(f"{self.origin}: {message}" if self.origin else str(message))
 
 
 def parse_override(text: str, commands: Sequence[str] = ()) -> Axis:
-    key, equals, value = text.partition("=")
-    bare = key.strip().lstrip("+~")
-    if key.startswith("~") and _KEY.fullmatch(bare):
-        return Axis.of(canonical_key(bare), [REMOVED])
-    if not equals or not _KEY.fullmatch(bare):
-        hint = (
-            suggest(text, commands) if suggest(text, commands).startswith("Did") else "Write KEY=VALUE, with no spaces."
-        )
+    """Parses one word of the command line. `commands` are suggested for a word that is no override."""
+    prefixed_key, equals, value = text.partition("=")
+    key = prefixed_key.strip().lstrip("+~")
+    if text.startswith("~") and _KEY.fullmatch(key):
+        return Axis(canonical_key(key)).with_values([REMOVED])
+    if not equals or not _KEY.fullmatch(key):
+        suggestion = suggest(text, commands)
+        hint = suggestion if suggestion.startswith("Did") else "Write KEY=VALUE, with no spaces."
         raise UsageError(f"{text!r} is neither a command nor an override. {hint}")
-    added = key.startswith("+")
-    return parse_values(bare if added and "/" in bare else canonical_key(bare), value, added=added)
+    added = text.startswith("+")
+    return parse_values(Axis(key if added and "/" in key else canonical_key(key), added=added), value)
 
 
-def parse_values(key: str, text: str, origin: str | None = None, added: bool = False) -> Axis:
-    """Plain lists are split here, since Hydra's grammar refuses accents and reads 1.10 as 1.1. The rest is Hydra's."""
-    quoted = len(text) > 1 and text[0] == text[-1] and text[0] in "'\""
-    if key in LITERAL_KEYS or (key == "hosts" and re.search(r"\w\[[\d,-]+\]", text)):  # Slurm's ranges
-        literal = text[1:-1].replace(f"\\{text[0]}", text[0]) if quoted else text
-        return Axis.of(key, [None if text == "null" else literal], origin, added)
-    free_text = key in PATH_KEYS or key.startswith("env.")
-    is_hydras = _FUNCTION.match(text) or (text[:1] in "'\"" or "${" in text if free_text else _STRUCTURE.search(text))
-    if not is_hydras or not text:
-        return listed(key, [Typed(piece.strip()) for piece in text.split(",")], origin, added)
+def parse_values(axis: Axis, text: str) -> Axis:
+    """Returns the axis with the values that the text after `=` gives it.
+
+    A plain list is split here, since Hydra's grammar refuses accents and reads 1.10 as 1.1. Hydra parses the rest.
+    """
+    if is_literal(axis.key, text):
+        is_quoted = len(text) > 1 and text[0] == text[-1] and text[0] in "'\""
+        literal = text[1:-1].replace(f"\\{text[0]}", text[0]) if is_quoted else text
+        return axis.with_values([None if text == "null" else literal])
+    if axis.key in PATH_KEYS or axis.key.startswith("env."):  # brackets and backslashes are ordinary text in these
+        needs_grammar = text.startswith(("'", '"')) or "${" in text
+    else:
+        needs_grammar = bool(_HYDRA_PUNCTUATION.search(text))
+    if needs_grammar or _HYDRA_FUNCTION.match(text):
+        return _parse_with_hydra(axis, text)
+    return with_checked_values(axis, [Typed(piece.strip()) for piece in text.split(",")])
+
+
+def with_checked_values(axis: Axis, values: list[Any]) -> Axis:
+    """Returns the axis with these values, unless they look like the result of a misplaced comma."""
+    key, texts = axis.key, [] if is_under(axis.key, LATER_KEYS) else [str(value) for value in values]
+    joined = ",".join(texts)
+    if len(values) > 1 and "" in texts and not is_under(key, OPEN_KEYS):
+        raise axis.error(f"{key}={joined} has an empty value. Remove the extra comma, and any space after one.")
+    if not key.startswith("env.") and any(re.match(r"0[0-9]{2}", text) for text in texts[1:]):
+        number = re.sub(r",(?=[0-9]{3}(?![0-9]))", "", joined) if len(texts) == 2 else "1024"
+        raise axis.error(
+            f"{key}={joined} has a value with a leading zero. A comma separates the values of a sweep: "
+            f"if it was meant to group digits, write {key}={number}."
+        )
+    return axis.with_values(values)
+
+
+def _parse_with_hydra(axis: Axis, text: str) -> Axis:
     try:
         override = OverridesParser.create().parse_override(f"key={text}")
     except (HydraException, RecursionError) as error:
-        if is_under(key, LATER_KEYS) and not text.endswith("]"):  # prose, such as `q (fused)`
-            return Axis.of(key, [text], origin, added)
-        raise Axis.of(key, [], origin).mistake(
-            f"cannot read {key}={text[:200]}: {str(error).splitlines()[0][:200]}"
-        ) from None
+        with contextlib.suppress(ValueError, RecursionError):  # JSON can quote a mapping's key, and Hydra cannot
+            return axis.with_values(json.loads("[" + re.sub(r"^choice\((.*)\)$", r"\1", text) + "]"))
+        if is_under(axis.key, LATER_KEYS) and not text.endswith("]"):  # a label such as `q (fused)`
+            return axis.with_values([text])
+        raise axis.error(f"cannot read {axis.key}={text[:200]}: {str(error).splitlines()[0][:200]}") from None
     parsed = override.value()
     if isinstance(parsed, Glob):
-        return Axis(key, 0, list, origin, added, glob=parsed)
+        return replace(axis, glob=parsed)
     if override.is_interval_sweep():
-        raise Axis.of(key, [], origin).mistake(f"{key}={text} has no end of values. Use range() or a list.")
+        raise axis.error(f"{axis.key}={text} has infinitely many values. Use range() or a list.")
     if isinstance(parsed, RangeSweep):
-        return Axis(key, _range_length(parsed), lambda: list(override.sweep_iterator()), origin, added)
-    values = override.sweep_iterator() if override.is_sweep_override() else [parsed]
-    return listed(key, [_unquoted(each) for each in values], origin, added)
-
-
-def listed(key: str, values: list[Any], origin: str | None = None, added: bool = False) -> Axis:
-    axis = Axis.of(key, values, origin, added)
-    texts = [] if is_under(key, LATER_KEYS) else [str(each) for each in values]
-    if len(values) > 1 and "" in texts and not is_under(key, OPEN_KEYS):
-        raise axis.mistake(
-            f"{key}={','.join(texts)} has an empty value. Remove the extra comma, and any space after one."
-        )
-    if not key.startswith("env.") and any(re.match(r"0[0-9]{2}", text) for text in texts[1:]):
-        whole = re.sub(r",(?=[0-9]{3}(?![0-9]))", "", ",".join(texts)) if len(texts) == 2 else "1024"
-        raise axis.mistake(
-            f"{key}={','.join(texts)} has a value with a leading zero. A comma separates the values of a sweep: "
-            f"if it was meant to group digits, write {key}={whole}."
-        )
-    return axis
+        return replace(axis, count=_range_length(parsed), values=lambda: list(override.sweep_iterator()))
+    values = list(override.sweep_iterator()) if override.is_sweep_override() else [parsed]
+    unquoted = map_leaves(values, lambda leaf: leaf.text if isinstance(leaf, QuotedString) else leaf)
+    return with_checked_values(axis, unquoted)
 
 
 def _range_length(sweep: RangeSweep) -> int:
@@ -106,14 +117,5 @@ def _range_length(sweep: RangeSweep) -> int:
     try:
         return max(0, math.ceil((sweep.stop - sweep.start) / sweep.step))
     except (ZeroDivisionError, OverflowError, ValueError):
-        raise UsageError(
-            f"range({sweep.start},{sweep.stop},{sweep.step}) never ends. Give a finite range and step."
-        ) from None
-
-
-def _unquoted(value: Any) -> Any:
-    if isinstance(value, list):
-        return [_unquoted(each) for each in value]
-    if isinstance(value, dict):
-        return {_unquoted(key): _unquoted(each) for key, each in value.items()}
-    return value.text if isinstance(value, QuotedString) else value
+        written = f"range({sweep.start},{sweep.stop},{sweep.step})"
+        raise UsageError(f"{written} never ends. Give a finite range and step.") from None

@@ -1,53 +1,44 @@
-"""From the keywords of `tensorbench.sweep` to the command line that says the same."""
+"""Turns the keywords of `tensorbench.sweep` into the command line that means the same."""
 
 from __future__ import annotations
 
 import re
 from typing import Any
 
-from hydra.core.override_parser.types import Quote, QuotedString
-
 from runner.config.values.axes import PATH_KEYS
-from runner.config.values.schema import GROUPS, LATER_KEYS, LITERAL_KEYS, OPEN_KEYS, is_under
+from runner.config.values.overrides import hydra_literal
+from runner.config.values.schema import LATER_KEYS, LITERAL_KEYS, OPEN_KEYS, group_or_key, is_under
 from runner.core.errors import UsageError
 from runner.core.task import flatten
 
-_FLAGS = ("config_dir", "config_path", "config_name")
 
-
-def as_arguments(keys: dict[str, Any]) -> list[str]:
+def as_arguments(keywords: dict[str, Any]) -> list[str]:
+    """Returns the flags and overrides. A list is a sweep and a dict gives dotted keys, but `tags` is one value."""
+    values = flatten({key: value for key, value in keywords.items() if key != "tags"})
     arguments = []
-    for key, value in (flatten({**keys, "tags": {}}) | {key: keys[key] for key in keys.keys() & {"tags"}}).items():
-        key = key.removesuffix(".name") if key.removesuffix(".name") in GROUPS else key
-        if key in _FLAGS:
-            arguments += [] if value is None else [f"--{key.replace('_', '-')}={value}"]
-        elif isinstance(value, list) and key != "tags":
-            if not value or (key in LITERAL_KEYS and len(value) > 1):
-                raise UsageError(f"{key}={value} must have {'one value' if value else 'a value'}.")
-            # Hydra's grammar reads the whole list if it starts with a quote, and else it is split at its commas.
-            spelt = [_spelt(key, each) for each in value]
-            needs_grammar = any(each[:1] in "'[{" for each in spelt) and key not in LITERAL_KEYS
-            arguments.append(
-                f"{key}=choice({','.join(map(_exact, value))})" if needs_grammar else f"{key}={','.join(spelt)}"
-            )
-        else:
-            arguments.append(f"{key}={_spelt(key, value)}")
-    return arguments
+    for key, value in values.items():
+        if key not in ("config_dir", "config_path", "config_name"):
+            arguments.append(_override(group_or_key(key), value))
+        elif value is not None:
+            arguments.append(f"--{key.replace('_', '-')}={value}")
+    return [*arguments, f"tags={_value_text('tags', keywords['tags'])}"] if "tags" in keywords else arguments
 
 
-def _spelt(key: str, value: Any) -> str:
-    """Text is read as on the command line, except where it is the user's own: there it is one value, and text."""
-    is_own = key in (*PATH_KEYS, *LATER_KEYS) or is_under(key, (*OPEN_KEYS, "tags", "hydra"))
-    if isinstance(value, str) and (not is_own or re.fullmatch(r"range\([\d,-]+\)", value)):
+def _override(key: str, value: Any) -> str:
+    if not isinstance(value, list):
+        return f"{key}={_value_text(key, value)}"
+    if not value or (key in LITERAL_KEYS and len(value) > 1):
+        raise UsageError(f"{key}={value} must have {'one value' if value else 'a value'}.")
+    texts = [_value_text(key, item) for item in value]
+    # Our parser splits a plain list at its commas. choice() hands the whole list to Hydra's grammar instead.
+    if key not in LITERAL_KEYS and any(text[:1] in "'\"[{" for text in texts):
+        return f"{key}=choice({hydra_literal(value)[1:-1]})"
+    return f"{key}={','.join(texts)}"
+
+
+def _value_text(key: str, value: Any) -> str:
+    """Passes text on as if it had been typed, except that free text (a path, label or variable) stays one value."""
+    is_free_text = key in (*PATH_KEYS, *LATER_KEYS) or is_under(key, (*OPEN_KEYS, "tags", "hydra"))
+    if isinstance(value, str) and (not is_free_text or re.fullmatch(r"range\([\d,-]+\)", value)):
         return value
-    return _exact(value)
-
-
-def _exact(value: Any) -> str:
-    if isinstance(value, list):
-        return f"[{','.join(map(_exact, value))}]"
-    if isinstance(value, dict):
-        return "{" + ",".join(f"{name}:{_exact(each)}" for name, each in value.items()) + "}"
-    if isinstance(value, str):
-        return QuotedString(value, Quote.single).with_quotes()
-    return "null" if value is None else str(value).lower()
+    return hydra_literal(value)

@@ -1,30 +1,35 @@
-"""The typed config. conf/config.yaml explains each key; a workload's options are the fields of its class."""
+"""Declares the keys of the config and their types.
+
+conf/config.yaml explains each key. A workload's options are not here: they are the fields of its class.
+"""
 
 from __future__ import annotations
 
+import re
 from dataclasses import dataclass, field
 from typing import Any, Literal
 
 from runner.core.dtypes import DTYPES
 from runner.core.task import Measure
 
-# These hold for a whole sweep, so they cannot be swept or set by a suite's block.
+# These keys hold for a whole sweep, so they cannot be swept or set by a suite's block.
 SWEEP_KEYS = ("name", "output_dir", "tracking", "strict", "dry_run", "max_tasks")
-# Text that is taken as typed: not split at commas, not read as a number.
+# The values of these keys are taken as typed: they are not split at commas or read as numbers.
 LITERAL_KEYS = ("name", "output_dir", "tracking.uri", "tracking.experiment")
-# Below these, any key may be set.
+# The user may set any key below these.
 OPEN_KEYS = ("env", "expect", "framework.compile", "workload.args")
-# These came after the first release. A key or group of the user's with such a name keeps its meaning, so
-# conf/config.yaml does not set them, and they take any value that something refers to.
+# These keys were added after the first release, so a user's config may already have a key or group of the same name,
+# which must keep its meaning. Therefore conf/config.yaml does not set them, and when the user defines one and an
+# interpolation refers to it, it may have any value.
 LATER_KEYS = ("label", "tags", "passes", "llm", "profile", "hosts", "accept")
-# These have Hydra groups of the same names.
+# Each of these keys is also a Hydra config group: a folder of YAML files, of which a task uses one.
 GROUPS = ("workload", "framework", "device")
 
 
 @dataclass(frozen=True)
 class FrameworkConfig:
     name: str
-    _target_: str | None = None  # None leaves the choice to the machine
+    _target_: str | None = None  # None means that the framework is chosen from those installed
     rank: float | None = None
     python: str | None = None
     compile: dict[str, Any] = field(default_factory=dict)
@@ -47,6 +52,8 @@ class MeasureConfig(Measure):
 
 @dataclass(frozen=True)
 class Marks:
+    """The pass marks of one metric: `expect.METRIC.min` and `.max`."""
+
     min: float | None = None
     max: float | None = None
 
@@ -60,6 +67,8 @@ class TrackingConfig:
 
 @dataclass(frozen=True)
 class PointConfig:
+    """The keys that may differ between the points of a sweep."""
+
     workload: dict[str, Any]
     framework: FrameworkConfig
     device: DeviceConfig
@@ -85,6 +94,8 @@ class PointConfig:
 
 @dataclass(frozen=True)
 class SweepConfig:
+    """The keys that hold for a whole sweep."""
+
     name: str | None = None
     output_dir: str = "outputs"
     tracking: TrackingConfig = field(default_factory=TrackingConfig)
@@ -94,4 +105,15 @@ class SweepConfig:
 
 
 def is_under(key: str, roots: tuple[str, ...]) -> bool:
+    """Returns whether the dotted key is one of the roots, or lies below one."""
     return any(key == root or key.startswith(f"{root}.") for root in roots)
+
+
+def is_literal(key: str, text: str) -> bool:
+    """Returns whether the text is taken as typed. That includes Slurm's host ranges, such as `node[01-04,07]`."""
+    return key in LITERAL_KEYS or (key == "hosts" and bool(re.search(r"\w\[[\d,-]+\]", text)))
+
+
+def group_or_key(key: str) -> str:
+    """Returns `workload` for `workload.name`, which is how a nested mapping chooses a group's option."""
+    return key.removesuffix(".name") if key.removesuffix(".name") in GROUPS else key
