@@ -15,7 +15,8 @@ from runner.core.task import Job
 from runner.engine.autodetect import Autodetect
 from runner.engine.methods.collective import CollectiveRound
 from runner.engine.observer import Observer
-from runner.engine.processes.pool import Pool, worker_variables
+from runner.engine.processes.pool import Pool
+from runner.engine.processes.template import worker_variables
 from runner.engine.rounds import TaskRounds
 from runner.engine.schedule import Schedule
 from runner.storage.folder import Manifest, SweepFolder

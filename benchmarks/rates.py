@@ -18,7 +18,8 @@ from runner.config.sweep import Sweep
 from runner.core.statistics import Estimate, geometric_mean
 from runner.core.task import Job
 from runner.engine.autodetect import Autodetect
-from runner.engine.processes.pool import Pool, worker_variables
+from runner.engine.processes.pool import Pool
+from runner.engine.processes.template import worker_variables
 from runner.engine.rounds import TaskRounds
 from runner.host.clang import provide_clang
 
@@ -91,8 +92,7 @@ def _rate_ratio(pool: Pool, peer: subprocess.Popen[str], job: Job, more: float) 
 
 
 def _round_s(pool: Pool, rounds: TaskRounds) -> float:
-    with pool.start(rounds.job, "round", **rounds.request()) as worker:
-        rounds.add(worker.receive())
+    rounds.add(pool.ask(rounds.next_request()))
     pool.settle()
     return rounds.times_s()[-1]
 

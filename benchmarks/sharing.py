@@ -11,11 +11,11 @@ from statistics import geometric_mean as mean
 from benchmarks.harness import Bench, Row, in_turns
 from runner.config.composition.composer import Sources
 from runner.config.sweep import Sweep
-from runner.core.result import Round
 from runner.core.statistics import geometric_mean
 from runner.core.task import Job
 from runner.engine.autodetect import Autodetect
 from runner.engine.processes.pool import Pool
+from runner.worker.protocol import RunRound
 
 POINTS = ("workload=pw,mm,mha,softmax,copy", "size=small,medium", "device=cpu", "threads=1")
 PAIRS = 24
@@ -49,7 +49,6 @@ def on_a_cpu(bench: Bench) -> Iterator[Row]:
 def _pass(pool: Pool, jobs: list[Job], shares: bool) -> dict[str, float]:
     times, first = {}, next(_FIRSTS[shares])
     for job in random.sample(jobs, len(jobs)):
-        with pool.start(job, "round", shares=shares, first=first) as worker:
-            times[f"{job.task.workload} {job.task.size}"] = Round(**worker.receive()["round"]).median_s
+        times[f"{job.task.workload} {job.task.size}"] = pool.ask(RunRound(job, first=first), shares).round.median_s
     pool.settle()
     return times

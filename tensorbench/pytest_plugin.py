@@ -66,7 +66,7 @@ class _Collector:
         if self._taken and not self._config.getoption("tensorbench_disable"):
             from runner.api.live.pytest_fixture import summary
 
-            results, text = summary([each for taken in self._taken.values() for each in taken])
+            results, text = summary([call for taken in self._taken.values() for call in taken])
             with contextlib.redirect_stderr(io.StringIO()) as said:
                 reply = self._store(results)
             outcome = f"error: {reply['error']}" if "error" in reply else f"stored in {reply['folder']}"

@@ -12,7 +12,8 @@ from runner.config.values.sizes import parse_duration
 from runner.core.errors import WrongOutput
 from runner.engine.diagnosis import change_within
 from runner.host import cpu_sensors
-from runner.worker.endurance import Endurance
+from runner.worker.sampling import sample
+from runner.worker.sustained import SustainedRun
 
 FAULTY = """
 from dataclasses import dataclass
@@ -57,8 +58,9 @@ class Card(Device):
         self.now += 0.01
 
     def endure(self, duration_s):
-        run = Endurance(timer := self.timer(), duration_s, self, self.check, lambda left_s: True)
-        return run, run.run(timer.block(1))
+        timer = self.timer()
+        sample(run := SustainedRun(timer, timer.block(1), duration_s, self, self.check, lambda left_s: True), timer.run)
+        return run, run.points_between(0.5, 1)
 
 
 @pytest.mark.parametrize("duration_s", [20, 900])
@@ -67,8 +69,10 @@ def test_a_long_round_tells_the_burst_from_what_is_sustained_in_bounded_memory(d
     run, blocks = card.endure(duration_s)
     expected = {"burst_time_s": 1e-3, "drift_pct": 10, "power_w": 700, "energy_j": 0.77}
     assert run.metrics() == pytest.approx(expected, rel=0.03)
-    assert {round(each.each_s, 6) for each in blocks} == {1.1e-3} and card.now == pytest.approx(duration_s, rel=0.01)
-    assert 300 < len(run.timeline) <= 600 and len(run._marks) <= 601
+    assert {round(each.iteration_s, 6) for each in blocks} == {1.1e-3} and card.now == pytest.approx(
+        duration_s, rel=0.01
+    )
+    assert 300 < len(run.timeline) <= 600 and len(run._energy) <= 601
     assert [run.timeline[at]["clock_mhz"] for at in (0, -1)] == [1980, 1800]
     assert len(card.checks) == pytest.approx(duration_s * 2, rel=0.2) and card.checks[-1] > 0.95 * duration_s
 

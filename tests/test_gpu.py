@@ -37,7 +37,7 @@ def counts(framework):
     for each in installed():
         if each.name == framework:
             with Pool() as pool:
-                return Autodetect(pool).devices(Job(Task("mm", framework, "cpu", 64), "", each.target))["counts"]
+                return Autodetect(pool).devices(Job(Task("mm", framework, "cpu", 64), "", each.target)).counts
     return {}
 
 

@@ -17,9 +17,10 @@ from support import CUSTOM, EVERY_FRAMEWORK, RECORDING, by, numpy_only, recorded
 from runner.core.result import Round
 from runner.core.task import Job, Task
 from runner.engine import roofline
-from runner.engine.diagnosis import warnings_about
+from runner.engine.diagnosis import diagnose
 from runner.engine.processes.pool import Pool
 from runner.host import machine
+from runner.worker.protocol import RoundReport
 
 RECORD = [*CUSTOM, "workload.function=ops.py:record"]
 
@@ -144,19 +145,19 @@ def test_a_cached_roof_is_used_unless_it_is_beaten_or_can_be_measured_better(tmp
 
     monkeypatch.setenv("TENSORBENCH_CACHE_DIR", str(tmp_path))
     monkeypatch.setattr(Pool, "load", lambda self, jobs: None)
-    facts = {"environment": {"device": {}, "cores": 2}, "cache_bytes": 1}
+    report = RoundReport(environment={"device": {}, "cores": 2}, cache_bytes=1)
 
     launches = []
 
     def peak(time_s, others_s=0, doubt=False, threads=1):
         def probe(self, *args, **options):
-            self._probed.append(Round([time_s], readings={"others_s": others_s, "wall_s": 1}))
+            self._rounds.append(Round([time_s], readings={"others_s": others_s, "wall_s": 1}))
             return time_s
 
         monkeypatch.setattr(roofline.Rooflines, "_best_s", probe)
         monkeypatch.setattr(roofline.Rooflines, "_is_idle", not others_s)
         job = Job(Task("mm", "numpy", "cpu", 1, threads=threads), "", "a.B")
-        roof = roofline.Rooflines(Pool(), print).roof(job, facts, doubt)
+        roof = roofline.Rooflines(Pool(), print).roof(job, report, doubt)
         launches.append(roof.launch_s)
         return round(2 * 256**3 / roof.gflops / 1e9), roof.doubtful
 
@@ -178,8 +179,10 @@ def test_a_cold_run_evicts_before_each_iteration(bench):
 @pytest.mark.parametrize(("faults", "system_s", "warns"), [(900, 0.5, True), (900, 0.1, False), (70, 0.5, False)])
 def test_page_faults_are_warned_of_when_they_take_the_time(faults, system_s, warns):
     taken = Round([1.0], iters=10, readings={"page_faults": faults, "system_s": system_s, "user_s": 1 - system_s})
-    job, facts = Job(Task("pw", "numpy", "cpu", 1), "", ""), {"environment": {"cores": 2}, "asynchronous": False}
-    assert any("page faults dominate" in text for text in warnings_about(job, [taken], facts, {"time_s": 1})) == warns
+    job, report = Job(Task("pw", "numpy", "cpu", 1), "", ""), RoundReport(environment={"cores": 2})
+    assert (
+        "page_faults" in [notice.kind for notice in diagnose(job, [taken], report, {"time_s": 1}, None, 0)]
+    ) == warns
 
 
 def test_a_busy_machine_is_warned_of_and_its_roof_is_kept_as_doubtful(bench):

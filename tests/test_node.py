@@ -7,7 +7,7 @@ from conftest import BRIEF
 from support import by, processes_in, wait_until
 
 from runner.core.task import Job, Task
-from runner.engine.peak_size import agreed
+from runner.engine.peak_size import with_common_sizes
 
 QUICK_NODE = [
     "suite=node",
@@ -87,7 +87,7 @@ def test_a_slow_device_gets_the_size_of_its_siblings():
         sizes = [{"size": each, "options": {}} for each in (1, 2, 4)]
         return Job(Task("mm", "torch", f"cuda:{index}", size), "", "", larger=sizes, hardware=model)
 
-    jobs = agreed([chose(0, 4), chose(1, 2), chose(2, 4), chose(3, 1, "T4")])
+    jobs = with_common_sizes([chose(0, 4), chose(1, 2), chose(2, 4), chose(3, 1, "T4")])
     assert [job.task.size for job in jobs] == [4, 4, 4, 1] and not any(job.larger for job in jobs)
 
 

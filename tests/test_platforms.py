@@ -10,7 +10,7 @@ from mlflow_support import job, make_sweep, result
 from support import numpy_only
 
 import runner
-from runner.api import launching
+from runner.api import measuring
 from runner.engine.processes.pool import Pool
 from runner.engine.schedule import AWAITS_ROOF
 from runner.host import environment, machine
@@ -72,6 +72,6 @@ def test_a_jobs_result_is_not_taken_until_its_roof_is_added(tmp_path, monkeypatc
     written = [result(folder, job(1), details={AWAITS_ROOF: True}), result(folder, job(1), bound="compute")]
     queue, launch = iter(written), mock.Mock()
     launch.ended = lambda wait_s: folder.save(next(queue)) and set()
-    monkeypatch.setattr(launching, "Launch", lambda *arguments: launch)
-    launching.measure(folder, folder.jobs, Pool(), {"_target_": "SlurmLauncher"}, observer)
+    monkeypatch.setattr(measuring, "Launch", lambda *arguments: launch)
+    measuring.measure(folder, folder.jobs, Pool(), {"_target_": "SlurmLauncher"}, observer)
     assert observer.group_finished.call_args_list == [mock.call(written[1:])]

@@ -12,7 +12,7 @@ from runner.analysis.comparison import stored_ratio
 from runner.core.notice import Notice
 from runner.core.result import Round
 from runner.render.table import render
-from runner.worker.profiling import covered, in_one, own_times
+from runner.worker.probes.profile import covered_time, own_times, per_iteration
 
 OPS = """
 import torch
@@ -77,8 +77,8 @@ def test_own_time_leaves_out_children_and_kernel_time_counts_overlap_once():
 
     events = [event("linear", 0, 10), event("mm", 1, 6), event("add", 7, 2), event("mm", 5, 10, 2), event("add", 20, 1)]
     assert own_times(events) == {"linear": [2], "mm": [6, 10], "add": [2, 1]}
-    assert (in_one([1, 2, 1, 50, 1, 2], 3, sum), in_one([6], 3, sum)) == (3, 2)
-    assert covered(events) == 16
+    assert (per_iteration([1, 2, 1, 50, 1, 2], 3, sum), per_iteration([6], 3, sum)) == (3, 2)
+    assert covered_time(events) == 16
 
 
 def test_tensor_memory_is_exact_for_a_plain_operation_and_left_out_where_unknown(bench):

@@ -26,19 +26,21 @@ def run(monkeypatch, true_s, seed, dying=()):
 
     def take_turns(schedule, tasks):
         drift = math.exp(draw.gauss(0, 0.1))
-        for each in tasks:
-            take(each, drift * math.exp(draw.gauss(0, 0.02)))
-        return not any(each.ended for each in tasks)
+        for rounds in tasks:
+            take(rounds, drift * math.exp(draw.gauss(0, 0.02)))
+        return not any(rounds.ended for rounds in tasks)
 
     monkeypatch.setattr(race, "take_turns", take_turns)
     monkeypatch.setattr(race, "time", SimpleNamespace(monotonic=lambda: count[0] / 10))
     schedule = SimpleNamespace(
         alone_with=lambda jobs: contextlib.nullcontext([]),
-        round=lambda rounds: take(rounds, math.exp(draw.gauss(0, 0.1))),
+        round_alone=lambda rounds: take(rounds, math.exp(draw.gauss(0, 0.1))),
         store=lambda rounds: stored.setdefault(rounds.job.task.size, rounds),
     )
     jobs = [Job(Task("mm", "numpy", "cpu", n), "", "", measure=Measure(rounds=5)) for n in range(len(true_s))]
-    return [job.task.size for job in race.Race(schedule, jobs).run()], stored, count[0]
+    race.Race(schedule, jobs).run()
+    marked = {size: rounds.details.get("tuned") for size, rounds in stored.items() if not rounds.ended}
+    return [size for mark in ("best", "tied") for size in marked if marked[size] == mark], stored, count[0]
 
 
 def test_it_finds_one_of_the_best_in_few_rounds_and_its_time_is_not_the_luckiest(monkeypatch):

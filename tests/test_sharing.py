@@ -6,7 +6,8 @@ import pytest
 from support import CUSTOM, RECORDING, recorded
 
 from runner.core.task import Job, Task
-from runner.engine.peak_size import saturating
+from runner.engine.peak_size import with_peak_size
+from runner.worker.protocol import RoughTime
 
 # Logs each task's set-up. Size 12 cannot follow another task in a process, and size 13 cannot run at all.
 SPY = """
@@ -62,8 +63,8 @@ def test_the_first_size_that_saturates_is_chosen_and_kept(tmp_path, monkeypatch)
     for name in ("TENSORBENCH_CACHE_DIR", "TENSORBENCH_LOCK_DIR"):
         monkeypatch.setenv(name, str(tmp_path))
     job, pool = Job(Task("mm", "torch", "cuda", 1), "", "", larger=[{"size": n} for n in (2, 3, 4)]), mock.MagicMock()
-    pool.start().__enter__().receive.side_effect = [{"hardware": "H100", "time_s": each} for each in (1e-4, 2e-3, 2e-2)]
-    assert [saturating(job, pool).task.size for _ in range(2)] == [3, 3]
+    pool.ask.side_effect = [RoughTime(time_s, "H100") for time_s in (1e-4, 2e-3, 2e-2)]
+    assert [with_peak_size(job, pool).task.size for _ in range(2)] == [3, 3]
 
 
 def test_suite_peak_has_each_dtype_and_link(bench):

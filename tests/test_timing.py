@@ -12,9 +12,11 @@ from runner.core.result import Round
 from runner.core.statistics import Estimate, geometric_mean
 from runner.core.task import Job, Measure, Task
 from runner.core.verdict import is_disturbed, verdict
-from runner.engine.bound import Evidence, Roof, standing
+from runner.engine.bound import Activity, Roof, place_under_roof, placement
 from runner.engine.rounds import TaskRounds
-from runner.worker import sampling
+from runner.worker.plans import FixedIterations, FixedTime, ThreadWarmUp, Turns, WarmUp
+from runner.worker.protocol import RoundReport
+from runner.worker.sampling import sample, sample_sides, total_iters
 from runner.worker.timer import Timer
 
 
@@ -46,9 +48,9 @@ class Device:
 
 def measured_s(device):
     timer = device.timer()
-    warm = sampling.warm_up(timer, 0.05, timer.block(1))
-    kept, _ = sampling.take_for(timer, 0.05, [], warm[-1], may_discard=True)
-    return median(block.each_s for block in kept), sum(block.timed_s for block in kept)
+    warm_up = sample(WarmUp([timer.block(1)], 0.05), timer.run)
+    kept = sample(FixedTime([], 0.05, warm_up[-1], may_discard=True), timer.run)
+    return median(block.iteration_s for block in kept), sum(block.timed_s for block in kept)
 
 
 @pytest.mark.parametrize(("each", "waits"), [(False, 1), (True, 5)])
@@ -56,7 +58,7 @@ def test_the_clock_stops_when_the_device_has_finished(each, waits):
     device = Device(lambda call: 9e-3, queue_s=1e-3)
     timer = device.timer(each)
     block = timer.block(5)
-    assert (block.each_s, block.queue_s) == pytest.approx((10e-3, 5e-3))
+    assert (block.iteration_s, block.queue_s) == pytest.approx((10e-3, 5e-3))
     assert (device.waits, timer.output) == (waits, 5)
 
 
@@ -64,26 +66,32 @@ def test_the_clock_stops_when_the_device_has_finished(each, waits):
 def test_a_slow_call_that_took_new_memory_is_replaced_for_a_second_at_most(growing, dropped):
     device = Device(lambda call: 0.032 if call < growing else 0.03)
     timer = device.timer()
-    kept, discarded = sampling.take_for(
-        timer, 0.05, [], timer.block(1), True, resident=lambda: 2**22 * min(device.calls, growing)
-    )
-    assert (len(kept), len(discarded)) == (2, dropped)
+    plan = FixedTime([], 0.05, timer.block(1), True, resident_bytes=lambda: 2**22 * min(device.calls, growing))
+    assert (len(sample(plan, timer.run)), len(plan.discarded)) == (2, dropped)
 
 
-@pytest.mark.parametrize(("share", "first_s"), [(1, 0.12), (0, 0)])
-def test_new_threads_are_run_in_once_in_a_process(share, first_s):
-    device = Device(lambda call: 1e-3)
-    timer, run_in, spent = device.timer(), sampling.RunIn(lambda: share * device.now), []
-    for _ in range(2):
-        run_in.watch()
-        spent.append(sum(each.wall_s for each in run_in.blocks(timer, 0.05, [timer.block(1), timer.block(5)])))
-    assert spent == [pytest.approx(first_s, abs=0.025), 0]
+@pytest.mark.parametrize(("earlier_s", "more_s"), [(0, 0.12), (0.12, 0)])
+def test_new_threads_are_warmed_up_once_in_a_process(earlier_s, more_s):
+    timer = Device(lambda call: 1e-3).timer()
+    blocks = sample(ThreadWarmUp([timer.block(1), timer.block(5)], 0.05, earlier_s), timer.run)
+    assert sum(block.wall_s for block in blocks[2:]) == pytest.approx(more_s, abs=0.025 if more_s else 0)
+
+
+def test_sides_take_turns_in_the_order_abba_and_one_that_ends_is_dropped():
+    timer, order = Device(lambda call: 1e-3).timer(), []
+
+    def run(steps):
+        order.extend(steps)
+        return {side: timer.run(step) for side, step in steps.items() if side != 2}
+
+    sample_sides([Turns(Measure(), timer.block(1), True, exact_turns=4) for _ in range(3)], run, take_turns=True)
+    assert order == [0, 1, 2, 1, 0, 0, 1, 1, 0]
 
 
 @pytest.mark.parametrize(("queue_s", "least"), [(2e-3, 8), (1e-6, 1)])
 def test_a_batch_is_long_enough_for_its_first_call_to_weigh_little(queue_s, least):
     timer = Device(lambda call: 3e-3, queue_s).timer()
-    kept, _ = sampling.take_for(timer, 0.05, [], timer.block(2), True, queues=True)
+    kept = sample(FixedTime([], 0.05, timer.block(2), True, queues=True), timer.run)
     assert least <= kept[0].iters <= 2 * least
 
 
@@ -95,14 +103,14 @@ def test_a_pair_is_disturbed_by_a_change_of_speed_between_its_medians_and_not_by
 def test_evicting_is_untimed():
     device = Device(lambda call: 1e-3)
     block = Timer(Operation(device.run, device.wait), False, device.idle, lambda: device.now).block(3)
-    assert (block.each_s, block.wall_s) == pytest.approx((1e-3, 3.003))
+    assert (block.iteration_s, block.wall_s) == pytest.approx((1e-3, 3.003))
 
 
 def test_preparing_is_untimed_and_phases_are_timed_apart():
     device = Device(lambda call: 0.03 if call % 2 else 0.01)
     block = device.timer(prepare=device.idle, phases={"out": device.run, "back": device.run}).block(3)
     assert block.phases_s == pytest.approx({"out": 0.03, "back": 0.09})
-    assert (block.each_s, block.wall_s) == pytest.approx((0.04, 3.12))
+    assert (block.iteration_s, block.wall_s) == pytest.approx((0.04, 3.12))
 
 
 @pytest.mark.parametrize("work_s", [1e-6, 1e-4, 0.02])
@@ -126,7 +134,7 @@ def test_warm_up_goes_on_until_the_times_stop_falling(work_s):
 def test_warm_up_goes_on_while_memory_grows():
     device = Device(lambda call: 0.01 if call < 12 else 1e-4)
     timer = device.timer()
-    sampling.warm_up(timer, 0.05, timer.block(1), resident=lambda: min(device.calls, 12) * 2**22)
+    sample(WarmUp([timer.block(1)], 0.05, resident_bytes=lambda: min(device.calls, 12) * 2**22), timer.run)
     assert device.calls > 12
 
 
@@ -134,12 +142,12 @@ def test_warm_up_goes_on_while_memory_grows():
 @pytest.mark.parametrize("each", [False, True])
 def test_fixed_iterations_are_exact(iters, each):
     device = Device(lambda call: 1e-3)
-    assert sum(block.iters for block in sampling.take_exactly(device.timer(each), iters)) == device.calls == iters
+    assert total_iters(sample(FixedIterations([], iters, each), device.timer(each).run)) == device.calls == iters
 
 
 def test_slow_preparation_does_not_make_a_round_endless():
     device = Device(lambda call: 1e-6)
-    sampling.take_for(device.timer(prepare=device.idle), 0.05, [], None, may_discard=True)
+    sample(FixedTime([], 0.05, None, may_discard=True), device.timer(prepare=device.idle).run)
     assert device.calls == 3
 
 
@@ -196,8 +204,8 @@ def test_verdicts(ratio, expected):
     ],
 )
 def test_a_results_place_under_the_roof(flops, traffic, time_s, cold, bound, share):
-    found = standing(
-        Roof(gflops=100, gbps=10, cache_bytes=2**25, launch_s=1e-6), flops, traffic, time_s, cold, Evidence()
+    found = placement(
+        Roof(gflops=100, gbps=10, cache_bytes=2**25, launch_s=1e-6), flops, traffic, time_s, cold, Activity()
     )
     assert found == (bound, pytest.approx(share))
 
@@ -205,13 +213,20 @@ def test_a_results_place_under_the_roof(flops, traffic, time_s, cold, bound, sha
 @pytest.mark.parametrize(
     ("flops", "traffic", "time_us", "seen", "bound"),
     [
-        (2**22, 3 * 2**24, 18.2, Evidence(busy=1.0), "cache"),  # within three launches, and busy throughout
-        (2**22, 3 * 2**24, 18.2, Evidence(queueing=0.29), "cache"),
-        (2**20, 3 * 2**22, 6.1, Evidence(busy=0.56), "launch"),
-        (2**29, 2**22, 9000, Evidence(busy=0.02), "launch"),  # far beyond three launches, and all of it Python
-        (2**29, 2**22, 9000, Evidence(queueing=0.99), "launch"),
-        (2**37, 2**27, 3000, Evidence(queueing=0.99), "compute"),  # a full queue
+        (2**22, 3 * 2**24, 18.2, Activity(busy=1.0), "cache"),  # within three launches, and busy throughout
+        (2**22, 3 * 2**24, 18.2, Activity(queueing=0.29), "cache"),
+        (2**20, 3 * 2**22, 6.1, Activity(busy=0.56), "launch"),
+        (2**29, 2**22, 9000, Activity(busy=0.02), "launch"),  # far beyond three launches, and all of it Python
+        (2**29, 2**22, 9000, Activity(queueing=0.99), "launch"),
+        (2**37, 2**27, 3000, Activity(queueing=0.99), "compute"),  # a full queue
     ],
 )
 def test_the_bound_follows_the_evidence_of_who_sets_the_pace(flops, traffic, time_us, seen, bound):
-    assert standing(Roof(49000, 3020, 50 * 2**20, 6.1e-6), flops, traffic, time_us / 1e6, False, seen)[0] == bound
+    assert placement(Roof(49000, 3020, 50 * 2**20, 6.1e-6), flops, traffic, time_us / 1e6, False, seen)[0] == bound
+
+
+@pytest.mark.parametrize(("kernel_s", "share", "bound"), [(0.07, 0.98, "compute"), (0.002, 0.02, "launch")])
+def test_a_long_cpu_kernel_is_not_launch_bound_because_one_call_was_faster_than_the_mean(kernel_s, share, bound):
+    report = RoundReport(Round([0.119], readings={"cpu_kernel_s": kernel_s, "cpu_kernel_share": share}))
+    job, metrics = Job(Task("mm", "tinygrad", "cpu", 1024), "", ""), {"time_s": 0.119, "flops": 2e9, "bytes": 1e7}
+    assert place_under_roof(Roof(170, 20, 2**25, 1e-3), job, report, metrics)[0] == bound

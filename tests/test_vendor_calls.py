@@ -22,6 +22,7 @@ from runner.core.errors import Skip
 from runner.core.task import Declaration, Job, Task
 from runner.engine.autodetect import Autodetect
 from runner.host import nvml
+from runner.worker.protocol import Devices
 from runner.workloads.base import Context
 from runner.workloads.integrity import Integrity
 
@@ -232,7 +233,7 @@ def raw_trip(runtime):
     trips = Integrity(raw=True).operation(task, backend, Context())
     for step in (trips.prepare, trips.run, trips.wait):
         step()
-    trips.finish()  # raises if the copy is wrong
+    trips.after_iteration()  # raises if the copy is wrong
     return [each.data_ptr() for each in buffers]
 
 
@@ -271,20 +272,21 @@ def healthy(library, reasons=0, clock=1980):
 def test_a_gpu_at_its_power_cap_gets_a_note_and_no_warning(library):
     cap = pynvml.nvmlClocksEventReasonSwPowerCap
     for reasons, clock in ((pynvml.nvmlClocksEventReasonGpuIdle, 300), (cap, 1980)):
-        assert (healthy(library, reasons, clock).note(), nvml.Gpu(0).faults()) == (None, [])
-    assert "power cap, at 1365 of 1980 MHz" in healthy(library, cap, 1365).note() and not nvml.Gpu(0).faults()
+        assert healthy(library, reasons, clock).notices(1) == []
+    (notice,) = healthy(library, cap, 1365).notices(1)
+    assert "power cap, at 1365 of 1980 MHz" in notice.text and notice.level == "note"
     library.nvmlDeviceGetCurrentClocksEventReasons.side_effect = pynvml.NVMLError_FunctionNotFound()
     library.nvmlDeviceGetCurrentClocksThrottleReasons.return_value = cap
-    assert nvml.Gpu(0).note()
+    assert nvml.Gpu(0).notices(1) == [notice]
 
 
 def test_heat_a_stranger_and_a_narrow_link_each_get_a_warning(library):
     gpu = healthy(library, pynvml.nvmlClocksEventReasonSwThermalSlowdown | pynvml.nvmlClocksEventReasonSwPowerCap, 1200)
     library.nvmlDeviceGetComputeRunningProcesses.return_value = ["ours", "another"]
     library.nvmlDeviceGetCurrPcieLinkWidth.return_value = 8
-    heat, link, stranger = *gpu.faults(), *gpu.intruders(1)
+    heat, link, stranger = (notice.text for notice in gpu.notices(1))
     assert "heat, to 1200 of 1980 MHz" in heat and "other processes" in stranger and "8 of 16 lanes" in link
-    assert gpu.note() is None and not gpu.intruders(2)  # under `ab` the other is the rival
+    assert [notice.level for notice in gpu.notices(2)] == ["fault"] * 2  # under `ab`, the other process is ours
 
 
 def test_nvml_senses_what_the_gpu_has(library):
@@ -298,7 +300,7 @@ def test_nvml_senses_what_the_gpu_has(library):
     healthy(library, pynvml.nvmlClocksEventReasonHwThermalSlowdown)
     gpu.sense()
     healthy(library)
-    assert "slowed by heat" in gpu.faults()[0]  # though that is over
+    assert "slowed by heat" in gpu.notices(1)[0].text  # though that is over
 
 
 @pytest.mark.parametrize("framework", CASES)
@@ -344,7 +346,7 @@ def job(device, transfer=False, **env):
 @pytest.mark.parametrize(("count", "expected"), [(3, ["cuda", "cuda:1", "cuda:2"]), (0, ["cuda"])])
 def test_index_all_makes_a_task_for_each_device_or_one_to_be_skipped(count, expected):
     pool = mock.MagicMock()
-    pool.start().__enter__().receive.return_value = {"best": "cpu", "counts": {"cuda": count}}
+    pool.ask.return_value = Devices({"cuda": count}, "cpu", {})
     assert [each.task.device for each in Autodetect(pool).complete([job("cuda:all")])] == expected
 
 

@@ -16,6 +16,8 @@ from unittest import mock
 from runner.core.errors import Skip
 from runner.core.loading import load
 from runner.core.task import Job, Measure, Task
+from runner.worker.protocol import RoundReport, RunRound
+from runner.worker.round import RoundRunner
 from runner.worker.trial import Trial
 from runner.workloads.base import Context
 
@@ -218,20 +220,29 @@ def observe(framework, workload, device, rocm=False, **fields):
         stack.enter_context(mock.patch.dict(sys.modules, pynvml=None))  # this machine may have a real GPU
         equip = {"torch": equip_torch, "paddle": equip_paddle}[framework]
         tf32 = equip(lambda *a, **k: stack.enter_context(mock.patch.object(*a, **k)), task.device_kind, rocm)
-        job, facts = Job(task, "", "", measure=Measure(iters=1, warmup=0, time=0)), {}
+        job, report = Job(task, "", "", measure=Measure(iters=1, warmup=0, time=0)), RoundReport()
         try:
             work = load(f"runner.workloads.{WORKLOADS[workload]}")(**task.options).resolved(task.size)
-            trial = Trial(job, work, backend_class(task), Context(), True, facts)
+            runner = RoundRunner(Trial(RunRound(job, first=True), work, backend_class(task), report), Context(), None)
+            runner.set_up()
         except Skip as error:
             return {"skipped": str(error)}
         seen = {"tf32": tf32(), "set_up": calls.copy()}
-        trial.warm_up(None)
+        runner.warm_up()
         calls.clear()
-        blocks = trial.take()
+        runner.time()
         seen["iteration"] = calls.copy()
         calls.clear()
-        readings = trial.conclude(blocks).readings
-        return {**seen, **facts, "timing": calls.copy(), "device_time_s": readings.get("device_time_s")}
+        runner.probe()
+        runner.check()
+        seen |= {"timing": calls.copy(), "environment": report.environment, "cache_bytes": report.cache_bytes}
+        seen |= {"warnings": [notice.text for notice in report.notices], "checked": report.checked}
+        return {
+            **seen,
+            **vars(report.work),
+            **report.metrics,
+            "device_time_s": report.round.readings.get("device_time_s"),
+        }
 
 
 if __name__ == "__main__":

@@ -1,1 +1,1 @@
-"""What the commands do, as functions: plan, run, store, mirror."""
+"""What each command does, without the parsing and printing. launch.py is the place to start reading."""

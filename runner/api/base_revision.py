@@ -1,4 +1,4 @@
-"""The user's repository at another revision, for `ab --base`. Nothing is written to the repository."""
+"""Checks out another revision of the user's repository, for `ab --base`. Nothing is written to the repository."""
 
 from __future__ import annotations
 
@@ -37,18 +37,22 @@ class BaseRevision:
         self._files = set(_git("ls-tree", "-r", "-z", "--full-tree", "--name-only", self.commit).split("\0"))
 
     def sides(self, pairs: list[tuple[Job, Job]]) -> list[tuple[Job, Job]]:
+        """Gives side A this revision and side B the working tree, in the form that worker/revision.py describes."""
         files = self._files | set(_git("-C", str(self._repo), "ls-files", "-z").split("\0"))
         names = {found[1] for file in files if (found := _TOP_MODULE.fullmatch(file))} - sys.stdlib_module_names
         working = {"repo": str(self._repo), "names": sorted(names)}
         known = {(self._repo / file).parent for file in self._files}
         known |= {parent for folder in known for parent in folder.parents}
         folders = {Path(file).resolve().parent for a, _ in pairs for file in a.files}
-        borrowed = sorted(str(each) for each in folders - known if each.is_relative_to(self._repo))
+        borrowed = sorted(str(folder) for folder in folders - known if folder.is_relative_to(self._repo))
         base = working | {"commit": self.commit, "tree": str(self._tree), "borrowed": borrowed}
         return [(replace(a, revision=base), replace(b, revision=working)) for a, b in pairs]
 
     def check_out(self) -> None:
-        """Through an index of its own: `git worktree` would leave a record behind, and `git archive` skips files."""
+        """Writes the revision's files to the cache folder, and deletes checkouts that are no longer used.
+
+        It uses a temporary index, because `git worktree` leaves a record behind and `git archive` can skip files.
+        """
         with writing(self._tree):
             self._tree.parent.mkdir(parents=True, exist_ok=True)
             if not self._tree.is_dir():
@@ -57,7 +61,7 @@ class BaseRevision:
                     _git(*git, "read-tree", self.commit, GIT_INDEX_FILE=f"{draft}/index")
                     Path(draft, "tree").mkdir()
                     _git(*git, "checkout-index", "--all", f"--prefix={draft}/tree/", GIT_INDEX_FILE=f"{draft}/index")
-                    with contextlib.suppress(OSError):  # another command was first
+                    with contextlib.suppress(OSError):  # another command has just made the same checkout
                         Path(draft, "tree").rename(self._tree)
             os.utime(self._tree)
             for other in self._tree.parent.iterdir():

@@ -1,4 +1,4 @@
-"""Where a new sweep is stored and tracked."""
+"""Decides where a new sweep is stored and tracked, and creates its folder."""
 
 from __future__ import annotations
 
@@ -21,7 +21,7 @@ from runner.tracking.address import DEFAULT_EXPERIMENT, RESERVED_NAMES, Tracking
 
 
 class Destination:
-    """Where a new sweep will go. Making one finds the mistakes in that, and writes nothing."""
+    """The constructor checks the settings and writes nothing, so a dry run finds mistakes in them too."""
 
     def __init__(self, sweep: Sweep) -> None:
         self._sweep, settings = sweep, sweep.settings
@@ -47,7 +47,7 @@ class Destination:
     def create(self, jobs: list[Job], command: list[str], program: str = "tensorbench") -> SweepFolder:
         sweep, given = self._sweep, self._sweep.settings.tracking
         tracking = self.tracking or Tracking(None, given.experiment or DEFAULT_EXPERIMENT)
-        if self.tracking is None and given.uri:  # for a later `sync`
+        if self.tracking is None and given.uri:  # the address is stored for a later `sync`
             tracking = Tracking.choose(given.uri, given.experiment)
         manifest = Manifest(
             command=[redact(word) for word in command],

@@ -1,4 +1,4 @@
-"""Tells the user how a sweep is going. The progress bar has no thread: it draws only between rounds."""
+"""Tells the user how a sweep is going. The progress bar has no thread, so it cannot disturb a measurement."""
 
 from __future__ import annotations
 
@@ -17,19 +17,19 @@ from runner.engine.observer import Observer
 from runner.render.labels import labels
 
 REDRAW_S = 0.2
-SAYING_S = 5.0  # at least, between lines about a long round
+SAYING_S = 5.0  # the least time between two lines about a long round
 
 
 class Progress(Observer):
     def __init__(self, jobs: list[Job], log: logging.Logger | None = None) -> None:
-        """With a `log`, lines go there, and there is no bar."""
+        """If there is a `log`, the lines go there and no bar is drawn."""
         self._log = log
         self._labels = dict(zip((job.key for job in jobs), labels([Result.of(job) for job in jobs]), strict=True))
         self._done = 0
-        self._shares: dict[str, float] = {}  # of the tasks under way
+        self._shares: dict[str, float] = {}  # how much is done of each task that is under way
         self._began = self._drawn_at = time.monotonic()
         self._said_at = -math.inf
-        self._enduring_s = {job.key: job.measure.duration for job in jobs if job.measure.duration}  # what is left
+        self._time_left_s = {job.key: job.measure.duration for job in jobs if job.measure.duration}
         self._live: Any = None
         if sys.stderr.isatty() and log is None:
             from rich.console import Console
@@ -59,8 +59,8 @@ class Progress(Observer):
         if self._live is not None and (share_done == 0 or time.monotonic() - self._drawn_at > REDRAW_S):
             self._draw(self._labels[job.key])
 
-    def enduring(self, job: Job, left_s: float) -> None:
-        duration_s, self._enduring_s[job.key] = job.measure.duration or 1, max(left_s, 0)
+    def time_left(self, job: Job, left_s: float) -> None:
+        duration_s, self._time_left_s[job.key] = job.measure.duration or 1, max(left_s, 0)
         self.working_on(job, min(1 - left_s / duration_s, 1))
         if self._live is None and time.monotonic() - self._said_at > max(SAYING_S, duration_s / 20):
             self._said_at = time.monotonic()
@@ -69,7 +69,7 @@ class Progress(Observer):
     def finished(self, job: Job, result: Result) -> None:
         self._done += 1
         self._shares.pop(job.key, None)
-        self._enduring_s.pop(job.key, None)
+        self._time_left_s.pop(job.key, None)
         if self._live is None or result.status in ("wrong", "failed"):
             outcome = f"{result.status}: {result.reason}"
             if result.status == "ok" and result.headline:
@@ -86,7 +86,7 @@ class Progress(Observer):
         total, done = len(self._labels), self._done + sum(self._shares.values())
         left_s = round((self._drawn_at - self._began) * (total - done) / done) if done >= min(0.5, total / 10) else None
         left = "-:--" if left_s is None else clock_time(left_s)
-        left = clock_time(sum(self._enduring_s.values())) if self._enduring_s else left
+        left = clock_time(sum(self._time_left_s.values())) if self._time_left_s else left
         line = Table.grid(padding=(0, 1))
         text = Text(f"{self._done}/{total}  {left} left  {printable(label)}", no_wrap=True, overflow="ellipsis")
         line.add_row(ProgressBar(total, done, width=24), text)

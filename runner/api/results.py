@@ -1,4 +1,4 @@
-"""Results as Python gets them. They print as the table, on a terminal and in a notebook."""
+"""The public classes for results. They print as the table, in a terminal and in a notebook."""
 
 from __future__ import annotations
 
@@ -38,7 +38,7 @@ class Results(_Shown, Sequence[Result]):
     """A sweep's results, in its order. `path` is its folder, and `passed` whether the command would exit 0."""
 
     def __init__(self, results: Iterable[result.Result], folder: SweepFolder | None = None) -> None:
-        self._results, self._folder = [Result(**field_values(each)) for each in results], folder
+        self._results, self._folder = [Result(**field_values(stored)) for stored in results], folder
         self.path: Path | None = folder.path if folder else None
 
     @property
@@ -46,7 +46,7 @@ class Results(_Shown, Sequence[Result]):
         return self._folder is not None and pass_marks.passed(self._folder)
 
     def to_pandas(self) -> Any:
-        """A DataFrame with a row for each task, and the columns of the CSV."""
+        """Returns a DataFrame with a row for each task, and the columns of the CSV."""
         import pandas
 
         from runner.render.export import as_records
@@ -74,6 +74,6 @@ class Results(_Shown, Sequence[Result]):
 
 
 def load(sweep: str | os.PathLike[str] | None = None, output_dir: str | os.PathLike[str] = "outputs") -> Results:
-    """A stored sweep, by its name or its folder. By default the latest."""
+    """Returns a stored sweep, given its name or its folder. By default it is the latest."""
     folder = SweepFolder.find(None if sweep is None else os.fspath(sweep), Path(os.path.expanduser(output_dir)))
     return Results(folder.results(), folder)

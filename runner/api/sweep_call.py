@@ -1,4 +1,4 @@
-"""`tensorbench.sweep`. It runs in a process of its own, since a sweep sets up Hydra, MLflow, logging and signals."""
+"""`tensorbench.sweep`. It uses a child process, since a sweep changes the global state of Hydra, MLflow and logging."""
 
 from __future__ import annotations
 
@@ -23,18 +23,18 @@ from runner.storage.folder import SweepFolder
 
 def sweep(*overrides: str, **keys: Any) -> Results:
     """Does what `tensorbench` does with these arguments. A keyword is a key: a list sweeps it, and a dict nests."""
-    for each in overrides:
-        if not isinstance(each, str | os.PathLike):
-            raise UsageError(f"an override is text, such as 'size=64', not a {type(each).__name__}. Keys are keywords.")
+    for word in overrides:
+        if not isinstance(word, str | os.PathLike):
+            raise UsageError(f"an override is text, such as 'size=64', not a {type(word).__name__}. Keys are keywords.")
     reply = in_child(argv=overrides, keys=keys)
     if "jobs" in reply:
-        return Results(Result.of(Job.from_json(each)) for each in reply["jobs"])
+        return Results(Result.of(Job.from_json(job)) for job in reply["jobs"])
     folder = SweepFolder(Path(reply["folder"]))
     return Results(folder.results(), folder)
 
 
 def in_child(**order: Any) -> dict[str, Any]:
-    """Has api/sweep_process.py carry out the order, and raises here what it met there."""
+    """Has api/sweep_process.py carry out the order, and returns its reply. An error there is raised again here."""
     text = json.dumps(order, default=_plain)
     with tempfile.TemporaryFile() as replies:
         child = subprocess.Popen(
@@ -65,14 +65,14 @@ def in_child(**order: Any) -> dict[str, Any]:
 
 
 def _relay(child: subprocess.Popen[bytes]) -> None:
-    """A notebook shows only what goes through sys.stderr."""
+    """Copies the child's output to sys.stderr until the child ends. A notebook shows only what is written that way."""
     decoder = codecs.getincrementaldecoder("utf-8")("replace")
     while child.stdout:
         ended = child.poll() is not None
         if select.select([child.stdout], [], [], 0 if ended else 0.2)[0]:
             if not (data := os.read(child.stdout.fileno(), 2**16)):
                 break
-            with contextlib.suppress(OSError, ValueError, AttributeError):  # closed or full
+            with contextlib.suppress(OSError, ValueError, AttributeError):  # sys.stderr may be closed or full
                 sys.stderr.write(decoder.decode(data))
                 sys.stderr.flush()
         elif ended:  # something that it started may keep the pipe open
@@ -87,6 +87,7 @@ def _has_terminal() -> bool:
 
 
 def _plain(value: Any) -> Any:
+    """Converts a keyword's value that JSON cannot hold."""
     if isinstance(value, os.PathLike):
         return os.fspath(value)
     if isinstance(value, range):

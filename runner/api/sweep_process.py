@@ -9,8 +9,8 @@ import sys
 from dataclasses import replace
 from typing import Any
 
-from runner.api import sweeping
 from runner.api.destination import Destination
+from runner.api.sweeping import PlainSweep
 from runner.config import flags
 from runner.config.sweep import Sweep
 from runner.config.values.keywords import as_arguments
@@ -44,18 +44,18 @@ def _sweep(argv: list[str]) -> dict[str, Any]:
     given = flags.parse(argv)
     if given.help or given.hydra_help or given.cfg or given.info or given.shell_completion:
         raise UsageError("flags that only show something are for the command line. dry_run=True lists the tasks.")
-    outcome = sweeping.run(given, argv)
+    outcome = PlainSweep(given).run(argv)
     if isinstance(outcome, SweepFolder):
         return {"folder": str(outcome.path)}
     return {"jobs": [job.to_json() for job in outcome]}
 
 
 def _store(argv: list[str], measured: list[dict[str, Any]], command: list[str]) -> dict[str, Any]:
-    """Makes a sweep of results that were measured elsewhere. With none, it only looks for mistakes in `argv`."""
+    """Makes a sweep of results that were measured elsewhere. Given no results, it only checks `argv`."""
     given = flags.parse(argv)
     sweep = Sweep(flags.sources(given), given.overrides)
     sweep.refuse_points()
-    destination, results = Destination(sweep), [Result.from_json(each) for each in measured]
+    destination, results = Destination(sweep), [Result.from_json(result) for result in measured]
     if not results:
         return {"folder": None}
     tags = {name: value for job in sweep.jobs() for name, value in job.tags.items()}

@@ -22,7 +22,7 @@ def main(argv: list[str]) -> int:
         known = explained(error) if isinstance(error, OSError) else error
         say(f"error: {known}")
         return 2 if isinstance(known, UsageError) else 1
-    except SystemExit as leaving:  # --help
+    except SystemExit as leaving:  # argparse exits after --help
         return leaving.code if isinstance(leaving.code, int) else 0
     except Stopped as stop:
         return stop.exit_status

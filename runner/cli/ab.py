@@ -3,7 +3,7 @@
 from __future__ import annotations
 
 from runner.analysis.pass_marks import meets_marks
-from runner.api.ab import Contest
+from runner.api.ab import AbSweep
 from runner.cli import verdicts
 from runner.cli.arguments import Parser
 from runner.cli.dry_run import list_tasks
@@ -16,15 +16,17 @@ from runner.render.notes import warnings_once
 
 def main(argv: list[str]) -> int:
     given = parser().parse_intermixed_args(argv)
+    # In `--a x=1 y=2 --b x=2`, the user may well think that y=2 is for side A only.
     for flag, _, stray, following in zip(argv, argv[1:], argv[2:], argv[3:], strict=False):
         if flag in ("--a", "--b") and stray in given.overrides and following in ("--a", "--b"):
             raise UsageError(f"is {stray} for one side or both? Write `{flag} {stray}`, or move it before the sides.")
     output_dir = [f"output_dir={given.output_dir}"] if given.output_dir else []
     sources = Sources(given.config_dir, None, given.config_name)
-    contest = Contest(sources, [*output_dir, *given.overrides], {"a": given.a, "b": given.b}, given.multirun)
-    comparisons = contest.comparisons
+    shared, sides = [*output_dir, *given.overrides], {"a": given.a, "b": given.b}
+    sweep = AbSweep(sources, shared, sides, given.multirun, given.metric, given.threshold, given.base)
+    comparisons = sweep.comparisons
     try:
-        outcome = contest.run(given.metric, given.threshold, ["ab", *argv], given.base)
+        outcome = sweep.run(["ab", *argv])
     except Stopped:
         if comparisons:
             verdicts.show(comparisons, given, ("A", "B"))
@@ -32,13 +34,13 @@ def main(argv: list[str]) -> int:
     if isinstance(outcome, list):
         list_tasks(outcome)
         return 0
-    for text in warnings_once(result for each in comparisons for result in (each.a, each.b)):
+    for text in warnings_once(result for pair in comparisons for result in (pair.a, pair.b)):
         warn(text)
     bases = ([f"commit {given.base}"], ["the working tree"]) if given.base else ([], [])
     a, b = (" ".join(base + own) or "as given" for base, own in zip(bases, (given.a, given.b), strict=True))
     say(legend := f"A is {a}, and B is {b}")
     status = verdicts.show(comparisons, given, ("A", "B"), legend)
-    if any(each.verdict == "inconclusive" for each in comparisons):
+    if any(pair.verdict == "inconclusive" for pair in comparisons):
         say(f"for a narrower interval, raise measure.{'rounds' if outcome.jobs[0].measure.rounds else 'max_time'}")
     say_failed_gates(outcome)
     return max(status, int(not meets_marks(outcome)))

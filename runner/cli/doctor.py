@@ -19,11 +19,12 @@ from runner.engine import locks
 from runner.engine.autodetect import Autodetect
 from runner.engine.processes.pool import Pool
 from runner.engine.processes.worker import TaskEnded
-from runner.engine.roofline import PROBES
+from runner.engine.roofline import WORKLOADS
 from runner.host import machine
 from runner.host.environment import describe_machine
 from runner.render.columns import Column
 from runner.render.markup import escaped, markdown_table
+from runner.worker.protocol import RunRound
 
 
 def parser() -> Parser:
@@ -38,16 +39,14 @@ def main(argv: list[str]) -> int:
     facts = describe_machine()
     memory = f"{byte_size(machine.available_memory_bytes())} of {byte_size(facts['memory_bytes'])} available"
     cache = byte_size(machine.last_level_cache_bytes())
-    about, is_live = (
-        f"{facts['cpu']}, {facts['cores']} cores, {cache} cache, {memory}, {facts['os']}",
-        given.format == "table",
-    )
+    about = f"{facts['cpu']}, {facts['cores']} cores, {cache} cache, {memory}, {facts['os']}"
+    is_live = given.format == "table"  # each row is then printed as soon as it is known
     if is_live:
         print(f"{about}\n")
-    spoilers = list(_spoilers(given.output_dir))  # before our own work makes the machine busy
+    spoilers = list(_spoilers(given.output_dir))  # this comes before our own work makes the machine busy
     task = Task("mm", "", "cpu", 64, threads=facts["cores"], python=given.python)
-    brief = Job(task, PROBES["mm"], "", measure=Measure(iters=1, warmup=0), timeout=120)
-    jobs = [replace(brief, backend_class=each.target, task=replace(task, framework=each.name)) for each in frameworks()]
+    brief = Job(task, WORKLOADS["mm"], "", measure=Measure(iters=1, warmup=0), timeout=120)
+    jobs = [replace(brief, backend_class=f.target, task=replace(task, framework=f.name)) for f in frameworks()]
     rows = []
     with locks.holding(jobs, "tensorbench doctor", say), Pool() as pool:
         pool.load(jobs)
@@ -73,28 +72,25 @@ def main(argv: list[str]) -> int:
 
 
 def _examine(pool: Pool, job: Job) -> Iterator[tuple[str, bool, str]]:
-    """A device works if a small matmul on it comes out right."""
+    """Yields each device of the job's framework, whether a small matmul on it comes out right, and a description."""
     try:
-        seen = Autodetect(pool).devices(job)
+        devices = Autodetect(pool).devices(job)
     except TaskEnded as ended:
         yield "", False, ended.reason
         return
-    for kind, count in sorted(seen["counts"].items(), key=lambda item: not item[1]):
+    for kind, count in sorted(devices.counts.items(), key=lambda item: not item[1]):
         if not count:
-            yield kind, False, f"none found. {seen['remedies'][kind]}"
+            yield kind, False, f"none found. {devices.remedies[kind]}"
         for device in (device_name(kind, index) for index in range(count)):
             try:
-                with pool.start(replace(job, task=replace(job.task, device=device)), "round", first=True) as worker:
-                    environment = worker.receive()["facts"]["environment"]
+                report = pool.ask(RunRound(replace(job, task=replace(job.task, device=device)), first=True))
             except TaskEnded as ended:
                 yield device, False, f"{ended.status}: {ended.reason}"
                 continue
-            found = environment["device"]
-            parts = [f"version {environment['versions'].get(job.task.framework, 'unknown')}", found.get("name")]
-            parts += [
-                found.get("driver") and f"driver {found['driver']}",
-                device == seen["best"] and "chosen by device=auto",
-            ]
+            hardware, version = report.environment["device"], report.environment["versions"].get(job.task.framework)
+            driver = f"driver {hardware['driver']}" if hardware.get("driver") else None
+            chosen = "chosen by device=auto" if device == devices.best else None
+            parts = [f"version {version or 'unknown'}", hardware.get("name"), driver, chosen]
             yield device, True, ", ".join(filter(None, parts))
 
 

@@ -5,7 +5,7 @@ from __future__ import annotations
 import json
 import shlex
 
-from runner.api.tuning import Setting, Tuned, tune
+from runner.api.tuning import TunedPoint, TuneSweep
 from runner.cli.arguments import Parser
 from runner.cli.dry_run import list_tasks
 from runner.config.composition.composer import Sources
@@ -31,42 +31,39 @@ def parser() -> Parser:
 def main(argv: list[str]) -> int:
     given = parser().parse_intermixed_args(argv)
     shared = [*([f"output_dir={given.output_dir}"] if given.output_dir else []), *given.overrides]
-    outcome = tune(Sources(given.config_dir, None, given.config_name), shared, given.over, ["tune", *argv])
-    points = [each for each in outcome if isinstance(each, Tuned)]
-    if not points:
-        list_tasks([each for each in outcome if isinstance(each, Job)])
+    outcome = TuneSweep(Sources(given.config_dir, None, given.config_name), shared, given.over).run(["tune", *argv])
+    if isinstance(outcome, list):
+        list_tasks(outcome)
         return 0
-    for text in warnings_once(each.result for each in points if each.best is not None):
+    points = TunedPoint.all_in(outcome)
+    for text in warnings_once(point.result for point in points if point.best):
         warn(text)
     if given.format == "json":
-        print(json.dumps([each.to_json() for each in points], indent=2))
+        print(json.dumps([point.to_json() for point in points], indent=2))
     else:
-        print(_table(points, given.format == "markdown"))
-    if beaten := sum(each.best is None for each in points):
-        say(f"error: no setting works at {beaten} of {len(points)} points.")
-    return int(any(each.best is None or each.result.missed for each in points))
+        print(winners_table(points, given.format == "markdown"))
+    if without_winner := sum(point.best is None for point in points):
+        say(f"error: no setting works at {without_winner} of {len(points)} points.")
+    return int(any(point.best is None or point.result.missed for point in points))
 
 
-def _table(points: list[Tuned], as_markdown: bool) -> str:
-    rows, names = [Row(each.result, {}, {}, "") for each in points], labels([each.result for each in points])
+def winners_table(points: list[TunedPoint], as_markdown: bool = False) -> str:
+    rows, names = [Row(point.result, {}, {}, "") for point in points], labels([point.result for point in points])
     columns = [
         Column("task", names),
         Column("time", [row.text("time_s") or "-" for row in rows], right=True),
         Column("95%", [row.spread for row in rows], right=True),
         Column("", [row.marks for row in rows]),
-        Column("best", [_overrides(each.best) if each.best is not None else "none" for each in points]),
+        Column("best", [_to_paste(point.best) if point.best else "none" for point in points]),
     ]
     notes = []
     for name, point in zip(names, points, strict=True):
-        notes += [f"{name}: not shown to be slower: {_overrides(each)}" for each in point.tied]
-        notes += [f"{name}: {result.status} with {_overrides(each)}: {result.reason}" for each, result in point.lost]
+        notes += [f"{name}: not shown to be slower: {_to_paste(job)}" for job in point.tied]
+        notes += [f"{name}: {result.status} with {_to_paste(job)}: {result.reason}" for job, result in point.lost]
     if as_markdown:
         return "\n\n".join([markdown_table(filled(columns)), *(f"Note on {escaped(note)}" for note in notes)])
-    return printable("\n".join([*aligned_lines(filled(columns)), *[""] * bool(notes), *notes]))
+    return printable("\n".join([*aligned_lines(filled(columns)), "", *notes]).rstrip())
 
 
-def _overrides(setting: Setting) -> str:
-    """To paste into a shell."""
-    return shlex.join(
-        f"{key}={value if isinstance(value, str) else json.dumps(value)}" for key, value in setting.items()
-    )
+def _to_paste(job: Job) -> str:
+    return shlex.join(job.setting_overrides)

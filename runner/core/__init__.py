@@ -1,1 +1,1 @@
-"""The values that every layer shares: tasks, results, what is declared, statistics and units."""
+"""The values and small functions that every layer shares: tasks, results, notices, statistics and units."""

@@ -8,9 +8,11 @@ from typing import NamedTuple
 class Dtype(NamedTuple):
     item_bytes: int
     epsilon: float
-    smallest: float  # normal number: below it nothing is accurate
+    smallest: float  # the smallest normal number; below it nothing is accurate
     aliases: tuple[str, ...]
-    summed_in: str | None = None  # of an 8-bit type, which only matmuls and the user's code take
+    summed_in: str | None = (
+        None  # the type that an 8-bit type is summed in. Only matmuls and the user's code take those
+    )
 
 
 DTYPES = {
@@ -23,9 +25,9 @@ DTYPES = {
         1, 2.0**-3, 2.0**-6, ("fp8", "float8", "e4m3", "float8_e4m3fn", "fp8e4m3", "fp8_e4m3"), "float32"
     ),
 }
-FLOATS = {name: dtype for name, dtype in DTYPES.items() if not dtype.summed_in}  # those that sums are made in
+FLOATS = {name: dtype for name, dtype in DTYPES.items() if not dtype.summed_in}  # the ordinary float types
 
 
 def array_dtype(name: str) -> str:
-    """As arrays call it. Their plain float8_e4m3 is another type, with infinities."""
+    """Returns the frameworks' name for the type. What they call float8_e4m3 is another type, which has infinities."""
     return "float8_e4m3fn" if name == "float8_e4m3" else name

@@ -15,7 +15,7 @@ class UsageError(Exception):
 class StorageError(Exception):
     """Results cannot be written or sent. Exit status 1."""
 
-    unfinished: Path | None = None  # the sweep that it cut short
+    unfinished: Path | None = None  # the folder of the sweep that this error cut short
 
 
 class Skip(Exception):
@@ -23,7 +23,7 @@ class Skip(Exception):
 
 
 class NoRoom(Skip):
-    """It does not fit in the memory that is free."""
+    """A task that does not fit in the memory that is free."""
 
 
 class WrongOutput(Exception):
@@ -31,7 +31,7 @@ class WrongOutput(Exception):
 
 
 class Uncheckable(Exception):
-    """An output whose check could not fail. The message says why."""
+    """An output for which a check would prove nothing. The message says why."""
 
 
 class Stopped(KeyboardInterrupt):
@@ -45,7 +45,7 @@ class Stopped(KeyboardInterrupt):
 
 
 def suggest(given: str, known: Iterable[str]) -> str:
-    """The sentence that ends a message about a misspelt name."""
+    """Returns the sentence that ends a message about a misspelt name: the nearest name, or else all of them."""
     names = sorted(known)
     allowed = (len(word := given.rpartition(".")[2]) >= 3) + (len(word) >= 8)
     edits, nearest = min(((_edits(given.lower()[:200], name.lower()), name) for name in names), default=(9, ""))
@@ -55,7 +55,10 @@ def suggest(given: str, known: Iterable[str]) -> str:
 
 
 def _edits(a: str, b: str) -> int:
-    """The letters to add, drop, change or swap. difflib's likeness takes `batch` for `chain` after a shared prefix."""
+    """Counts the letters to add, drop, change or swap to turn `a` into `b`.
+
+    difflib is not used because a shared prefix makes it take `workload.batch` for `workload.chain`.
+    """
     cost = {(i, j): max(i, j) for i in range(len(a) + 1) for j in range(len(b) + 1)}
     for i, j in itertools.product(range(1, len(a) + 1), range(1, len(b) + 1)):
         cost[i, j] = min(cost[i - 1, j] + 1, cost[i, j - 1] + 1, cost[i - 1, j - 1] + (a[i - 1] != b[j - 1]))
@@ -66,7 +69,7 @@ def _edits(a: str, b: str) -> int:
 
 @contextlib.contextmanager
 def running_users_code(what: str) -> Iterator[None]:
-    """In the process that the user started, whatever their code raises is a mistake in the config."""
+    """Turns whatever the user's code raises into a UsageError. It is for code that runs in the parent process."""
     try:
         yield
     except UsageError:

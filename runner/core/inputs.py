@@ -1,7 +1,7 @@
 """Seeded inputs, the same on every framework.
 
-An input is one random tile repeated to fill its shape. That is as cheap as a copy, and any part of it can be
-produced again for the check without keeping the whole. The tile's length is prime, so rows do not repeat each other.
+An input is one short random array, its tile, repeated to fill its shape. Making it is as cheap as a copy, and the check
+can produce any part of it again without keeping the whole. The tile's length is prime, so no row repeats another.
 """
 
 from __future__ import annotations
@@ -14,13 +14,13 @@ import numpy as np
 from numpy.random import default_rng
 
 PERIOD = 65521
-INDEX = "int32"  # which every framework takes
+INDEX = "int32"  # the type of indices, since every framework takes it
 BLANK = 255  # what a destination holds before a copy; no byte of a source has this value
 
 
 @dataclass(frozen=True, eq=False)
 class Values:
-    tile: np.ndarray  # as stored: bfloat16 and float8, which NumPy lacks, are held as their bits
+    tile: np.ndarray  # NumPy has no bfloat16 or float8, so those are held as their bits, in unsigned integers
     shape: tuple[int, ...]
     dtype: str
 
@@ -41,7 +41,7 @@ class Values:
         return out
 
     def exact(self, rows: np.ndarray | None = None, axis: int = 0) -> np.ndarray:
-        """The values, or those at some places along an axis, in float64. Indices stay as they are."""
+        """Returns the values in float64, or only the given rows along an axis. Indices stay integers."""
         tile = self.tile if self.dtype == INDEX else widen(self.tile, self.dtype)
         if rows is None:
             return Values(tile, self.shape, "float64").stored()
@@ -62,12 +62,12 @@ class Integers(tuple[int, ...]):
 
 
 def flat_rows(shape: tuple[int, ...], rows: np.ndarray, axis: int) -> np.ndarray:
-    """Where these places along an axis are, once the axes before it are folded into it."""
+    """Returns the numbers that these rows along an axis have once all earlier axes are flattened into that axis."""
     return (np.arange(math.prod(shape[:axis]))[:, None] * shape[axis] + rows).reshape(-1)
 
 
 def random_values(name: str, shape: tuple[int, ...], dtype: str, seed: int, scale: float = 1.0) -> Values:
-    """Uniform in ±scale, or over all that whole numbers may be."""
+    """Floats are uniform in ±scale, and integers are uniform over their whole range."""
     draw, count = generator(seed, name), min(PERIOD, math.prod(shape))
     if isinstance(shape, Integers):
         return Values(draw.integers(0, shape.below, count, np.int32), tuple(shape), INDEX)
@@ -76,7 +76,7 @@ def random_values(name: str, shape: tuple[int, ...], dtype: str, seed: int, scal
 
 
 def cotangent(number: int, shape: tuple[int, ...], dtype: str, seed: int) -> Values:
-    """The gradient that comes back to an output. The values are the same in every float type, and none is near 0."""
+    """Makes the gradient that a backward pass starts from. Its values are exact in every float type, and far from 0."""
     draw, count = generator(seed, f"cotangent {number}"), max(1, min(PERIOD, math.prod(shape)))
     return Values(narrow(draw.integers(16, 65, count) * draw.choice([-1, 1], count) / 64, dtype), shape, dtype)
 
@@ -102,6 +102,7 @@ def generator(seed: int, name: str) -> np.random.Generator:
 
 
 def narrow(values: np.ndarray, dtype: str) -> np.ndarray:
+    """Rounds values to the dtype, in the form that a tile holds them."""
     if dtype == "bfloat16":
         return ((values.astype(np.float32).view(np.uint32) + 0x8000) >> 16).astype(np.uint16)
     if dtype == "float8_e4m3":
@@ -111,6 +112,7 @@ def narrow(values: np.ndarray, dtype: str) -> np.ndarray:
 
 
 def widen(stored: np.ndarray, dtype: str) -> np.ndarray:
+    """Turns what a tile holds into float64."""
     if dtype == "bfloat16":
         stored = (stored.astype(np.uint32) << 16).view(np.float32)
     if dtype == "float8_e4m3":

@@ -1,4 +1,4 @@
-"""Hydra's job_logging, as a job stores it: a config for `logging.config`, which names no folder."""
+"""Applies Hydra's job_logging. A job stores it without its folder's path, so that the sweep's folder can be moved."""
 
 from __future__ import annotations
 
@@ -6,7 +6,7 @@ import json
 import logging.config
 from typing import Any
 
-DIRECTORY = "{directory}"  # stands for the job's own
+DIRECTORY = "{directory}"  # stands for the job's folder in the stored config
 
 
 def configure_logging(config: dict[str, Any], directory: str) -> None:

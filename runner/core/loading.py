@@ -24,29 +24,29 @@ _loaded: dict[Path, ModuleType] = {}
 
 
 def file_of(target: str) -> str | None:
-    """None for `package.module:name` and `package.module.Name`."""
+    """Returns the file in `FILE.py:NAME`, or None for `package.module:name` and `package.module.Name`."""
     file, _, _ = target.rpartition(":")
     return file if file.endswith(".py") or "/" in file else None
 
 
 def file_hash(path: str | Path) -> str:
-    """The start of what sha256sum prints."""
+    """Returns the first digits of what sha256sum prints."""
     return hashlib.sha256(Path(path).read_bytes()).hexdigest()[:12]
 
 
 class UserCode:
-    """The user's files as one process runs them: from a sweep's copies, so that an edit does not change the sweep."""
+    """Loads the user's files. It reads a sweep's copies of them, so that an edit does not change a running sweep."""
 
     def __init__(self, copies: dict[str, str] | None = None, moved: Callable[[Path], Path] = lambda path: path) -> None:
-        """`moved` gives a path's place in the revision that is to be run, if that is not the working tree."""
+        """Under `ab --base`, `moved` maps a path in the working tree to the same path in the revision's checkout."""
         self._copies, self._root, self._moved, self._before = copies or {}, Path.cwd(), moved, set(sys.modules)
 
     def load(self, target: str, constants: dict[str, Any] | None = None) -> Any:
-        """`constants` replace what a file assigns to these names at its top level."""
+        """Returns the class or function. `constants` replace what a file assigns to those names at its top level."""
         if file := file_of(target):
             return _named(_load_file(*self._source(file), constants or {}), target.rpartition(":")[2], file)
         module, _, name = target.rpartition(":" if ":" in target else ".")
-        if ":" in target and str(self._root) not in sys.path:  # as under `python -m`
+        if ":" in target and str(self._root) not in sys.path:  # the working directory comes first, as under `python -m`
             sys.path.insert(0, str(self._root))
         head, *rest = name.split(".")
         return functools.reduce(
@@ -54,19 +54,20 @@ class UserCode:
         )
 
     def _source(self, file: str) -> tuple[Path, Path]:
-        """Where it counts as being, and where its text is."""
+        """Returns the path that the module is to believe it has, and the path that its text is read from."""
         live = (self._root / file).resolve()
         path = self._moved(live)
         return path, path if path != live and path.is_file() else Path(self._copies.get(file) or live)
 
     def imported(self) -> dict[str, str]:
-        """The hash of each file, and of each module that they imported from their folders or the working directory."""
+        """Returns the hash of each of the user's files, and of each module that was imported from beside them or from
+        the working directory."""
         root, sources = f"{self._moved(self._root)}/", {file: self._source(file) for file in self._copies}
         homes, named = (root, *(f"{path.parent}/" for path, _ in sources.values())), {str(path) for path in _loaded}
         libraries = (
             f"{sys.prefix}/lib",
             f"{sys.base_prefix}/lib",
-            *(f"{Path(__file__).parents[2]}/{each}/" for each in ("runner", "tensorbench")),
+            *(f"{Path(__file__).parents[2]}/{package}/" for package in ("runner", "tensorbench")),
         )
         found = {file: file_hash(text) for file, (_, text) in sources.items()}
         for name in sys.modules.keys() - self._before:
@@ -83,7 +84,7 @@ def load(target: str) -> Any:
 
 def _named(module: ModuleType, name: str, where: str) -> Any:
     if not hasattr(module, name):
-        names = (each for each, value in vars(module).items() if callable(value) and not each.startswith("_"))
+        names = (known for known, value in vars(module).items() if callable(value) and not known.startswith("_"))
         raise UsageError(f"{where} has no {name}. {suggest(name, names)}")
     return getattr(module, name)
 
@@ -110,7 +111,7 @@ def assigned_names(statement: ast.stmt) -> list[str]:
 
 
 def _with_constants(tree: ast.Module, constants: dict[str, Any]) -> ast.Module:
-    """Each is set again after its assignment, so that what the file works out from it follows."""
+    """Sets each constant again straight after the file assigns it, so that what the file derives from it follows."""
     body: list[ast.stmt] = []
     for statement in tree.body:
         names = [name for name in assigned_names(statement) if name in constants] if constants else []
@@ -119,15 +120,12 @@ def _with_constants(tree: ast.Module, constants: dict[str, Any]) -> ast.Module:
 
 
 def _forget_siblings(folder: Path) -> None:
-    """Two versions of a user's code have modules of the same names, and each must import its own."""
+    """Unloads modules that came from the folder of another of the user's files, if this folder has its own of that
+    name. Two versions of the user's code have modules of the same names, and each version must import its own."""
     others = {path.parent for path in _loaded} - {folder}
     for name, module in list(sys.modules.items()) if others else ():
         top, file = name.partition(".")[0], getattr(module, "__dict__", {}).get("__file__")
-        if (
-            top not in ("runner", "tensorbench")
-            and file
-            and any((folder / each).exists() for each in (f"{top}.py", top))
-        ):
-            homes = [other / each for other in others for each in (f"{top}.py", top)]
-            if any(Path(file).is_relative_to(home) for home in homes):
-                del sys.modules[name]
+        entries = (f"{top}.py", top)
+        is_shadowed = top not in ("runner", "tensorbench") and any((folder / entry).exists() for entry in entries)
+        if file and is_shadowed and any(Path(file).is_relative_to(other / e) for other in others for e in entries):
+            del sys.modules[name]

@@ -7,12 +7,13 @@ import sys
 
 from runner.core.redaction import redact
 
-# Controls, the marks that reorder or break a line, and the lone surrogates of file names that are not UTF-8.
+# This matches control characters, the marks that reorder or break a line, and the lone surrogates that stand for the
+# bytes of a file name that is not UTF-8.
 _UNPRINTABLE = re.compile("[\x00-\x08\x0b-\x1f\x7f-\x9f\u2028-\u202e\u2066-\u2069\ud800-\udfff]")
 
 
 def printable(text: str) -> str:
-    """The text with credentials masked and with whatever could drive a terminal spelt out."""
+    """Masks credentials, and writes as escapes any characters that could control a terminal."""
     return _UNPRINTABLE.sub(lambda match: match[0].encode("unicode_escape").decode(), redact(text))
 
 

@@ -1,4 +1,4 @@
-"""Every metric that a result can have, in the order of the CSV. One that does not apply is left out."""
+"""The metrics that a result can have, in the order of the CSV's columns. A result omits those that do not apply."""
 
 from __future__ import annotations
 
@@ -25,8 +25,8 @@ _FORMATS: dict[str, Callable[[float], str]] = {
 
 class Metric(NamedTuple):
     unit: str
-    heading: str = ""  # of its own column, where it has one
-    shown_in: Literal["table", "report"] = "report"  # the report has all of the table's columns
+    heading: str = ""  # if this is set, the metric gets a column of its own
+    shown_in: Literal["table", "report"] = "report"  # a column of the terminal's table is in the report too
 
     def text(self, value: float) -> str:
         return _FORMATS[self.unit](value) if self.unit in _FORMATS else f"{figure(value)} {self.unit}"

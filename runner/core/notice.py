@@ -62,3 +62,8 @@ class Notice:
 
     def _filled(self, sentences: str) -> str:
         return _PLACEHOLDER.sub(lambda match: self.texts.get(match[1], match[0]), sentences)
+
+
+def doubt(message: str, **values: Any) -> Notice:
+    """Makes a warning that the user's code may not do its work in every call."""
+    return Notice.of("doubt", message, "workload=kernel can tell.", **values)

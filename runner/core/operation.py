@@ -1,4 +1,4 @@
-"""What a workload hands to the harness: things to call, and none of the timing."""
+"""What a workload hands to the harness: the functions to call, and how much work they do. It does no timing."""
 
 from __future__ import annotations
 
@@ -9,32 +9,37 @@ from typing import Any
 from runner.core.notice import Notice
 
 
-@dataclass
-class Operation:
-    run: Callable[[], Any]  # queues one iteration and returns its output
-    wait: Callable[[], None]  # returns when the device has finished all that was queued
-    # Takes the last output and raises WrongOutput, or returns the error if there is such a thing as a small one.
-    check: Callable[[Any], float | None] | None = None
-    recheck: Callable[[Any], object] | None = None  # the same for a long round: it is quick, and the round can go on
-    inspect_first: Callable[[Any], None] | None = None  # is shown the first output, in a round that will be checked
-    reset_output: Callable[[], None] | None = None  # undoes the warm-up's work, so that the check is of the timed part
-    prepare: Callable[[], None] | None = None  # before each iteration, untimed
-    after_iteration: Callable[[], bool] | None = (
-        None  # after each, untimed; true if it has found something that cannot wait
-    )
-    findings: dict[str, Any] = field(default_factory=dict)  # what `finish` has found so far, for the parent
-    phases: dict[str, Callable[[], Any]] = field(default_factory=dict)  # the parts of `run`, each waited for
-    # Of a collective: the first returns when all ranks are ready for a block, and the second gives their longest times.
-    align: Callable[[], None] | None = None
-    slowest: Callable[[list[float]], list[float]] | None = None
+@dataclass(kw_only=True)
+class Work:
+    """Describes one iteration. The rates of a result, and its place under the roofline, are worked out from this."""
+
     flops: float | None = None
     bytes: float | None = None
     bus_bytes: float | None = None  # what a collective moves over each rank's link
-    launches: int = 1  # the framework calls in `run`
-    devices: int | None = None  # how many share `bytes`
-    over_link: bool = False  # a transfer between two memories
-    asynchronous: bool = False  # the framework claims to return before the work is done
+    launches: int = 1  # the calls to the framework in one iteration
+    devices: int | None = None  # how many devices share `bytes`
+    over_link: bool = False  # it is a transfer between two different memories
+    asynchronous: bool = False  # the framework claims that its calls return before the work is done
+    mechanism: str | None = None  # how a transfer is made
+
+
+@dataclass
+class Operation(Work):
+    run: Callable[[], Any]  # queues one iteration and returns its output
+    wait: Callable[[], None]  # returns when the device has finished all that was queued
+    # Takes the last output and raises WrongOutput if it is wrong. Returns the error, or None for an exact comparison.
+    check: Callable[[Any], float | None] | None = None
+    recheck: Callable[[Any], object] | None = None  # a quicker `check`, after which a long round can go on
+    inspect_first: Callable[[Any], None] | None = None  # is shown the output of the first block
+    reset_output: Callable[[], None] | None = None  # undoes the warm-up's work, so that the timed work is checked
+    prepare: Callable[[], None] | None = None  # runs before each iteration, untimed
+    # Runs after each iteration, untimed. It returns True if the parent should be sent `findings` at once.
+    after_iteration: Callable[[], bool] | None = None
+    findings: dict[str, Any] = field(default_factory=dict)  # what `after_iteration` has found so far
+    phases: dict[str, Callable[[], Any]] = field(default_factory=dict)  # the parts of `run`, each timed by itself
+    # These two are for a collective. `align` returns when all ranks are ready for a block. `slowest` takes this
+    # rank's times, and returns the longest of every rank's.
+    align: Callable[[], None] | None = None
+    slowest: Callable[[list[float]], list[float]] | None = None
     has_device_time: bool = True  # False where the work goes on a stream that no event can be put on
-    mechanism: str | None = None
-    warnings: list[str] = field(default_factory=list)
     notices: list[Notice] = field(default_factory=list)

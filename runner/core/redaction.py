@@ -6,11 +6,11 @@ import re
 
 MASK = "***"
 
-# Greedy up to the last "@", since people leave "@" and "/" unescaped in passwords. File addresses have no host.
+# This matches up to the last "@", since people leave "@" and "/" unescaped in passwords. It skips file addresses.
 _USER_INFO = re.compile(r"(?<=://)(?!/)\S+(?=@)")
 _QUERY_VALUE = re.compile(r"(?i)([?&;][\w.-]*(?:token|pass|pwd|secret|key|sig|auth|cred)[\w.-]*=)[^\s&;'\"]+")
 
 
 def redact(text: str) -> str:
-    """The text with the credentials of every address in it masked."""
+    """Masks the credentials of every address in the text."""
     return _QUERY_VALUE.sub(rf"\1{MASK}", _USER_INFO.sub(MASK, text))

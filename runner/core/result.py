@@ -34,17 +34,17 @@ class Round:
         return statistics.median(self.samples_s)
 
     def time_of(self, metric: str) -> float | None:
-        """This round's time_s or device_time_s."""
+        """Returns this round's time_s or device_time_s, or None if it has no device time that can be trusted."""
         if metric == "time_s":
             return self.median_s
         return None if self.missed_work() else self.readings.get(metric)
 
     def missed_work(self) -> bool:
-        """Whether its device time is less than any kernel takes, or far below what the host waited for."""
+        """Says whether the device's time is less than any kernel takes, or far below what the host waited for."""
         if (device_s := self.readings.get("device_time_s")) is None:
             return False
         waited_s = self.median_s - statistics.median(self.queue_samples_s or self.samples_s)
-        waits = self.readings.get("waits", 1.0)  # in an iteration
+        waits = self.readings.get("waits", 1.0)  # how often the host waits for the device in one iteration
         return device_s < SHORTEST_KERNEL_S or waited_s - WAIT_S * waits > 3 * device_s
 
 
@@ -62,7 +62,7 @@ class Result:
     headline: str | None = None  # the metric to show first: gflops, gbps or iters_per_s
     bound: str | None = None  # compute, memory, cache, launch or link
     mechanism: str | None = None  # how a transfer was made
-    details: dict[str, Any] = field(default_factory=dict)  # the roof; integrity's figures for each process
+    details: dict[str, Any] = field(default_factory=dict)  # such as the roof, a profile or a timeline
     environment: dict[str, Any] = field(default_factory=dict)
     side: str | None = None
     pair: int | None = None
@@ -70,22 +70,19 @@ class Result:
     ended_at: float | None = None
     label: str | None = None
     tags: dict[str, str] = field(default_factory=dict)
-    parts: list[dict[str, Any]] = field(default_factory=list)  # as its job's
+    parts: list[dict[str, Any]] = field(default_factory=list)  # this is copied from the job
     comparison: dict[str, Any] | None = None  # on side B: the verdict and the ratio, with its interval
-    commit: str | None = None  # of the working directory, when this was measured
+    commit: str | None = None  # the git commit of the working directory when this was measured
     files: dict[str, str] = field(default_factory=dict)  # the hash of each of the user's files that ran
     declared: Declaration = field(default_factory=Declaration)
     rounds: list[Round] = field(default_factory=list)
-    node: str | None = None  # as its job's
+    node: str | None = None  # this is copied from the job
     accept: bool = False
 
     @classmethod
     def of(cls, job: Job, sweep: str = "", status: Status = "pending", host: str | None = None, **known: Any) -> Result:
-        own = {
-            name: getattr(job, name)
-            for name in ("side", "pair", "label", "tags", "parts", "declared", "node", "accept")
-        }
-        return cls(sweep, host or job.node, job.task, status, **own, **known)
+        copied = ("side", "pair", "label", "tags", "parts", "declared", "node", "accept")
+        return cls(sweep, host or job.node, job.task, status, **{name: getattr(job, name) for name in copied}, **known)
 
     @property
     def key(self) -> str:
@@ -101,27 +98,29 @@ class Result:
 
     @property
     def code(self) -> str | None:
+        """One hash for all of the user's files that ran."""
         return digest(sorted(self.files.values())) if self.files else None
 
     def summary(self) -> dict[str, Any]:
-        """The object that `tensorbench export` prints: everything but the raw samples."""
+        """Returns the object that `tensorbench export` prints: everything but the raw samples."""
         data = {"schema": SCHEMA, **field_values(self), "task": self.task.to_json(), "declared": vars(self.declared)}
         data |= {"code": self.code, "warnings": self.warnings, "notices": list(map(field_values, self.notices))}
         del data["rounds"]
         return data
 
     def to_json(self) -> dict[str, Any]:
-        return {**self.summary(), "rounds": [field_values(each) for each in self.rounds]}
+        return {**self.summary(), "rounds": list(map(field_values, self.rounds))}
 
     @classmethod
     def from_json(cls, data: dict[str, Any]) -> Result:
-        rounds = [from_fields(Round, each) for each in data.get("rounds", [])]
+        rounds = [from_fields(Round, taken) for taken in data.get("rounds", [])]
         task, declared = from_fields(Task, data["task"]), from_fields(Declaration, data["declared"])
         notices = [from_fields(Notice, notice) for notice in data["notices"]]
         return from_fields(cls, {**data, "task": task, "declared": declared, "rounds": rounds, "notices": notices})
 
 
 def mixed_files(results: Sequence[Result]) -> list[str]:
-    """The user's files that were run in more than one version within a sweep, or one side of it."""
-    versions = {((result.sweep, result.side), *each) for result in results for each in result.files.items()}
-    return sorted({file for (_, file), count in Counter(each[:2] for each in versions).items() if count > 1})
+    """Returns the user's files that ran in more than one version within a sweep, or within one side of an `ab`."""
+    versions = {(result.sweep, result.side, *item) for result in results for item in result.files.items()}
+    counts = Counter((sweep, side, file) for sweep, side, file, _ in versions)
+    return sorted({file for (_, _, file), count in counts.items() if count > 1})

@@ -1,4 +1,4 @@
-"""Intervals across rounds. Times vary by factors, so all of it is done on their logarithms."""
+"""Intervals across rounds. Times vary by factors, so all of the arithmetic is on their logarithms."""
 
 from __future__ import annotations
 
@@ -8,8 +8,9 @@ from collections.abc import Sequence
 from dataclasses import dataclass
 from statistics import fmean, variance
 
-# Stopping once the rounds agree favours those that agree by luck, and a plain 95% interval then covers 90%. These make
-# up for it with the fewest extra rounds, by simulation: tests/test_timing.py holds them to it.
+# Stopping as soon as the rounds agree favours rounds that agree by luck, and a plain 95% interval then covers the truth
+# only 90% of the time. These values make up for that with the fewest extra rounds. They were found by simulation, and
+# tests/test_timing.py checks the coverage.
 STOP_ALPHA, REPORT_ALPHA, FLOOR_FROM = 0.04, 0.032, 5
 
 
@@ -28,13 +29,17 @@ def geometric_mean(values: Sequence[float], alpha: float = 0.05) -> Estimate:
 
 
 def is_precise(values: Sequence[float], precision: float) -> bool:
-    """Whether three or more rounds are enough. It gives up a degree of freedom, which bites when they are few."""
+    """Says whether these three or more rounds are enough. It counts one degree of freedom fewer than there are, which
+    makes it stricter when the rounds are few."""
     quantile = max(t_quantile(len(values) - 2, STOP_ALPHA), t_quantile(len(values) - 1, REPORT_ALPHA))
     return quantile * _mean_and_error(values)[1] <= math.log1p(precision)
 
 
 def sequential_mean(values: Sequence[float], precision: float) -> Estimate:
-    """The 95% interval of rounds that `is_precise` was asked about. Those that came late to it claim no more."""
+    """Returns the mean and 95% interval of rounds that were taken until `is_precise` held.
+
+    Rounds that took many tries to agree may have done so by luck, so their interval is never narrower than `precision`.
+    """
     mean, error = _mean_and_error(values)
     floor = math.log1p(precision) if len(values) >= FLOOR_FROM else 0
     return around(mean, max(t_quantile(len(values) - 1, REPORT_ALPHA) * error, floor))
@@ -43,11 +48,11 @@ def sequential_mean(values: Sequence[float], precision: float) -> Estimate:
 def _mean_and_error(values: Sequence[float]) -> tuple[float, float]:
     logs = [math.log(value) for value in values]
     mean = fmean(logs)
-    return mean, math.sqrt(math.fsum((each - mean) ** 2 for each in logs) / (len(logs) - 1) / len(logs))
+    return mean, math.sqrt(math.fsum((log - mean) ** 2 for log in logs) / (len(logs) - 1) / len(logs))
 
 
 def ratio_half_width(first: Sequence[float], second: Sequence[float], alpha: float = 0.05) -> float | None:
-    """Of the interval for the log of the ratio of two independent geometric means, by Welch's method."""
+    """Returns half the width of Welch's interval for the log of the ratio of two independent geometric means."""
     if min(len(first), len(second)) < 2:
         return None
     parts = [(variance(map(math.log, values)) / len(values), len(values) - 1) for values in (first, second)]
@@ -59,6 +64,7 @@ def ratio_half_width(first: Sequence[float], second: Sequence[float], alpha: flo
 
 
 def around(log_value: float, half_width: float) -> Estimate:
+    """Makes an estimate from a logarithm and the half width of its interval."""
     half_width = min(half_width, 50.0)
     return Estimate(math.exp(log_value), math.exp(log_value - half_width), math.exp(log_value + half_width))
 

@@ -12,10 +12,12 @@ from runner.core.dtypes import DTYPES
 
 T = TypeVar("T")
 
-# A field that came later is left out of the id at its default, so that stored sweeps still match new ones.
-FIRST_FIELDS = 15  # up to `python`. Later ones go after them, and have plain defaults
+# The first release's tasks had this many fields, up to `python`. A new field goes after them and has a plain default.
+# At that default it is left out of the id, so that stored sweeps still match new ones.
+FIRST_FIELDS = 15
 
-# Between the config and a look at the machine, a task may hold these in place of a choice.
+# Until engine/autodetect.py has looked at the machine, a task may hold these in place of a framework, a device, a
+# device's index or a number of threads.
 AUTO, INSTALLED, ALL, ALL_CORES = "auto", "installed", "all", 0
 
 
@@ -24,12 +26,12 @@ def device_name(kind: str, index: int | str) -> str:
 
 
 def field_values(value: Any) -> dict[str, Any]:
-    """A dataclass as a shallow dict."""
+    """Returns a dataclass's fields as a dict. Unlike `asdict`, it leaves the values as they are."""
     return {f.name: getattr(value, f.name) for f in fields(value)}
 
 
 def from_fields(cls: type[T], data: dict[str, Any]) -> T:
-    """A dataclass from those entries that it has a field for."""
+    """Makes a dataclass from a dict, and ignores the entries that it has no field for."""
     return cls(**{f.name: data[f.name] for f in fields(cls) if f.name in data})  # type: ignore[arg-type]
 
 
@@ -57,7 +59,7 @@ class Task:
     compile: dict[str, Any] = field(default_factory=dict)
     python: str | None = None
     passes: str = "forward"
-    nodes: int = 1  # of a cluster, that a collective spans
+    nodes: int = 1  # how many nodes of a cluster a collective spans
     together: bool = False  # the other devices do the same work at the same moment
 
     @cached_property
@@ -67,8 +69,8 @@ class Task:
 
     @classmethod
     def later_fields(cls) -> dict[str, Any]:
-        """Those that the first release lacked, with their defaults."""
-        return {each.name: each.default for each in fields(cls)[FIRST_FIELDS:]}
+        """Returns the fields that the first release lacked, with their defaults."""
+        return {later.name: later.default for later in fields(cls)[FIRST_FIELDS:]}
 
     def __hash__(self) -> int:
         return hash(self.id)
@@ -86,7 +88,7 @@ class Task:
         return DTYPES[self.dtype].item_bytes
 
     def flat(self) -> dict[str, Any]:
-        """Every field under one level of dotted names, such as `options.layout` and `env.BEAM`."""
+        """Returns every field under a dotted name, such as `options.layout` and `env.BEAM`."""
         return flatten(field_values(self))
 
     def to_json(self) -> dict[str, Any]:
@@ -105,7 +107,7 @@ def flatten(tree: dict[str, Any], prefix: str = "") -> dict[str, Any]:
 
 @dataclass(frozen=True)
 class Measure:
-    """How long a task is measured. None adapts."""
+    """How long a task is measured; conf/config.yaml explains each field. None lets the harness decide."""
 
     time: float = 0.05
     rounds: int | None = None
@@ -113,26 +115,27 @@ class Measure:
     max_time: float = 3.0
     iters: int | None = None
     warmup: int | None = None
-    duration: float | None = None  # of one unbroken round, in place of all the others
+    duration: float | None = None  # the seconds of one unbroken round, which replaces all the other fields
 
 
 @dataclass(frozen=True)
 class Declaration:
-    """What a workload says of one of its tasks. The layers above go by this, and never by its name."""
+    """What a workload says about one of its tasks. Other code goes by this, and never by the workload's name."""
 
     size_unit: Literal["count", "elements", "bytes"] = "count"  # the last two are amounts of data
-    headline: str = "gflops"
-    transfer: bool = False
-    processes: int = 0  # that run in step on each node; 0 for a task that takes one
-    iterations: int = 0  # of each of those in a stress test, which runs once; 0 for the ranks of a collective
-    counts_devices: bool = False  # it is not resolved until it has been told how many there are
-    check: str | None = None  # what a process of its own checks the outputs against, if anything
-    settings: list[str] = field(default_factory=list)  # the options that change how the work is done, not what it is
-    subjects: list[str] = field(default_factory=list)  # those that name the user's code that is timed, or describe it
-    sized: list[str] = field(default_factory=list)  # those that are the size unless they are given
-    omitted: dict[str, Any] = field(default_factory=dict)  # those that the task leaves out, being at their defaults
-    chosen: list[str] = field(default_factory=list)  # those that are not at their defaults
-    in_label: list[str] = field(default_factory=list)  # those that need no column, since the label says them
+    headline: str = "gflops"  # the metric that is shown as its rate
+    transfer: bool = False  # it moves bytes and computes nothing
+    processes: int = 0  # how many run in step on each node; 0 for an ordinary task, which takes one
+    iterations: int = 0  # how many each process of a stress test makes, in its only round; 0 for a collective
+    counts_devices: bool = False  # its tasks depend on how many devices the machine has
+    check: str | None = None  # what another process compares the outputs with, if anything
+    # The rest are names of the workload's options.
+    settings: list[str] = field(default_factory=list)  # these change how the work is done, not what it is
+    subjects: list[str] = field(default_factory=list)  # these name or describe the user's code that is timed
+    sized: list[str] = field(default_factory=list)  # these are equal to the size unless they are given
+    omitted: dict[str, Any] = field(default_factory=dict)  # these are at their defaults, and left out of the task
+    chosen: list[str] = field(default_factory=list)  # these are not at their defaults
+    in_label: list[str] = field(default_factory=list)  # these need no column, since the label has them
 
     @property
     def is_collective(self) -> bool:
@@ -141,7 +144,7 @@ class Declaration:
 
 @dataclass(frozen=True)
 class Job:
-    """A task, with how it is measured and judged and where its code is."""
+    """A task, with how it is to be measured, its pass marks, and where its code is."""
 
     task: Task
     workload_class: str  # "module.Class" or "FILE.py:Class"
@@ -153,24 +156,28 @@ class Job:
     timeout: float = 300.0
     roofline: bool = True
     profile: bool = False
-    larger: list[dict[str, Any]] = field(default_factory=list)  # sizes and options for the device to choose from
-    hardware: str | None = None  # the name of the device that chose, until its siblings have agreed
-    node: str | None = None  # the one of `hosts` that is to run it; the whole list until that is expanded
+    larger: list[dict[str, Any]] = field(default_factory=list)  # under size=peak: see engine/peak_size.py
+    hardware: str | None = None  # under size=peak: the model of the device that chose the size
+    node: str | None = None  # the host that is to run it; until `hosts` is expanded, the whole list
     accept: bool = False  # its sweep ends in a verdict on the machine
-    size_name: str | None = None  # such as medium
+    size_name: str | None = None  # the name by which the size was given, such as medium
     label: str | None = None
     tags: dict[str, str] = field(default_factory=dict)
-    parts: list[dict[str, Any]] = field(default_factory=list)  # of a model's passes: see config/llm.py
-    number: int = 0  # of its point in the sweep, which is Hydra's job.num
+    parts: list[dict[str, Any]] = field(default_factory=list)  # which operators of a model it is: see config/llm.py
+    number: int = 0  # the position of its point in the sweep, which is Hydra's job.num
     directory: str | None = None  # Hydra's folder for the job, within the sweep's, if anything uses it
-    chdir: bool = False  # its workers run there
+    chdir: bool = False  # its workers run in that folder
     logging: dict[str, Any] | None = None  # see core/job_logging.py
-    trouble: str | None = None  # why it cannot even be resolved
-    skip: str | None = None  # why its workload would not have it run
+    trouble: str | None = None  # why it fails without being run, such as a driver that crashed
+    skip: str | None = None  # why its workload says to skip it
     side: str | None = None  # "a" or "b" under `tensorbench ab`
     pair: int | None = None  # which comparison of that command it belongs to
-    against: dict[str, Any] | None = None  # the job of a side A whose output this one's is to agree with
+    against: dict[str, Any] | None = None  # on side B: the job of side A, if their outputs must agree
     revision: dict[str, Any] | None = None  # under `ab --base`: see worker/revision.py
+    # Under `tensorbench tune`, the jobs of one point compete. Each has its own values of the keys that are tuned.
+    point: int | None = None
+    setting: dict[str, Any] = field(default_factory=dict)
+    setting_overrides: list[str] = field(default_factory=list)  # the same, as text to paste
 
     @property
     def key(self) -> str:
@@ -178,7 +185,7 @@ class Job:
 
     @property
     def why_it_cannot_take_turns(self) -> str | None:
-        """Why it cannot take turns with a rival."""
+        """Is None for a job that can be a side of `ab` or a setting of `tune`."""
         kind = "a stress test" if self.declared.iterations else "run by several processes"
         reasons = {
             f"workload={self.task.workload} is {kind}": self.declared.processes,
@@ -199,5 +206,5 @@ class Job:
 
 
 def result_key(task: Task, side: str | None, pair: int | None, node: str | None) -> str:
-    """Names a result within its sweep. The id will not do for `ab`'s sides or several hosts, which may share a task."""
+    """Names a result within its sweep. The task's id is not enough, since two sides or two hosts may share a task."""
     return task.id + (f"-{pair}{side}" if side else "") + (f"-{node}" if node else "")

@@ -1,10 +1,10 @@
-"""Figures as people read them."""
+"""Writes numbers, times and sizes as people read them."""
 
 from __future__ import annotations
 
 
 def figure(value: float) -> str:
-    """Three significant digits, with no exponent in the range that rates and times have."""
+    """Writes three significant digits, with no exponent in the range that rates and times have."""
     if abs(value) >= 99.95:
         return f"{value:,.0f}"
     return f"{value:#.3g}" if abs(value) >= 1e-4 else f"{value:.2g}"
@@ -23,7 +23,7 @@ def clock_time(seconds: float) -> str:
 
 
 def byte_size(size_bytes: float) -> str:
-    """Bytes in powers of 1024."""
+    """Writes bytes in powers of 1024, such as "1.5 MiB"."""
     for power, unit in ((40, "TiB"), (30, "GiB"), (20, "MiB"), (10, "KiB")):
         if size_bytes >= 2**power:
             return f"{size_bytes / 2**power:.4g} {unit}"
@@ -31,10 +31,12 @@ def byte_size(size_bytes: float) -> str:
 
 
 def interval_width(factor: float) -> str:
-    """Of an interval, by its upper and wider side. It is a factor either way, so "±" stops making sense at 100%."""
-    if factor >= 1.995:
-        return f"×÷{factor:,.{int(factor < 9.95)}f}"
-    return f"±{factor - 1:.{int(factor < 1.0995)}%}"
+    """Writes an interval that reaches from value / factor to value * factor.
+
+    It is given as "±5%", by its upper and wider side. From a factor of 2, "±" would be misleading, so it is "×÷2.0".
+    """
+    decimals = 1 if factor < 1.0995 or 1.995 <= factor < 9.95 else 0
+    return f"×÷{factor:,.{decimals}f}" if factor >= 1.995 else f"±{factor - 1:.{decimals}%}"
 
 
 def counted(count: int, noun: str) -> str:

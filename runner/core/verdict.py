@@ -1,4 +1,4 @@
-"""What a ratio of two times, with its interval, allows one to say."""
+"""Turns a ratio of two times, with its interval, into a verdict, and decides when `ab` has taken enough pairs."""
 
 from __future__ import annotations
 
@@ -9,12 +9,12 @@ from runner.core.statistics import Estimate, geometric_mean
 
 VERDICTS = ("slower", "faster", "same", "inconclusive", "broken", "missing")
 
-# Looking at the data after every pair would find a difference sooner or later. So there are few looks, and their
-# chances of a false alarm add up to 5%.
+# Testing for a difference after every pair would find one sooner or later by chance. So the test is made only after
+# these numbers of pairs, and once more when the time is up. Those chances of a false alarm add up to 5%.
 LOOKS = (6, 9, 13, 19, 28, 42)
 LOOK_ALPHA = 0.005
 LAST_ALPHA = 0.05 - len(LOOKS) * LOOK_ALPHA
-DISTURBED = 0.02
+DISTURBED = 0.02  # see is_disturbed
 
 
 def verdict(ratio: Estimate, threshold: float) -> str:
@@ -30,12 +30,20 @@ def verdict(ratio: Estimate, threshold: float) -> str:
 
 
 def unmeasured(a: str | None, b: str | None, live: bool) -> str:
-    """The verdict where there is no ratio, from the statuses. A stored sweep may have failed for its own reasons."""
+    """Returns the verdict from the sides' statuses, where there is no ratio.
+
+    Under `ab` (`live`), a B that fails is broken. A stored sweep may have failed for reasons of its own, so there B is
+    broken only if A worked.
+    """
     return "broken" if b == "wrong" or (b == "failed" and (live or a == "ok")) else "missing"
 
 
 def is_disturbed(a: list[float], b: list[float], turns: int) -> bool:
-    """Whether the machine changed speed within a pair, leaving one side's median at each: the turns then disagree."""
+    """Says whether the machine changed speed in the middle of a pair, given each side's samples.
+
+    One side's median may then be from before the change and the other's from after it. That shows as a ratio of the
+    medians that disagrees with the ratios turn by turn.
+    """
     if min(len(a), len(b)) < turns or min(*a, *b) <= 0:
         return False
 
@@ -47,7 +55,7 @@ def is_disturbed(a: list[float], b: list[float], turns: int) -> bool:
 
 
 def settled_ratio(ratios: list[float], threshold: float, out_of_time: bool) -> Estimate | None:
-    """The ratio of the pairs so far, or None if another pair is to be taken."""
+    """Returns the ratio from the pairs so far, or None if another pair is to be taken."""
     if out_of_time and len(ratios) >= 3:
         return geometric_mean(ratios, LAST_ALPHA if len(ratios) > LOOKS[0] else 0.05)
     if len(ratios) in LOOKS and verdict(early := geometric_mean(ratios, LOOK_ALPHA), threshold) != "inconclusive":

@@ -1,9 +1,8 @@
-"""What a job does under a Hydra launcher. It writes only its own results, and never to MLflow."""
+"""What runs inside a job of a Hydra launcher, such as Slurm's. It writes its results, and never to MLflow."""
 
 from __future__ import annotations
 
 import contextlib
-import json
 import os
 import signal
 import threading
@@ -24,14 +23,15 @@ from runner.engine.processes.pool import Pool
 from runner.engine.schedule import Schedule
 from runner.host.files import write_atomically
 from runner.storage.folder import SweepFolder
+from runner.worker.channel import encode
 
 
 @dataclass(frozen=True)
 class MeasureSome:
-    """Called with the places of some jobs in the sweep, on each node that they span."""
+    """Measures the jobs at the given positions in the sweep. It is called on each node that they span."""
 
     folder: Path
-    submitter: int | None  # the pid to end with, for jobs on the submitter's own machine
+    submitter: int | None  # if the job runs on the submitter's own machine, it ends when this pid does
 
     def __call__(self, numbers: list[int]) -> None:
         if self.submitter is not None and self.submitter != os.getpid():
@@ -48,32 +48,33 @@ class MeasureSome:
                 # While this job waited in a queue, `resume` may have submitted its tasks again.
                 with contextlib.suppress(UsageError):
                     stack.enter_context(folder.running(jobs[0].key))
-                    folder.stored(jobs)
+                    folder.stored(jobs)  # listing the folder makes NFS show what other machines wrote
                     left = [job.key for job in jobs if folder.result(job).is_unfinished]
-            first = nodes.gather("left", jobs[0].timeout, keys=left)[0] or {"keys": []}
+            left = nodes.gather("left", jobs[0].timeout, left)[0] or []  # every node measures what the first one says
             schedule = Schedule(folder, stack.enter_context(Pool()), Observer(), nodes)
             schedule.restarts = int(os.environ.get("SLURM_RESTART_COUNT", 0))
-            groups.measure(schedule, [job for job in jobs if job.key in first["keys"]])
+            groups.measure(schedule, [job for job in jobs if job.key in left])
 
 
 @dataclass(frozen=True)
 class AutodetectOnNode:
-    """Completes jobs on a cluster's node: the machine that submits them has other devices and cores."""
+    """Completes jobs on a node of the cluster, since the machine that submits them has other devices and cores."""
 
     jobs: list[Job]
     folder: Path
 
     def __call__(self, numbers: list[int]) -> None:
-        """The first number names the answer, and the others are places in `jobs`."""
+        """The first number names the file for the answer, and the others are positions in `jobs`."""
         with Pool() as pool:
             autodetect = Autodetect(pool)
-            found = [[job.to_json() for job in autodetect.gauged([self.jobs[each]])] for each in numbers[1:]]
-        write_atomically(self.folder / f"{numbers[0]}.json", json.dumps(found))
+            completed = [autodetect.complete_for_this_machine([self.jobs[position]]) for position in numbers[1:]]
+        write_atomically(self.folder / f"{numbers[0]}.json", encode(completed))
 
 
 @contextlib.contextmanager
 def _ending_on_sigterm() -> Iterator[None]:
-    """That is how Slurm cancels or preempts. submitit ignores it, and the workers' deaths would pass for failures."""
+    """Slurm cancels or preempts a job with SIGTERM. submitit ignores it, so the deaths of the workers would otherwise
+    be stored as failures."""
 
     def stop(number: int, frame: object) -> None:
         signal.signal(number, signal.SIG_IGN)

@@ -1,7 +1,8 @@
 """Keeps two measurements off one device, across all the sweeps and users of a machine.
 
-Computing on a GPU takes that GPU's lock and a share of the host's. Everything else takes the host's lock alone:
-transfers load its buses, the CPU drives every device, and an OpenCL device may be any of them under another name.
+Computing on a GPU takes that GPU's lock, and a shared hold on the host's. Everything else needs the host's lock to
+itself: a transfer loads the host's buses, the CPU drives every device, and an OpenCL device may be any of the others
+under another name.
 """
 
 from __future__ import annotations
@@ -23,58 +24,61 @@ NOTICE_AFTER_S = 0.1
 
 
 def lock_dir() -> Path:
-    # Not the temporary folder of the day: TMPDIR often differs from job to job.
+    # TMPDIR is not used, because it often differs from one job to the next on the same machine.
     return Path(os.environ.get("TENSORBENCH_LOCK_DIR") or "/tmp/tensorbench-locks")
 
 
 def scopes(job: Job) -> set[str]:
+    """Returns the names of the locks that the job needs."""
     task = job.task
     if job.declared.transfer or task.device_kind in ("cpu", "opencl"):
         return {HOST}
-    return _named(task.device_kind, cards.candidates(task.device_kind, task.device_index, os.environ | task.env))
+    return _lock_names(task.device_kind, cards.candidates(task.device_kind, task.device_index, os.environ | task.env))
 
 
 def holding(
-    jobs: list[Job], holder: str, say: Callable[[str], None], fellows: str = ""
+    jobs: list[Job], holder: str, say: Callable[[str], None], shared_by: str = ""
 ) -> contextlib.AbstractContextManager[None]:
-    """Waits for what these jobs need. The kernel releases it however the process ends.
+    """Waits for the locks that these jobs need, and holds them. The kernel releases them however the process ends.
 
-    Holders with the same `fellows` are the nodes of one task, which may share a folder of locks.
+    `holder` is the name that others are told while they wait. The nodes of one task pass the same `shared_by`, and do
+    not wait for each other if they happen to share a folder of locks.
     """
-    return _holding({name for job in jobs for name in scopes(job)}, holder, say, fellows)
+    return _holding({name for job in jobs for name in scopes(job)}, holder, say, shared_by)
 
 
-def probing(job: Job, say: Callable[[str], None]) -> contextlib.AbstractContextManager[None]:
-    """For counting a framework's devices, which may open every one that it can see."""
+def holding_all_devices(job: Job, say: Callable[[str], None]) -> contextlib.AbstractContextManager[None]:
+    """Is for counting a framework's devices, because that may open every device that it can see."""
     kinds = [kind for kind in ("cuda", "xpu", "npu") if cards.are_listed(kind)]
-    names = {name for kind in kinds for name in _named(kind, cards.visible(kind, os.environ | job.task.env))}
-    return _holding(names or {HOST}, "a look for devices", say, "")
+    names = {name for kind in kinds for name in _lock_names(kind, cards.visible(kind, os.environ | job.task.env))}
+    return _holding(names or {HOST}, "a search for devices", say, "")
 
 
-def _named(kind: str, names: list[str]) -> set[str]:
+def _lock_names(kind: str, names: list[str]) -> set[str]:
     return {re.sub(r"[^\w-]", "_", f"{kind}-{name}") for name in names}
 
 
 @contextlib.contextmanager
-def _holding(names: set[str], holder: str, say: Callable[[str], None], fellows: str) -> Iterator[None]:
+def _holding(names: set[str], holder: str, say: Callable[[str], None], shared_by: str) -> Iterator[None]:
     wanted = [(HOST, fcntl.LOCK_EX)]
     if HOST not in names:
         wanted = [*((name, fcntl.LOCK_EX) for name in sorted(names)), (HOST, fcntl.LOCK_SH)]
     with contextlib.ExitStack() as stack:
         for name, mode in wanted:
             lock = stack.enter_context(_opened(f"{name}.lock"))
-            if fellows and f" {fellows})".encode() in os.pread(lock, 400, 0):
+            if shared_by and f" {shared_by})".encode() in os.pread(lock, 400, 0):
                 continue
-            # Whoever waits holds the queue, so a sweep that lets go cannot take the lock straight back.
+            # Whoever is waiting holds the queue's lock, so a sweep that lets go cannot take the device straight back.
             with _opened(f"{name}.queue") as queue:
                 _acquire([(queue, fcntl.LOCK_EX), (lock, mode)], name, say)
             with contextlib.suppress(OSError):  # a full disk costs only the name in the message
-                who = f"{holder} (pid {os.getpid()}{fellows and f', {fellows}'})"
+                who = f"{holder} (pid {os.getpid()}, {shared_by})" if shared_by else f"{holder} (pid {os.getpid()})"
                 os.pwrite(lock, who.encode(errors="replace")[-400:].ljust(400), 0)
         yield
 
 
 def _acquire(steps: list[tuple[int, int]], name: str, say: Callable[[str], None]) -> None:
+    """Takes each (descriptor, mode) in turn. If that takes more than a moment, it says once whom it is waiting for."""
     began, told = time.monotonic(), False
     for descriptor, mode in steps:
         while True:

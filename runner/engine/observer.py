@@ -1,4 +1,4 @@
-"""What the schedule tells whoever is watching. It is called while no clock runs, but for a long round's progress."""
+"""How the schedule tells whoever is watching about a sweep. Only `time_left` is called while a clock is running."""
 
 from __future__ import annotations
 
@@ -12,19 +12,19 @@ class Observer:
         say(message)
 
     def working_on(self, job: Job, share_done: float) -> None:
-        pass
+        """Is called before each round."""
 
-    def enduring(self, job: Job, left_s: float) -> None:
-        """Of a round of `measure.duration`."""
+    def time_left(self, job: Job, left_s: float) -> None:
+        """Is called a few times a second during a round of `measure.duration`."""
 
     def finished(self, job: Job, result: Result) -> None:
-        """The result is on disk by now."""
+        """Is called once the result is on disk."""
 
     def group_begins(self) -> None:
-        """The devices are ours, so work that would disturb another sweep may start."""
+        """Is called once the devices are locked, so work that would disturb another sweep may start."""
 
-    def fall_silent(self) -> None:
-        """Returns when the observer has no work of its own going on: the clock is about to start."""
+    def wait_until_idle(self) -> None:
+        """Returns when the observer has no work of its own going on, because a clock is about to start."""
 
     def group_finished(self, results: list[Result]) -> None:
-        pass
+        """Is called before the devices are unlocked."""

@@ -1,4 +1,7 @@
-"""`size=peak`: the smallest of a workload's listed sizes that keeps the device busy, or the largest that fits it."""
+"""Chooses `size=peak`: the smallest of a workload's listed sizes that keeps the device busy, or the largest that fits.
+
+Until the size is settled, `job.larger` holds the sizes to choose from, each with the options that go with it.
+"""
 
 from __future__ import annotations
 
@@ -16,58 +19,61 @@ from runner.core.task import Job, digest
 from runner.engine import locks
 from runner.engine.processes.pool import Pool
 from runner.engine.processes.worker import TaskEnded
-from runner.host.environment import describe_machine
+from runner.host.environment import cpu_name
 from runner.host.files import cache_dir, write_cached
+from runner.worker.protocol import TimeOneCall
 
-SATURATED_S = 0.01
+SATURATED_S = 0.01  # a call that takes this long keeps a device busy
 
 
-def saturating(job: Job, pool: Pool) -> Job:
-    """At the size that its own device chose. That is kept, so that a size near the mark does not change from one sweep
-    to the next."""
+def with_peak_size(job: Job, pool: Pool) -> Job:
+    """Returns the job at the size that its own device chooses.
+
+    The choice is cached, so that a size near the limit does not change from one sweep to the next.
+    """
     sizes = [{"size": job.task.size, "options": job.task.options}, *job.larger]
-    rungs = [replace(job, larger=sizes, task=replace(job.task, **each)) for each in sizes]
+    candidates = [replace(job, larger=sizes, task=replace(job.task, **size)) for size in sizes]
     if job.trouble or job.skip:
-        return rungs[0]
-    versions = [each.version for each in installed(job.task.python)]
-    path = cache_dir() / "peak" / f"{digest([socket.gethostname(), versions, [each.task.id for each in rungs]])}.json"
+        return candidates[0]
+    versions = [framework.version for framework in installed(job.task.python)]
+    key = digest([socket.gethostname(), versions, [candidate.task.id for candidate in candidates]])
+    path = cache_dir() / "peak" / f"{key}.json"
     with contextlib.suppress(OSError, ValueError, IndexError, TypeError):
         chosen, hardware = json.loads(path.read_text())
-        return replace(rungs[chosen], hardware=hardware)
+        return replace(candidates[chosen], hardware=hardware)
     chosen, hardware = 0, None
     with locks.holding([job], "size=peak", say), contextlib.ExitStack() as stack:
         stack.callback(pool.settle)
-        for number, rung in enumerate(rungs):
-            brief = replace(rung, measure=replace(job.measure, duration=None))
+        for number, candidate in enumerate(candidates):
             try:
-                with pool.start(brief, "gauge", shares=True) as worker:
-                    reply = worker.receive()
-            except TaskEnded:  # memory may be free next time
-                return replace(rungs[chosen], hardware=hardware)
-            chosen, hardware = number, reply["hardware"] or describe_machine()["cpu"]
-            if reply["time_s"] >= SATURATED_S:
+                call = pool.ask(TimeOneCall(replace(candidate, measure=replace(job.measure, duration=None))), True)
+            except TaskEnded:  # this choice is not cached, since more memory may be free next time
+                return replace(candidates[chosen], hardware=hardware)
+            chosen, hardware = number, call.hardware or cpu_name()
+            if call.time_s >= SATURATED_S:
                 break
     write_cached(path, json.dumps([chosen, hardware]))
-    return replace(rungs[chosen], hardware=hardware)
+    return replace(candidates[chosen], hardware=hardware)
 
 
-def agreed(jobs: list[Job]) -> list[Job]:
-    """Devices of one model all take the size that most chose: a slow one would otherwise get other work, and hide.
+def with_common_sizes(jobs: list[Job]) -> list[Job]:
+    """Gives all devices of one model the median of the sizes that they chose.
 
-    One that could not choose takes that of any model, and then says why it cannot run.
+    A slow device would otherwise get other work than its siblings, and so could not be compared with them. A device
+    that could not choose takes the size of any model, and its task then says why it cannot run.
     """
     chosen: dict[object, list[int]] = defaultdict(list)
 
-    def kind(job: Job, hardware: str | None) -> object:
+    def key(job: Job, hardware: str | None) -> object:
         return work_key(replace(job.task, **job.larger[0]), job.declared, ["device.index", "together"]), hardware
 
-    for job in (job for job in jobs if job.larger and job.hardware):
-        for hardware in (job.hardware, None):
-            chosen[kind(job, hardware)].append(job.task.size)
-
     def settled(job: Job) -> Job:
-        size = median_low(chosen[kind(job, job.hardware)] or [job.task.size])
-        rung = next(each for each in job.larger if each["size"] == size)
-        return replace(job, task=replace(job.task, **rung), larger=[], hardware=None)
+        common = median_low(chosen[key(job, job.hardware)] or [job.task.size])
+        size = next(size for size in job.larger if size["size"] == common)
+        return replace(job, task=replace(job.task, **size), larger=[], hardware=None)
 
+    for job in jobs:
+        if job.larger and job.hardware:
+            chosen[key(job, job.hardware)].append(job.task.size)
+            chosen[key(job, None)].append(job.task.size)
     return [settled(job) if job.larger else job for job in jobs]

@@ -1,80 +1,89 @@
-"""What every way of measuring shares: holding the devices, a round's workers, and storing the result."""
+"""What every way of measuring shares: it locks the devices, runs a round, and stores the result."""
 
 from __future__ import annotations
 
 import contextlib
 import time
-from collections.abc import Iterator
+from collections.abc import Iterator, Sequence
 from dataclasses import replace
+from functools import partial
 from typing import Any
 
-from runner.core.errors import Stopped
 from runner.core.loading import file_hash
 from runner.core.result import Result
 from runner.core.task import Job
 from runner.engine.bound import BEATEN_PCT
 from runner.engine.nodes import Nodes
 from runner.engine.observer import Observer
+from runner.engine.processes.group import Rank, WorkerGroup
 from runner.engine.processes.pool import Pool
-from runner.engine.processes.worker import TaskEnded, Worker
+from runner.engine.processes.worker import HasDescriptor, TaskEnded, Worker
 from runner.engine.roofline import Rooflines
 from runner.engine.rounds import TaskRounds
 from runner.host.environment import git_state
 from runner.storage.folder import SweepFolder
-from runner.worker.channel import Message
+from runner.worker.plans import Turns
+from runner.worker.protocol import Request
+from runner.worker.sampling import sample_sides
 
-WINDING_UP_S = 60
-AWAITS_ROOF = "awaits_roof"  # in the details of a result that will be written again
+AWAITS_ROOF = "awaits_roof"  # marks, in its details, a result that will be written again once the roof is known
 
 
 class Schedule:
     def __init__(self, folder: SweepFolder, pool: Pool, observer: Observer, nodes: Nodes | None = None) -> None:
         self.folder, self.pool, self.observer, self.nodes = folder, pool, observer, nodes or Nodes()
-        self.restarts = 0  # of the cluster's job that this is
+        self.restarts = 0  # how often Slurm has restarted the job that this runs in
         self._rooflines = Rooflines(pool, observer.say)
         self._commit = (git_state() or {}).get("commit")
 
     @contextlib.contextmanager
     def alone_with(self, jobs: list[Job]) -> Iterator[list[Result]]:
-        """Holds the jobs' devices, with nothing else at work. Importing and logging would disturb another sweep as
-        much as measuring, so they are done inside too."""
+        """Locks the jobs' devices and stops all other work of ours. The caller adds the results to the list.
+
+        Importing and logging would disturb another sweep as much as measuring does, so they happen under the lock too.
+        """
         results: list[Result] = []
         with self.nodes.holding(jobs, f"sweep {self.folder.name}", self.observer.say):
             self.observer.working_on(jobs[0], 0)
             self.observer.group_begins()
             self.pool.load(jobs)
-            self.observer.fall_silent()
+            self.observer.wait_until_idle()
             yield results
             self.pool.settle()
             self.observer.group_finished(results)
 
-    @contextlib.contextmanager
-    def worker(self, rounds: TaskRounds, mode: str, job: Job | None = None, **request: Any) -> Iterator[Worker]:
-        """A worker for the task's next round, or to judge one. `job` is the rank's or the judge's own."""
-        request = request if mode == "judge" else {**rounds.request(), **rounds.judging.request(), **request}
-        job, began = job or rounds.job, time.monotonic()
-        request |= {"copies": self.folder.code.latest(job.files), "directory": str(self.folder.directory(job))}
-        if job.trouble or job.skip:
-            raise TaskEnded("failed" if job.trouble else "skipped", job.trouble or job.skip or "")
-        with self.pool.start(job, mode, **request) as worker:
-            try:
-                yield worker
-            finally:
-                rounds.spent_s += time.monotonic() - began
-                self.folder.append_log(rounds.job.key, log := worker.log())
-                rounds.printed_bytes = max(rounds.printed_bytes, len(log))
+    def round_alone(self, rounds: TaskRounds, shares: bool = False) -> None:
+        """Takes one round of a task. If it `shares`, the worker of the task before it may be used again."""
+        self.observer.working_on(rounds.job, rounds.progress)
+        with self._group([rounds]) as group:
+            group.start([self.worker(rounds, shares=shares)])
+        if _may_be_fault_of_sharing(group.ranks[0]):
+            return self.round_alone(rounds)
+        self._add_group(group, [rounds])
 
-    def add(self, rounds: TaskRounds, reply: Message) -> None:
-        """For a round whose worker has gone. Raises TaskEnded if its outputs are wrong."""
+    def round_in_step(self, tasks: Sequence[TaskRounds], take_turns: bool, **request: Any) -> bool:
+        """Takes one round of each task, in workers that take turns or all run at the same moment.
 
-        def ask(job: Job, **request: object) -> Message:
-            with self.worker(rounds, "judge", job, **request) as judge:
-                return judge.receive()
+        Returns False if any task has ended without a time.
+        """
+        with self._group(tasks, take_turns) as group:
+            group.start([self.worker(rounds, in_step=True, **request) for rounds in tasks])
+            if not tasks[0].job.measure.duration:
+                plans = [
+                    Turns(rounds.job.measure, rank.blocks[-1] if rank.blocks else None, rank.queues)
+                    for rounds, rank in zip(tasks, group.ranks, strict=True)
+                ]
+                sample_sides(plans, group.run, take_turns)
+            group.finish()
+        self._add_group(group, tasks)
+        return not any(rounds.ended for rounds in tasks)
 
-        if trace := reply["facts"].pop("trace", None):
-            self.folder.save_trace(rounds.job.key, trace)
-        rounds.add(reply)
-        rounds.judging.hear(reply, rounds.facts, ask)
+    def worker(
+        self, rounds: TaskRounds, shares: bool = False, file: HasDescriptor | None = None, **fields: Any
+    ) -> contextlib.AbstractContextManager[Worker]:
+        """Starts a worker for the task's next round when it is entered. `fields` are those of `RunRound`."""
+        request = replace(rounds.next_request(), **fields)
+        return self._running(rounds, request, file or rounds.reference_check.new_file(), shares)
 
     def end(self, rounds: TaskRounds, ended: TaskEnded) -> None:
         rounds.end(ended)
@@ -82,16 +91,17 @@ class Schedule:
         self.folder.append_log(rounds.job.key, ended.log + cause.encode(errors="replace"))
 
     def store(self, rounds: TaskRounds) -> Result:
-        job, facts = rounds.job, rounds.facts
+        """Places a finished task under the roofline, saves its result and tells the observer."""
+        job, first = rounds.job, rounds.first_report
         wants_roof = job.roofline and rounds.ended is None and not job.declared.processes
-        if wants_roof and not facts["over_link"] and (facts["flops"] or facts["bytes"]):
-            if not self._rooflines.knows(job):  # the roof may take seconds, and a kill may come first
+        if wants_roof and not first.work.over_link and (first.work.flops or first.work.bytes):
+            if not self._rooflines.knows(job):  # measuring the roof may take seconds, and a kill may come first
                 early = self._result(rounds)
                 self.folder.save(replace(early, details=early.details | {AWAITS_ROOF: True}))
-            rounds.roof = self._rooflines.roof(job, facts, reached=rounds.result("").metrics.get("gflops"))
+            rounds.roof = self._rooflines.roof(job, first, reached=rounds.result("").metrics.get("gflops"))
         result = self._result(rounds)
-        if result.metrics.get("roofline_pct", 0) > BEATEN_PCT and not job.files:  # a user's flops prove nothing
-            rounds.roof = self._rooflines.roof(job, facts, doubt=True)
+        if result.metrics.get("roofline_pct", 0) > BEATEN_PCT and not job.files:  # a user's own flops may be wrong
+            rounds.roof = self._rooflines.roof(job, first, is_beaten=True)
             result = self._result(rounds)
         if self.nodes.number == 0:
             result = self.folder.save(result)
@@ -100,63 +110,75 @@ class Schedule:
         self.observer.finished(job, result)
         return result
 
+    @contextlib.contextmanager
+    def _running(
+        self, rounds: TaskRounds, request: Request, file: HasDescriptor | None, shares: bool = False
+    ) -> Iterator[Worker]:
+        """Starts a worker whose time and output count as the task's."""
+        job, began = request.job, time.monotonic()
+        request.copies, request.directory = self.folder.code.latest(job.files), str(self.folder.directory(job))
+        if job.trouble or job.skip:
+            raise TaskEnded("failed" if job.trouble else "skipped", job.trouble or job.skip or "")
+        with self.pool.start(request, shares, file) as worker:
+            try:
+                yield worker
+            finally:
+                rounds.spent_s += time.monotonic() - began
+                self.folder.append_log(rounds.job.key, log := worker.log())
+                rounds.printed_bytes = max(rounds.printed_bytes, len(log))
+
+    def _group(self, tasks: Sequence[TaskRounds], take_turns: bool = False) -> WorkerGroup:
+        def show_time_left(ranks: list[Rank]) -> None:
+            left = [rank.left_s for rank in ranks if rank.left_s is not None and not rank.ended]
+            for rounds in tasks:
+                if left and rounds.is_wanted:
+                    self.observer.time_left(rounds.job, min(left))
+
+        watch = show_time_left if tasks[0].job.measure.duration else None
+        return WorkerGroup(take_turns, watch=watch, say=self.observer.say)
+
+    def _add_group(self, group: WorkerGroup, tasks: Sequence[TaskRounds]) -> None:
+        """Gives each task what its worker reported. The workers have gone by now."""
+        for rank, rounds in zip(group.ranks, tasks, strict=True):
+            if (report := rank.ended.report if rank.ended else rank.report) and report.trace:
+                self.folder.save_trace(rounds.job.key, report.trace)
+                report.trace = None
+            try:
+                if rank.ended:
+                    raise rank.ended
+                if rank.report:
+                    rounds.add(rank.report)
+                    rounds.check_recorded_outputs(rank.report, partial(self._running, rounds))
+            except TaskEnded as ended:
+                self.end(rounds, ended)
+            if group.stopped and rounds.is_wanted:
+                self._keep_stopped(rounds)
+        if group.stopped:
+            raise group.stopped
+
+    def _keep_stopped(self, rounds: TaskRounds) -> None:
+        """Stores what a long round had measured when Ctrl-C came."""
+        if rounds.ended and rounds.ended.status != "wrong":
+            return self.observer.say(f"it could not be kept: {rounds.ended.reason}")
+        result, earlier_s = self._result(rounds), self.folder.result(rounds.job).details.get("stopped_after_s", 0)
+        if result.is_unfinished and result.details["stopped_after_s"] < earlier_s:
+            return self.observer.say("an earlier attempt got further, and is kept instead")
+        self.folder.save(result)
+        self.observer.finished(rounds.job, result)
+
     def _result(self, rounds: TaskRounds) -> Result:
         files = {file: file_hash(copy) for file, copy in self.folder.code.latest(rounds.job.files).items()}
         commit = (rounds.job.revision or {}).get("commit", self._commit)
         rounds.details |= {"restarts": self.restarts} if self.restarts else {}
         return replace(rounds.result(self.folder.name), commit=commit, files=files | rounds.imported)
 
-    def round(self, rounds: TaskRounds, shares: bool = False) -> None:
-        self.observer.working_on(rounds.job, rounds.progress)
-        try:
-            self.add(rounds, self._reply(rounds, shares))
-        except TaskEnded as ended:
-            self.end(rounds, ended)
 
-    def _reply(self, rounds: TaskRounds, shares: bool) -> Message:
-        with self.worker(rounds, "round", shares=shares) as worker:
-            try:
-                return self._heard(rounds, worker)
-            except Stopped:
-                self._keep_so_far(rounds, worker)
-                raise
-            except TaskEnded as ended:
-                # An earlier task may have damaged or filled the process. A wrong output may be the hardware's.
-                if (
-                    not worker.is_reused
-                    or worker.stays
-                    or ended.status == "wrong"
-                    or time.monotonic() >= worker.deadline
-                ):
-                    raise
-        return self._reply(rounds, shares=False)
+def _may_be_fault_of_sharing(rank: Rank) -> bool:
+    """Says whether an earlier task may have damaged or filled the worker's process, so that a new one would succeed.
 
-    def _heard(self, rounds: TaskRounds, worker: Worker) -> Message:
-        while (reply := worker.receive())["kind"] == "progress":
-            self.observer.enduring(rounds.job, reply["left_s"])
-            rounds.is_enduring = True
-        return reply
-
-    def _keep_so_far(self, rounds: TaskRounds, worker: Worker) -> None:
-        if rounds.is_enduring:
-            self.observer.say("keeping what was measured")
-            worker.deadline = time.monotonic() + WINDING_UP_S
-            worker.send(kind="stop")
-            try:
-                self.add(rounds, self._heard(rounds, worker))
-            except TaskEnded as ended:
-                self.keep_stopped(rounds, ended)
-            else:
-                self.keep_stopped(rounds, None)
-
-    def keep_stopped(self, rounds: TaskRounds, ended: TaskEnded | None) -> None:
-        """Of a long round that was told to stop, and has."""
-        if ended and ended.status != "wrong":
-            return self.observer.say(f"it could not be kept: {ended.reason}")
-        if ended:
-            self.end(rounds, ended)
-        result, earlier_s = self._result(rounds), self.folder.result(rounds.job).details.get("stopped_after_s", 0)
-        if result.is_unfinished and result.details["stopped_after_s"] < earlier_s:
-            return self.observer.say("an earlier attempt got further, and is kept instead")
-        self.folder.save(result)
-        self.observer.finished(rounds.job, result)
+    A wrong output is not tried again, since it may be the hardware's fault.
+    """
+    worker = getattr(rank, "worker", None)
+    if not worker or not rank.ended or rank.ended.status == "wrong":
+        return False
+    return worker.is_reused and not worker.stays_alive and not worker.timed_out

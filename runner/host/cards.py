@@ -1,4 +1,7 @@
-"""Which physical cards a process can see, found without opening any. A card has one name however it was chosen."""
+"""Finds which physical cards a process can see, without opening any.
+
+A card gets the same name, such as its UUID, whatever index a process knows it by. Device locks go by that name.
+"""
 
 from __future__ import annotations
 
@@ -12,11 +15,14 @@ from pathlib import Path
 from runner.host import machine
 
 DEV, KFD = Path("/dev"), Path("/sys/class/kfd/kfd/topology/nodes")
-UNLISTED = [str(index) for index in range(64)]  # where a driver does not say, all that there is to go by is the number
+UNLISTED = [str(index) for index in range(64)]  # if a driver lists no cards, their indices serve as names
 
 
 def visible(kind: str, variables: Mapping[str, str]) -> list[str]:
-    """In the order of a process that has these variables. Cards that Slurm or a container withholds are not there."""
+    """Returns the cards in the order in which a process with these environment variables numbers them.
+
+    Cards that Slurm or a container withholds are left out.
+    """
     if kind == "npu":
         return _masked(_nodes("davinci"), variables.get("ASCEND_RT_VISIBLE_DEVICES"))
     if kind == "xpu":
@@ -31,7 +37,10 @@ def visible(kind: str, variables: Mapping[str, str]) -> list[str]:
 
 
 def candidates(kind: str, index: int, variables: Mapping[str, str]) -> list[str]:
-    """The card of that index, or all that it may be: CUDA puts the fastest first, and NVML goes by their slots."""
+    """Returns the card with that index, or every card that it may be.
+
+    Among cards of different models that is not known, since CUDA puts the fastest first and NVML goes by their slots.
+    """
     mask, found = variables.get("CUDA_VISIBLE_DEVICES") or "0", visible(kind, variables)[index : index + 1]
     by_speed = variables.get("CUDA_DEVICE_ORDER") != "PCI_BUS_ID" and mask.strip()[:1].isdigit()
     return list(_nvidia()) if kind == "cuda" and by_speed and len(set(_nvidia().values())) > 1 else found
@@ -42,12 +51,15 @@ def are_listed(kind: str) -> bool:
 
 
 def _masked(cards: list[str], mask: str | None) -> list[str]:
-    """An entry is an index, or the start of a UUID. One that is not known, such as a MIG instance's, names itself."""
+    """Applies a variable such as CUDA_VISIBLE_DEVICES, whose entries are indices or the starts of UUIDs.
+
+    An entry that matches no card, such as the UUID of a MIG instance, is used as the name itself.
+    """
     cards = cards or UNLISTED
     if not mask:
         return cards
     found = []
-    for entry in (each.strip() for each in mask.split(",")):
+    for entry in map(str.strip, mask.split(",")):
         if number := re.fullmatch(r"(\d+)(\.\d+)?", entry):  # 0.1 is a tile of Intel's card 0
             found += cards[int(number[1]) : int(number[1]) + 1]
         elif entry:
@@ -57,14 +69,14 @@ def _masked(cards: list[str], mask: str | None) -> list[str]:
 
 @functools.cache
 def _nvidia() -> dict[str, str]:
-    """Each card's model, by its UUID."""
+    """Returns each card's model, by its UUID."""
     found = {}
     with contextlib.suppress(Exception):  # no module, or no driver
         import pynvml
 
         pynvml.nvmlInit()
         for index in range(pynvml.nvmlDeviceGetCount()):
-            with contextlib.suppress(pynvml.NVMLError):  # it is withheld
+            with contextlib.suppress(pynvml.NVMLError):  # this process may not use the card
                 handle = pynvml.nvmlDeviceGetHandleByIndex(index)
                 found[pynvml.nvmlDeviceGetUUID(handle)] = pynvml.nvmlDeviceGetName(handle)
         pynvml.nvmlShutdown()
@@ -88,4 +100,4 @@ def _nodes(stem: str) -> list[str]:
 
 
 def _may_open(path: Path) -> bool:
-    return os.access(path, os.R_OK | os.W_OK)  # which asks the control group too
+    return os.access(path, os.R_OK | os.W_OK)  # this also respects the devices that the control group allows

@@ -1,4 +1,4 @@
-"""A clang for tinygrad, which compiles every CPU kernel with one."""
+"""Finds a clang for tinygrad, which compiles every CPU kernel with one."""
 
 from __future__ import annotations
 
@@ -15,7 +15,7 @@ from runner.host.files import cache_dir, write_cached
 
 
 def provide_clang() -> bool:
-    """Points CC at the system's clang, or else at the one in the ziglang package. False if there is neither."""
+    """Points CC at the system's clang, or else at the one in the ziglang package. Returns False if there is none."""
     if found := next(clangs(), None):
         os.environ["CC"] = found
     return bool(found)
@@ -31,6 +31,6 @@ def clangs() -> Iterator[str]:
         return
     script = f'#!/bin/sh\nexec {shlex.quote(str(Path(spec.origin).with_name("zig")))} clang "$@"\n'
     path = cache_dir() / f"clang-{digest(script)}"
-    if not path.exists() and not write_cached(path, script, 0o777):  # no home to write to
+    if not path.exists() and not write_cached(path, script, 0o777):  # the cache folder is not writable
         write_cached(path := Path(tempfile.mkdtemp(prefix="tensorbench-")) / path.name, script, 0o777)
     yield str(path)

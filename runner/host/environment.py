@@ -1,4 +1,4 @@
-"""A record of the machine and the software that a figure came from."""
+"""Describes the machine and the software that a result was measured on."""
 
 from __future__ import annotations
 
@@ -37,7 +37,7 @@ def describe_machine() -> dict[str, Any]:
 
 
 def cpu_name() -> str:
-    """An ARM kernel gives only numbers, for which lscpu has the names. Its "Model" is the board's."""
+    """On ARM, /proc/cpuinfo has only part numbers, and its "Model" is the board's. lscpu knows the parts' names."""
     info = machine.read(machine.PROC / "cpuinfo")
     if named := re.search(r"(?m)^(?:model name|cpu)\s*:\s*(.+)", info):
         return named[1]
@@ -49,11 +49,11 @@ def cpu_name() -> str:
 
 
 def describe_sweep(packages: list[str]) -> dict[str, Any]:
-    """The environment of the process that the user started."""
+    """Describes the process that the user started, with the versions of these packages."""
     from importlib import metadata
 
     names = ["tensorbench", "numpy", "hydra-core", "mlflow", *packages]
-    versions = {name: each.version for name in names for each in list(metadata.distributions(name=name))[:1]}
+    versions = {name: package.version for name in names for package in list(metadata.distributions(name=name))[:1]}
     return {"host": socket.gethostname(), **describe_machine(), "versions": versions, "git": git_state()}
 
 

@@ -1,4 +1,4 @@
-"""Writes that either happen whole or not at all, and the folder for what can be recomputed."""
+"""Writes files so that they are either complete or absent, and finds the cache folder."""
 
 from __future__ import annotations
 
@@ -24,7 +24,10 @@ def writing(path: Path) -> Iterator[None]:
 
 
 def write_atomically(path: Path, content: str | bytes, mode: int = 0o666, replace: bool = True) -> bool:
-    """False if it may not `replace` a file that is there. A link asks the server of NFS, and not the client's cache."""
+    """Writes a temporary file and renames it. Without `replace`, it returns False if the path already exists.
+
+    That is found out by making a hard link, because on NFS a link asks the server, and not the client's cache.
+    """
     temporary = path.with_name(f".{uuid.uuid4().hex}.tmp")
     with writing(path):
         try:
@@ -53,7 +56,7 @@ def _link(source: Path, path: Path) -> bool:
 
 
 def list_names(folder: Path) -> set[str]:
-    """The way to see what another machine has written: NFS remembers "no such file", but a listing asks afresh."""
+    """Use this to see what another machine has written. NFS caches "no such file", but a listing asks the server."""
     try:
         return set(os.listdir(folder))
     except FileNotFoundError:
@@ -61,7 +64,10 @@ def list_names(folder: Path) -> set[str]:
 
 
 def write_out(path: Path, text: str) -> bool:
-    """To a path that the user named. False if that is no file, such as /dev/stdout, which a rename would replace."""
+    """Writes to a path that the user named. Returns False if that is not a regular file, such as /dev/stdout.
+
+    Such a path is written in place, since a rename would replace it.
+    """
     with writing(path):
         if path.exists() and not path.is_file():
             path.write_text(text, encoding="utf-8")
@@ -78,7 +84,7 @@ def cache_dir() -> Path:
 
 
 def write_cached(path: Path, content: str | bytes, mode: int = 0o666) -> bool:
-    """For what can be made again: False if it cannot be written."""
+    """Writes something that can be made again, so a failure is no error. Returns whether it was written."""
     with contextlib.suppress(OSError, StorageError):
         path.parent.mkdir(parents=True, exist_ok=True)
         write_atomically(path, content, mode)

@@ -17,9 +17,9 @@ from pathlib import Path
 PROC = Path("/proc")
 CGROUP = Path("/sys/fs/cgroup")
 
-_APPLE_SYSTEM_CACHE_MIB = {"Pro": 24, "Max": 48, "Ultra": 96}  # the M1's
+_APPLE_SYSTEM_CACHE_MIB = {"Pro": 24, "Max": 48, "Ultra": 96}  # these are the sizes for the M1
 
-# Where a driver shows that its accelerator is present.
+# A driver makes one of these files in /dev when its accelerator is present.
 _DEVICE_NODES = ("nvidia*", "kfd", "dri/render*", "dxg", "accel/*", "davinci*", "xpu*", "kgsl*", "mali*", "nvhost*")
 
 
@@ -31,7 +31,7 @@ def read(path: Path) -> str:
 
 
 def kib_fields(path: Path) -> dict[str, int]:
-    """The `Name: 123 kB` lines of a file in /proc, in bytes."""
+    """Returns the `Name: 123 kB` lines of a file in /proc, in bytes."""
     rows = (line.split() for line in read(path).splitlines() if line.endswith(" kB"))
     return {row[0].rstrip(":"): int(row[1]) * 1024 for row in rows}
 
@@ -51,7 +51,7 @@ def move_to(cpu: int | None) -> None:
 
 
 def cpu_quota() -> float | None:
-    """The cores' worth of time that the container may use."""
+    """Returns how many cores' worth of time the container may use, or None if it has no limit."""
     quotas = []
     for folder in _cgroups("cpu"):
         quota = read(folder / "cpu.max").split()
@@ -71,14 +71,14 @@ def total_memory_bytes() -> int:
 
 
 def available_memory_bytes() -> int:
-    """The least of what the machine, the container and the resource limits leave to this process."""
+    """Returns the least of what the machine, the container and the resource limits leave to this process."""
     rooms = [kib_fields(PROC / "meminfo").get("MemAvailable", total_memory_bytes())]
     for folder in _cgroups("memory"):
         for names in (("memory.max", "memory.current"), ("memory.limit_in_bytes", "memory.usage_in_bytes")):
             limit, used = (read(folder / name).strip() for name in names)
             if limit.isdigit() and used.isdigit() and int(limit) < 2**60:
                 stat = dict(line.split() for line in read(folder / "memory.stat").splitlines())
-                # Cached files count as used, but give way.
+                # Cached files count as used, but the kernel drops them when memory is needed.
                 cached = (stat.get(f"total_{kind}", stat.get(kind, 0)) for kind in ("inactive_file", "active_file"))
                 rooms.append(int(limit) - int(used) + sum(map(int, cached)))
     for kind, name in ((resource.RLIMIT_AS, "VmSize"), (resource.RLIMIT_DATA, "VmData")):
@@ -88,13 +88,13 @@ def available_memory_bytes() -> int:
 
 
 def resident_bytes() -> int:
-    """Of this process; 0 where the system does not say."""
+    """Returns the memory that this process holds, or 0 where the system does not say."""
     return int((read(PROC / "self/statm") or "0 0").split()[1]) * resource.getpagesize()
 
 
 @functools.cache
 def last_level_cache_bytes() -> int:
-    """The sum over the last-level caches of the allowed cores; 32 MiB where the system does not say."""
+    """Returns the sum of the last-level caches of the allowed cores, or 32 MiB where the system does not say."""
     caches: dict[tuple[str, str], int] = {}
     for cpu in allowed_cpus():
         for index in Path(f"/sys/devices/system/cpu/cpu{cpu}/cache").glob("index*"):
@@ -109,15 +109,15 @@ def _apple_cache_bytes() -> int:
     """Each cluster of cores has an L2, and behind those is a system cache whose size macOS does not tell."""
     total = 0
     for level in range(int(sysctl("hw.nperflevels") or 0)):
-        size, cores, each = (
+        size, cores, cores_per_cache = (
             int(sysctl(f"hw.perflevel{level}.{name}") or 1) for name in ("l2cachesize", "logicalcpu", "cpusperl2")
         )
-        total += size * -(-cores // each)
+        total += size * math.ceil(cores / cores_per_cache)
     return total and total + _APPLE_SYSTEM_CACHE_MIB.get(sysctl("machdep.cpu.brand_string").split()[-1], 8) * 2**20
 
 
 def busy_cpu_s() -> float:
-    """Seconds that anything has spent on the allowed cores, the hypervisor's other guests included."""
+    """Returns the seconds that any process has spent on the allowed cores, including the hypervisor's other guests."""
     names = {f"cpu{cpu}" for cpu in allowed_cpus()}
     rows = (line.split() for line in read(PROC / "stat").splitlines() if line.startswith("cpu"))
     ticks = sum(int(row[column]) for row in rows if row[0] in names for column in (1, 2, 3, 6, 7, 8))
@@ -125,23 +125,23 @@ def busy_cpu_s() -> float:
 
 
 def other_threads_s() -> float:
-    """The processor time of this process, less that of the calling thread."""
+    """Returns the processor time of this process, without that of the calling thread."""
     return time.process_time() - time.thread_time()
 
 
 def wait_until_idle(within_s: float = 0.3) -> bool:
-    """Waits for this process's other threads to stop working."""
+    """Waits for this process's other threads to stop working, and returns whether they did."""
     deadline = time.monotonic() + within_s
     while time.monotonic() < deadline:
         before = time.process_time()
-        time.sleep(0.005)  # longer than the kernel's tick, at which it counts a running thread's time
+        time.sleep(0.005)  # the kernel counts a running thread's time only at each tick, which is shorter than this
         if time.process_time() - before < 0.001:
             return True
     return False
 
 
 def may_have_accelerator() -> bool:
-    """False means that `device=auto` is the CPU, which saves loading a framework to ask."""
+    """If this is False, `device=auto` is the CPU, and no framework has to be loaded to find that out."""
     return sys.platform != "linux" or any(glob.glob(f"/dev/{node}") for node in _DEVICE_NODES)
 
 
@@ -157,29 +157,29 @@ def output_of(*command: str) -> str:
 
 
 def _cgroups(controller: str) -> Iterator[Path]:
-    """This process's control groups and their parents, in version 1 and 2: a limit on any of them applies."""
+    """Yields this process's control groups, of version 1 or 2, and their parents. A limit on any of them applies."""
     for line in read(PROC / "self/cgroup").splitlines():
         _, controllers, path = line.split(":", 2)
         if not controllers or controller in controllers.split(","):
             relative = Path(path.lstrip("/"))
             root = CGROUP / controller if controllers else CGROUP
-            yield from (root / each for each in (relative, *relative.parents))
+            yield from (root / folder for folder in (relative, *relative.parents))
 
 
 class Load:
-    """How much processor time goes to others while this is running."""
+    """Adds up the processor time that other processes take between each `start` and `stop`."""
 
     def __init__(self) -> None:
         self.readings = {"others_s": 0.0, "wall_s": 0.0}
 
-    @contextlib.contextmanager
-    def running(self) -> Iterator[None]:
-        others_s, wall_s = self._others_s(), time.perf_counter()
-        yield
-        self.readings["others_s"] += self._others_s() - others_s
-        self.readings["wall_s"] += time.perf_counter() - wall_s
+    def start(self) -> None:
+        self._add(-1)
 
-    @staticmethod
-    def _others_s() -> float:
+    def stop(self) -> None:
+        self._add(1)
+
+    def _add(self, sign: int) -> None:
         children = os.times()
-        return busy_cpu_s() - time.process_time() - children.children_user - children.children_system
+        ours_s = time.process_time() + children.children_user + children.children_system
+        self.readings["others_s"] += sign * (busy_cpu_s() - ours_s)
+        self.readings["wall_s"] += sign * time.perf_counter()

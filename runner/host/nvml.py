@@ -1,4 +1,4 @@
-"""What NVIDIA's management library says of a GPU. Everything is None or empty where there is none."""
+"""Asks NVIDIA's management library (NVML) about a GPU. Without the library, every answer is None or empty."""
 
 from __future__ import annotations
 
@@ -7,9 +7,10 @@ import os
 from collections.abc import Iterator
 from typing import Any
 
+from runner.core.notice import Notice
 from runner.host import cards
 
-# Bits of nvmlClocksEventReasons. Idling and clocks that were set on purpose are left out.
+# These are bits of nvmlClocksEventReasons. Idling and clocks that were set on purpose are left out.
 POWER_CAP = 0x4
 THROTTLE_CAUSES = {
     0x8: "a hardware slowdown",
@@ -37,11 +38,11 @@ class Gpu:
         with self._asking():
             found["driver"] = self._nvml.nvmlSystemGetDriverVersion()
             found["name"] = self._nvml.nvmlDeviceGetName(self._handle)
-            # Last, since a GPU that shares the host's memory refuses it.
+            # This comes last, because a GPU that shares the host's memory refuses to answer it.
             found["memory_bytes"] = self._nvml.nvmlDeviceGetMemoryInfo(self._handle).total
         with self._asking():
             found["power_limit_w"] = self._nvml.nvmlDeviceGetEnforcedPowerLimit(self._handle) // 1000
-        with self._asking():  # the most that the card and its slot allow, since an idle link drops a generation
+        with self._asking():  # it takes the link's highest generation, since an idle link drops to a lower one
             generation = self._nvml.nvmlDeviceGetMaxPcieLinkGeneration(self._handle)
             found["link"] = f"PCIe {generation} x{self._nvml.nvmlDeviceGetCurrPcieLinkWidth(self._handle)}"
         with self._asking():
@@ -53,35 +54,32 @@ class Gpu:
             return self._nvml.nvmlDeviceGetMemoryInfo(self._handle).free
         return None
 
-    def note(self) -> str | None:
-        """Of a healthy GPU whose power cap holds its clock down now."""
+    def notices(self, own_processes: int) -> list[Notice]:
+        """Says what slows the GPU now, or did at any time that `sense` was called."""
+        notices = []
         with self._asking():
-            now, top = self._clocks_mhz()
-            if self._clock_reasons() & (POWER_CAP | sum(THROTTLE_CAUSES)) == POWER_CAP and now < top:
-                return f"the GPU was at its power cap, at {now} of {top} MHz, as a healthy one is under load."
-        return None
-
-    def intruders(self, own_processes: int) -> list[str]:
-        with self._asking():  # they are only counted, since a container's ids are not the driver's
+            reasons, (now, top) = self._clock_reasons(), self._clocks_mhz()
+            if causes := {cause for bit, cause in THROTTLE_CAUSES.items() if (reasons | self._sensed_reasons) & bit}:
+                message = "the GPU was slowed by {causes}" + (", to {now} of {top} MHz." if now < top else ".")
+                remedy, named = "Check its cooling and its supply.", " and ".join(sorted(causes))
+                notices.append(Notice.of("throttled", message, remedy, "fault", causes=named, now=now, top=top))
+            elif reasons & POWER_CAP and now < top:
+                message = "the GPU was at its power cap, at {now} of {top} MHz, as a healthy one is under load."
+                notices.append(Notice.of("power_cap", message, level="note", now=now, top=top))
+        with self._asking():  # the link's generation is not judged, since it falls whenever the link is idle
+            lanes = self._nvml.nvmlDeviceGetCurrPcieLinkWidth(self._handle)
+            if 0 < lanes < (most := self._nvml.nvmlDeviceGetMaxPcieLinkWidth(self._handle)):
+                message = "its PCIe link has {lanes} of {most} lanes, which slows transfers."
+                remedy = "Check its slot and riser."
+                notices.append(Notice.of("narrow_link", message, remedy, "fault", lanes=lanes, most=most))
+        with self._asking():  # processes are only counted, since a container's process ids are not the driver's
             if (others := len(self._nvml.nvmlDeviceGetComputeRunningProcesses(self._handle)) - own_processes) > 0:
-                return [f"other processes are on the GPU: {others}. Stop them (see nvidia-smi), and run again."]
-        return []
-
-    def faults(self) -> list[str]:
-        """Of what slows it, or did when it was sensed."""
-        found = []
-        with self._asking():
-            reasons, (now, top) = self._clock_reasons() | self._sensed_reasons, self._clocks_mhz()
-            if causes := sorted({cause for bit, cause in THROTTLE_CAUSES.items() if reasons & bit}):
-                clock = f", to {now} of {top} MHz" * (now < top)
-                found.append(f"the GPU was slowed by {' and '.join(causes)}{clock}. Check its cooling and its supply.")
-        with self._asking():  # not the link's generation, which falls whenever it idles
-            width = self._nvml.nvmlDeviceGetCurrPcieLinkWidth(self._handle)
-            if 0 < width < (most := self._nvml.nvmlDeviceGetMaxPcieLinkWidth(self._handle)):
-                found.append(
-                    f"its PCIe link has {width} of {most} lanes, which slows transfers. Check its slot and riser."
+                message, remedy = (
+                    "other processes are on the GPU: {others}.",
+                    "Stop them (see nvidia-smi), and run again.",
                 )
-        return found
+                notices.append(Notice.of("shared_gpu", message, remedy, others=others))
+        return notices
 
     def sense(self) -> dict[str, float]:
         found = {}
@@ -96,7 +94,7 @@ class Gpu:
         return found
 
     def energy_j(self) -> float | None:
-        """The counter steps every 0.1 s, and takes 4 ms to read."""
+        """Reads the GPU's energy counter, which is updated every 0.1 s and takes 4 ms to read."""
         with self._asking():
             return self._nvml.nvmlDeviceGetTotalEnergyConsumption(self._handle) / 1000
         return None
@@ -113,6 +111,7 @@ class Gpu:
 
     @contextlib.contextmanager
     def _asking(self) -> Iterator[None]:
+        """Leaves the block quietly if there is no library, or if the GPU does not support the question."""
         with contextlib.suppress(AttributeError if self._nvml is None else self._nvml.NVMLError):
             yield
 

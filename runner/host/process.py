@@ -1,4 +1,4 @@
-"""How a process of ours takes signals, treats its standard streams, and ends."""
+"""Sets up how one of our processes handles signals and its standard streams, and how it exits."""
 
 from __future__ import annotations
 
@@ -20,10 +20,12 @@ _BAD_PATH = (errno.ENAMETOOLONG, errno.ELOOP, errno.ENOTDIR)
 
 
 def run_to_exit(main: Callable[[], int]) -> NoReturn:
+    """Runs `main` with Ctrl-C and SIGTERM turned into `Stopped`, and exits with the status that it returns."""
     for number in _STOPPING:
         if number != signal.SIGHUP or signal.getsignal(number) is not signal.SIG_IGN:  # nohup stays in force
             signal.signal(number, _stop)
-    while (descriptor := os.open(os.devnull, os.O_RDWR)) <= 2:  # or a file that we open would become a closed stream
+    # A standard stream that is closed gets /dev/null. Otherwise the next file that we open would take its number.
+    while (descriptor := os.open(os.devnull, os.O_RDWR)) <= 2:
         os.set_inheritable(descriptor, True)
     os.close(descriptor)
     output, errors = _Stream(1), _Stream(2)
@@ -41,13 +43,16 @@ def run_to_exit(main: Callable[[], int]) -> NoReturn:
 
 
 def explained(error: OSError) -> UsageError | StorageError:
-    """For one that nothing nearer to it has put into words."""
+    """Gives a message to an OSError that no other code has caught."""
     text = f"{error.strerror}: {str(error.filename)[:300]}" if error.filename else str(error)
     return UsageError(text) if error.errno in _BAD_PATH else StorageError(text)
 
 
 def end_with_parent(number: int, parent: int | None = None) -> None:
-    """The kernel sends nothing for a `parent` that has died already."""
+    """Has the kernel send this signal when the parent process dies.
+
+    The kernel sends nothing if the parent has died already. Pass its pid as `parent` to cover that case too.
+    """
     if sys.platform == "linux":
         ctypes.CDLL(None).prctl(1, number, 0, 0, 0)  # PR_SET_PDEATHSIG
     if parent not in (None, os.getppid()):
@@ -55,16 +60,16 @@ def end_with_parent(number: int, parent: int | None = None) -> None:
 
 
 class _Stream(io.FileIO):
-    """Never raises: a closed terminal or a full log is no reason to lose a sweep."""
+    """A standard stream whose writes never raise: a closed terminal or a full log is no reason to lose a sweep."""
 
     def __init__(self, descriptor: int) -> None:
         super().__init__(descriptor, "w", closefd=False)
         self.failure: str | None = None
-        self._terminal = self.isatty()  # whose closing shows as EIO
+        self._terminal = self.isatty()  # writing to a terminal that was closed gives EIO
 
     def write(self, data: Any) -> int:
         try:
-            return super().write(data) or 0  # None: it does not block, and is full for now
+            return super().write(data) or 0  # None means that a non-blocking stream is full for now
         except OSError as error:
             if error.errno not in _CLOSED and not self._terminal:
                 self.failure = error.strerror
@@ -76,6 +81,6 @@ class _Stream(io.FileIO):
 
 
 def _stop(number: int, frame: FrameType | None) -> None:
-    for each in _STOPPING:
-        signal.signal(each, signal.SIG_IGN)  # winding up is brief, and a second Ctrl-C must not cut it short
+    for stopping in _STOPPING:
+        signal.signal(stopping, signal.SIG_IGN)  # winding up is brief, and a second Ctrl-C must not cut it short
     raise Stopped(number)

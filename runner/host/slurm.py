@@ -1,4 +1,4 @@
-"""What Slurm's own commands say. Each gives None if it cannot be asked."""
+"""Runs Slurm's own commands. A function that may return None does so when Slurm cannot be asked."""
 
 from __future__ import annotations
 
@@ -14,13 +14,13 @@ _OUT_OF_SERVICE = re.compile(r"down|drain|fail|inval|unknown|future|.*\*$")  # a
 
 
 def queued() -> dict[str, str] | None:
-    """The state of each of the user's jobs that is waiting or running, in hidden partitions too."""
+    """Returns the state of each of the user's jobs that is waiting or running, in hidden partitions too."""
     found = _ask("squeue", "--all", "--array", "--noheader", "--format=%i %T", f"--user={os.getuid()}")
     return None if found is None else dict(re.findall(r"(\S+) (\S+)", found))
 
 
 def cancel(job_ids: Iterable[str]) -> None:
-    if arrays := {each.partition("_")[0] for each in job_ids}:
+    if arrays := {job_id.partition("_")[0] for job_id in job_ids}:
         _ask("scancel", *arrays, timeout_s=2)
 
 
@@ -30,7 +30,7 @@ def largest_array() -> int:
 
 
 def host_names(host_list: str) -> list[str]:
-    if not re.fullmatch(r"\w([\w.,-]|\[[\d,-]+\])*", host_list, re.ASCII):  # it takes a path for a file to read
+    if not re.fullmatch(r"\w([\w.,-]|\[[\d,-]+\])*", host_list, re.ASCII):  # scontrol would read a path as a file
         names = []
     elif not (names := (_ask("scontrol", "show", "hostnames", host_list) or "").split()) and node_problems() is None:
         raise UsageError("hosts= needs Slurm, which does not answer here. See `sinfo`, on a machine of the cluster.")
@@ -40,7 +40,7 @@ def host_names(host_list: str) -> list[str]:
 
 
 def node_problems() -> dict[str, str | None] | None:
-    """Every node, with its state if a job would wait for it for ever."""
+    """Returns every node: with its state if it is out of service, so that a job would wait for ever, or else None."""
     if (found := _ask("sinfo", "--all", "--Node", "--noheader", "--format=%N %T")) is None:
         return None
     nodes = (line.split()[:2] for line in found.splitlines() if len(line.split()) > 1)
@@ -48,7 +48,7 @@ def node_problems() -> dict[str, str | None] | None:
 
 
 def _ask(*command: str, timeout_s: float = 30) -> str | None:
-    # These would filter the answer, or change its form.
+    # Variables such as SQUEUE_FORMAT would filter the answer, or change its form.
     env = {name: value for name, value in os.environ.items() if not name.startswith(f"{command[0].upper()}_")}
     try:
         return subprocess.run(command, env=env, capture_output=True, text=True, timeout=timeout_s, check=True).stdout

@@ -1,1 +1,1 @@
-"""The sweep folder, which is the truth."""
+"""Reads and writes a sweep's folder. It holds all results; MLflow has only a copy."""

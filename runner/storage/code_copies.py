@@ -14,7 +14,7 @@ from runner.host.files import write_atomically, writing
 
 
 class CodeCopies:
-    """The first version is code/HASH/NAME, the hash being that of the file's path. Later ones are code/HASH/2/NAME…"""
+    """A file's first version is code/HASH/NAME, where HASH is of its path. The second is code/HASH/2/NAME."""
 
     def __init__(self, sweep: Path) -> None:
         self._root = sweep / "code"
@@ -29,7 +29,7 @@ class CodeCopies:
         return {file: str(path) for file in files for path in self.versions(file)[-1:]}
 
     def keep(self, files: Iterable[str], working_dir: str) -> list[str]:
-        """Takes the files as they are now, where they exist. Returns those that had changed."""
+        """Copies each file that exists and differs from its latest copy. Returns the files that it copied."""
         changed = []
         for file in sorted(set(files)):
             live, kept = Path(working_dir, file), self.versions(file)

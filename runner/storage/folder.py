@@ -28,9 +28,9 @@ from runner.storage.upgrade import upgraded_job, upgraded_result
 
 FORMAT = 1
 CACHED_S = 90  # NFS may deny for a minute that a file exists
-MAX_RACES = 100  # lost to other sweeps that want the same name
+MAX_RACES = 100  # how often a new sweep tries again when another has just taken its name
 OWN_NAMES = ("sweep.json", "tasks.json", "config.yaml", "results", "logs", "code", "running", "launcher", "traces")
-MAX_LOG_BYTES, LATER_LOG_BYTES = 2**24, 2**13  # once a log is that long, it gets only so much of each round's end
+MAX_LOG_BYTES, LATER_LOG_BYTES = 2**24, 2**13  # a log longer than the first gets only the last bytes of each round
 
 
 @dataclass(frozen=True)
@@ -39,15 +39,15 @@ class Manifest:
 
     command: list[str]  # the arguments after the program
     working_dir: str  # what the users' files in the tasks are relative to
-    environment: dict[str, Any]  # of the process that was started; each result has that of its own worker
+    environment: dict[str, Any]  # of the process that the user started; each result also has its worker's
     program: str = "tensorbench"
     strict: bool = False
     tracking_enabled: bool = True
     tracking_uri: str | None = None  # None is the store beside the folder
     tracking_experiment: str = "tensorbench"
-    launcher: dict[str, Any] | None = None  # Hydra's config for it, unless it is the basic one
-    callbacks: list[str] = field(default_factory=list)  # the names of Hydra's
-    # For a folder that Hydra's settings have placed: its link in output_dir, relative to the folder.
+    launcher: dict[str, Any] | None = None  # Hydra's config for the launcher, unless that is the basic one
+    callbacks: list[str] = field(default_factory=list)  # the names of Hydra's callbacks
+    # If hydra.run.dir has put the folder outside output_dir, this is the link to it there, relative to the folder.
     link: str | None = None
     uid: str = field(default_factory=lambda: uuid.uuid4().hex)  # tells apart sweeps of one name in a shared store
     created_at: float = field(default_factory=time.time)
@@ -66,7 +66,7 @@ class SweepFolder:
             raise UsageError(f"{self.path / 'sweep.json'} is damaged: {error}") from None
         link = Path(os.path.normpath(self.path / (self.manifest.link or ".")))
         self.name = link.name
-        # A placed folder that has been moved away from its link takes the store beside it, like any other.
+        # A folder that has been moved away from its link uses the MLflow store beside it, like any other folder.
         self.output_dir = link.parent if link.resolve() == self.path else self.path.parent
 
     @classmethod
@@ -79,9 +79,10 @@ class SweepFolder:
         files: Callable[[Path], dict[str, str]] = lambda folder: {},
         placed: Path | None = None,
     ) -> SweepFolder:
-        """Builds the folder aside and renames it into place, so that a sweep's folder always opens.
+        """Builds the folder under a temporary name and then renames it, so that a sweep's folder is always complete.
 
-        `files` gives what else to write, from the folder's path. One that is `placed` gets a link in `output_dir`.
+        `files` takes the folder's final path, and returns other files to write in it. `placed` is the path that
+        Hydra's settings ask for, if any. The folder then goes there, and `output_dir` gets a link to it.
         """
         draft = (output_dir if not placed else placed if placed.is_dir() else placed.parent) / f".{manifest.uid}.tmp"
         with writing(draft.parent), contextlib.ExitStack() as stack:
@@ -107,7 +108,7 @@ class SweepFolder:
 
     @classmethod
     def find(cls, sweep: str | None, output_dir: Path) -> SweepFolder:
-        """The sweep of that name or in that folder, or the latest that the pattern matches; None is the latest."""
+        """Returns the sweep with that name or path, or the latest that a pattern matches. None means the latest."""
         if sweep is not None and (found := cls._matching(sweep, output_dir)):
             return found[-1]
         folders = cls.all(output_dir)
@@ -121,12 +122,12 @@ class SweepFolder:
         opened = {folder.path for folder in folders}
         for path in output_dir.glob("[!.]*/sweep.json"):
             if path.parent.resolve() not in opened and path.stat().st_mtime > folders[-1].manifest.created_at:
-                return cls(path.parent)  # says why it does not open; an older sweep must not pass for the latest
+                return cls(path.parent)  # this raises the reason; an older sweep must not pass for the latest
         return folders[-1]
 
     @classmethod
     def find_all(cls, sweeps: Sequence[str], output_dir: Path) -> list[SweepFolder]:
-        """Each once, in the order given, and the matches of a pattern oldest first. With none given, the latest."""
+        """Returns each sweep once, in the order given, a pattern's matches oldest first. By default, the latest."""
         found = [
             folder for sweep in sweeps for folder in cls._matching(sweep, output_dir) or [cls.find(sweep, output_dir)]
         ]
@@ -139,12 +140,14 @@ class SweepFolder:
                 return [cls(path)]
         for root in (output_dir, Path()) if sweep else ():
             if names := glob.glob(os.path.join(os.path.expanduser(sweep), "sweep.json"), root_dir=root):
-                return sorted((cls((root / name).parent) for name in names), key=lambda each: each.manifest.created_at)
+                return sorted(
+                    (cls((root / name).parent) for name in names), key=lambda sweep: sweep.manifest.created_at
+                )
         return []
 
     @classmethod
     def all(cls, output_dir: Path) -> list[SweepFolder]:
-        """The sweeps that open, oldest first."""
+        """Returns the sweeps that can be opened, oldest first."""
         folders = {}
         for path in output_dir.glob("[!.]*/sweep.json"):
             with contextlib.suppress(UsageError):
@@ -153,7 +156,7 @@ class SweepFolder:
 
     @property
     def argument(self) -> str:
-        """How a command that is typed here names it."""
+        """The text that names this sweep on a command line in the current directory."""
         return shlex.quote(self.name if Path("outputs", self.name).resolve() == self.path else str(self.path))
 
     @cached_property
@@ -168,7 +171,7 @@ class SweepFolder:
         return {job.key: job for job in self.jobs}
 
     def result(self, job: Job) -> Result:
-        """The stored result; a job that has none is pending."""
+        """Returns the stored result, or a pending one if there is none."""
         path = self._result_path(job.key)
         if not path.exists():
             return Result.of(job, self.name, reason="not measured yet; run tensorbench resume")
@@ -183,12 +186,13 @@ class SweepFolder:
         return noting_versions([self.result(job) for job in self.jobs])
 
     def stored(self, jobs: list[Job]) -> list[Job]:
-        """Those that have a result, even one that another machine wrote a moment ago."""
+        """Returns the jobs that have a result, even one that another machine wrote a moment ago."""
         names = list_names(self.path / "results")
         return [job for job in jobs if f"{job.key}.json" in names]
 
     def save(self, result: Result) -> Result:
-        """Returns the result that stands, since a failure takes the place of nothing but another failure."""
+        """Returns the result that is stored afterwards. A failure replaces only another failure, so that may be an
+        earlier result."""
         with writing(self.path):
             (self.path / "results").mkdir(exist_ok=True)  # some ways of copying a folder drop the empty ones
         path, text = self._result_path(result.key), json.dumps(result.to_json(), allow_nan=False)
@@ -203,7 +207,7 @@ class SweepFolder:
         return result
 
     def directory(self, job: Job) -> Path:
-        """Hydra's folder for the job."""
+        """Returns Hydra's folder for the job, and makes it if need be."""
         with writing(path := self.path / (job.directory or ".")):
             path.mkdir(parents=True, exist_ok=True)
         return path
@@ -225,9 +229,8 @@ class SweepFolder:
                 path.parent.mkdir(exist_ok=True)
                 with path.open("ab") as log:
                     if log.tell() > MAX_LOG_BYTES and len(text) > LATER_LOG_BYTES:
-                        text = (
-                            f"\n[{len(text) - LATER_LOG_BYTES:,} bytes left out]\n".encode() + text[-LATER_LOG_BYTES:]
-                        )
+                        log.write(f"\n[{len(text) - LATER_LOG_BYTES:,} bytes left out]\n".encode())
+                        text = text[-LATER_LOG_BYTES:]
                     log.write(text)
 
     @contextlib.contextmanager
@@ -247,14 +250,14 @@ class SweepFolder:
             yield
 
     def refuse_running_jobs(self) -> None:
-        """Jobs on a cluster go on after the process that submitted them has died."""
+        """Raises UsageError if a launched job is still running. On a cluster, jobs outlive their submitter."""
         for path in self.path.glob("running/*"):
             if path.name != "sweep":
                 with self.running(path.name):
                     pass
 
     def enter_working_dir(self) -> None:
-        """The tasks' paths are relative to it. On another machine it may not exist."""
+        """Changes to the directory that the tasks' paths are relative to, unless this machine lacks it."""
         with contextlib.suppress(OSError):
             os.chdir(self.manifest.working_dir)
 

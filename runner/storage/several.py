@@ -1,4 +1,4 @@
-"""Several sweeps, read as one."""
+"""Reads the results of several sweeps as one list."""
 
 from __future__ import annotations
 
@@ -11,7 +11,7 @@ from runner.storage.folder import SweepFolder
 
 
 def named(folders: Iterable[SweepFolder]) -> dict[str, SweepFolder]:
-    """Sweeps from different output folders can have one name; those go by their paths."""
+    """Returns the sweeps by their names. Sweeps from different output folders that share a name go by their paths."""
     distinct = {folder.path: folder for folder in folders}.values()
     uses = Counter(folder.name for folder in distinct)
     return {folder.name if uses[folder.name] == 1 else str(folder.path): folder for folder in distinct}

@@ -23,12 +23,12 @@ def upgraded_job(data: dict[str, Any], code: CodeCopies) -> dict[str, Any]:
     declared = Declaration(transfer=data["transfer"], processes=data["processes"], iterations=repeat)
     if data["workload_class"].startswith("runner.workloads."):
         options = dict(data["task"]["options"])
-        for file, copy in code.latest(data["files"]).items():  # it may read them, and the originals may be gone
+        for file, copy in code.latest(data["files"]).items():  # the workload may read its files, and they may be gone
             options |= {k: copy + v[len(file) :] for k, v in options.items() if str(v).startswith(f"{file}:")}
         with contextlib.suppress(UsageError):
             declared = load(data["workload_class"])(**options).declaration()
     data = {**data, "declared": vars(declared)}
-    if function := data.get("reference"):  # side A's, which is all that the sides differed in
+    if function := data.get("reference"):  # this was side A's function, the only thing that the sides differed in
         data["against"] = {
             **data,
             "task": {**data["task"], "options": {**data["task"]["options"], "function": function}},

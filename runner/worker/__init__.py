@@ -1,1 +1,1 @@
-"""The child process: it sets one task up, times it and checks it. It needs only NumPy and its framework."""
+"""The child process, which sets one task up, times it and checks it. It needs only NumPy and its framework."""

@@ -30,7 +30,7 @@ if __name__ == "__main__":
     here = os.path.dirname(os.path.realpath(__file__))
     sys.path[:] = [entry for entry in sys.path if os.path.realpath(entry) != here]
     orders = json.loads(sys.argv[1])
-    if sys.version_info[:2] < OLDEST_PYTHON:  # before anything is read that it could not parse
+    if sys.version_info[:2] < OLDEST_PYTHON:  # this comes before importing files that it could not parse
         found = ".".join(map(str, sys.version_info[:2]))
         os.write(orders["descriptor"], json.dumps({"kind": "too_old", "python": found}).encode() + b"\n")
         sys.exit()

@@ -22,12 +22,14 @@ from runner.core.loading import load
 from runner.core.task import Task, from_fields
 from runner.host.process import end_with_parent
 from runner.worker.channel import Channel
+from runner.worker.protocol import Exited, Started
 
 if TYPE_CHECKING:
     from runner.backends.base import Backend
 
 
 def main(orders: dict[str, Any]) -> None:
+    """Runs a template. Where forking is unsafe, a worker is started the same way, with `is_worker` in its orders."""
     is_worker = orders.get("is_worker", False)
     end_with_parent(signal.SIGKILL if is_worker else signal.SIGTERM, orders.get("template"))
     channel = Channel(socket.socket(fileno=orders["descriptor"]))
@@ -35,22 +37,22 @@ def main(orders: dict[str, Any]) -> None:
     gc.disable()  # importing makes a million objects and no garbage
     task = from_fields(Task, orders["task"])
     try:
-        importlib.import_module("runner.worker.requests").preload()
+        importlib.import_module("runner.worker.server").preload()
         backend: type[Backend] = load(orders["backend"])
     except (ImportError, OSError) as error:  # OSError: a shared library is missing
         absent = getattr(error, "name", None) if isinstance(error, ModuleNotFoundError) else None
-        channel.send(kind="unavailable", absent=absent, error=str(error))
+        channel.send({"kind": "unavailable", "absent": absent, "error": str(error)})
         return
     backend.preload(task)
-    gc.freeze()  # a collection in a worker would write to, and so copy, every page
+    gc.freeze()  # otherwise a collection in a forked worker would write to every page, and so copy it
     gc.enable()
     if is_worker:
         _work(channel, backend)
-    channel.send(kind="ready")
-    _Nursery(channel.socket, backend, orders, forks=sys.platform == "linux" and backend.can_fork(task)).serve()
+    channel.send({"kind": "ready"})
+    _WorkerStarter(channel.socket, backend, orders, forks=sys.platform == "linux" and backend.can_fork(task)).serve()
 
 
-class _Nursery:
+class _WorkerStarter:
     def __init__(self, control: socket.socket, backend: type[Backend], orders: dict[str, Any], forks: bool) -> None:
         self._control, self._backend, self._orders, self._forks = control, backend, orders, forks
         self._workers: dict[int, Channel] = {}
@@ -89,13 +91,13 @@ class _Nursery:
         os.close(stderr)
         self._workers[pid] = channel
         with contextlib.suppress(OSError):
-            channel.send(kind="started", pid=pid)
+            channel.send(Started(pid))
 
     def _fork(self, channel: Channel, stdout: int, stderr: int) -> int:
         sys.stdout.flush()
         template = os.getpid()
         if pid := os.fork():
-            with contextlib.suppress(OSError):  # both do it, so that the group exists whichever runs first
+            with contextlib.suppress(OSError):  # parent and child both set the group, so it exists whichever runs first
                 os.setpgid(pid, pid)
             return pid
         try:
@@ -104,7 +106,7 @@ class _Nursery:
             signal.set_wakeup_fd(-1)
             for number in (signal.SIGCHLD, signal.SIGTERM):
                 signal.signal(number, signal.SIG_DFL)
-            others = [each.socket for each in self._workers.values()]
+            others = [other.socket for other in self._workers.values()]
             for inherited in (self._control, self._signals, self._wake, *others):
                 inherited.close()
             channel.socket.set_inheritable(False)
@@ -127,18 +129,18 @@ class _Nursery:
         for pid in list(self._workers):
             ended, status = os.waitpid(pid, os.WNOHANG)
             if ended:
-                _kill_group(pid)  # whatever it started
+                _kill_group(pid)  # this ends any processes that the worker started
                 _remove_segment(pid)
                 channel = self._workers.pop(pid)
                 with contextlib.suppress(OSError):
-                    channel.send(kind="exited", code=os.waitstatus_to_exitcode(status))
+                    channel.send(Exited(os.waitstatus_to_exitcode(status)))
                 channel.close()
 
 
 def _work(channel: Channel, backend: type[Backend]) -> NoReturn:
-    from runner.worker import requests
+    from runner.worker import server
 
-    requests.main(channel, backend)
+    server.serve(channel, backend)
 
 
 def _kill_group(pid: int) -> None:

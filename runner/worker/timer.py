@@ -1,4 +1,4 @@
-"""The one clock. It times blocks of iterations; how many to take is decided in `sampling`."""
+"""The one clock. It times blocks of iterations; sampling.py decides how many blocks, and how long."""
 
 from __future__ import annotations
 
@@ -14,15 +14,25 @@ from runner.core.operation import Operation
 
 @dataclass(frozen=True)
 class Block:
+    """Some iterations that were timed together. A block gives one sample."""
+
     iters: int
     timed_s: float
-    queue_s: float
-    wall_s: float  # with what was done untimed between the iterations
+    queue_s: float  # the part of `timed_s` before the calls returned; the rest was spent waiting for the device
+    wall_s: float  # also counts the untimed preparation between the iterations
     phases_s: dict[str, float] = field(default_factory=dict)
 
     @property
-    def each_s(self) -> float:
+    def iteration_s(self) -> float:
         return self.timed_s / self.iters
+
+
+@dataclass(frozen=True)
+class Step:
+    """The blocks to time next, one straight after another."""
+
+    counts: list[int]  # the iterations of each block
+    wake: bool = False  # first make one call that is not kept, to wake threads and refill caches after a pause
 
 
 class Timer:
@@ -33,49 +43,62 @@ class Timer:
         evict: Callable[[], None] | None = None,
         clock: Callable[[], float] = time.perf_counter,
     ) -> None:
+        """With `wait_each`, it waits for the device after every iteration, and otherwise once at the end of a block."""
         self.operation = operation
         self.clock = clock
         self.untimed = [step for step in (operation.prepare, evict) if step is not None]
         self.wait_each = wait_each or bool(self.untimed or operation.phases)
-        self.output: Any = None  # of the last iteration
+        self.output: Any = None  # what the last iteration returned
+        self.calls = 0  # the iterations so far, whether they were timed or not
         self.after_block: Callable[[Block], None] = lambda block: None
         self.on_finding: Callable[[], None] = lambda: None
-        self._untimed_usage = (0.0, 0.0, 0.0)
+        self._untimed_usage = [0.0, 0.0, 0.0]
+
+    def run(self, step: Step) -> list[Block]:
+        if step.wake:
+            self.block(1)
+        return [self.block(iters) for iters in step.counts]
 
     def block(self, iters: int) -> Block:
-        if self.operation.align:
-            self.operation.align()
+        operation = self.operation
+        if operation.align:
+            operation.align()
         block = self._one_by_one(iters) if self.wait_each else self._batch(iters)
-        if self.operation.slowest:
-            timed_s, queue_s, wall_s = self.operation.slowest([block.timed_s, block.queue_s, block.wall_s])
+        if operation.slowest:
+            timed_s, queue_s, wall_s = operation.slowest([block.timed_s, block.queue_s, block.wall_s])
             block = Block(iters, timed_s, queue_s, wall_s)
+        self.calls += iters
         self.after_block(block)
+        if operation.inspect_first:
+            operation.inspect_first(self.output)
+            operation.inspect_first = None
         return block
 
-    def call(self) -> None:
-        """One iteration with no clock, for a probe to watch. It comes after `prepare`."""
-        self.output = None
-        self.output = self.operation.run()
-        self.operation.wait()
+    def call(self, iters: int = 1) -> None:
+        """Runs iterations without timing them, for a probe to watch. Call `prepare` first."""
+        for _ in range(iters):
+            self.output = None
+            self.output = self.operation.run()
+            self.operation.wait()
+            self.calls += 1
 
     def prepare(self) -> None:
+        """Does the untimed work that comes before an iteration, such as evicting the cache."""
         if self.untimed:
-            before = _usage()
+            before = self.usage()
             for step in self.untimed:
                 step()
-            self._untimed_usage = tuple(
-                u + b - a for u, a, b in zip(self._untimed_usage, before, _usage(), strict=True)
-            )  # type: ignore[assignment]
+            self._untimed_usage = [total - counted for total, counted in zip(_process_usage(), before, strict=True)]
 
-    def usage(self) -> tuple[float, ...]:
-        """Page faults, system seconds and user seconds of the process so far, less those of the preparations."""
-        return tuple(total - untimed for total, untimed in zip(_usage(), self._untimed_usage, strict=True))
+    def usage(self) -> list[float]:
+        """Returns the process's page faults, system seconds and user seconds so far, without those of `prepare`."""
+        return [total - untimed for total, untimed in zip(_process_usage(), self._untimed_usage, strict=True)]
 
     def _batch(self, iters: int) -> Block:
-        run, wait, clock, others = self.operation.run, self.operation.wait, self.clock, repeat(None, iters - 1)
+        run, wait, clock, all_but_last = self.operation.run, self.operation.wait, self.clock, repeat(None, iters - 1)
         start = clock()
         self.output = None  # as in a plain loop, one output is alive at a time, and freeing it is part of the work
-        for _ in others:
+        for _ in all_but_last:
             run()
         output = run()
         queued = clock()
@@ -86,15 +109,15 @@ class Timer:
 
     def _one_by_one(self, iters: int) -> Block:
         wait, clock = self.operation.wait, self.clock
-        steps = list((self.operation.phases or {"": self.operation.run}).items())
-        phases_s, queue_s = dict.fromkeys(dict(steps), 0.0), 0.0
+        phases = list((self.operation.phases or {"": self.operation.run}).items())
+        phases_s, queue_s = dict.fromkeys(dict(phases), 0.0), 0.0
         began = clock()
         for _ in range(iters):
             self.prepare()
-            for name, step in steps:
+            for name, phase in phases:
                 start = clock()
                 self.output = None
-                self.output = step()
+                self.output = phase()
                 queued = clock()
                 wait()
                 phases_s[name] += clock() - start
@@ -104,6 +127,6 @@ class Timer:
         return Block(iters, sum(phases_s.values()), queue_s, clock() - began, phases_s if self.operation.phases else {})
 
 
-def _usage() -> tuple[float, float, float]:
+def _process_usage() -> tuple[float, float, float]:
     usage = resource.getrusage(resource.RUSAGE_SELF)
     return usage.ru_minflt + usage.ru_majflt, usage.ru_stime, usage.ru_utime

@@ -1,4 +1,7 @@
-"""What the `bench` fixture is, and the summary of what it took. Between them its results are plain JSON."""
+"""The object behind pytest's `bench` fixture, and the summary at the end of a run of the tests.
+
+In between, results are plain JSON, because xdist sends them from its workers to the main process.
+"""
 
 from __future__ import annotations
 
@@ -43,7 +46,7 @@ class RecordingBench(Bench):
 
     @contextlib.contextmanager
     def _alone(self) -> Iterator[None]:
-        """It takes the whole host, so xdist's workers and sweeps do not measure beside it."""
+        """Takes the host's lock, so that no sweep and no other xdist worker measures at the same time."""
         host = [Job(Task("", "", "cpu", 0), "", "")]
         try:
             with contextlib.nullcontext() if self.once else locks.holding(host, self._test, say):
@@ -52,33 +55,34 @@ class RecordingBench(Bench):
             pytest.skip(str(why))
 
     def _keep(self, results: list[Result]) -> None:
-        """The test and the call's place in it make the id, so that `compare` matches two runs of the tests."""
+        """Records the results, and fails the test if one is wrong.
+
+        The test's name and the number of the call go into the task's id, so that `compare` can match two runs.
+        """
         __tracebackhide__ = True
         place = {"test": self._test} | ({"call": len(self._taken) + 1} if self._taken else {})
         named = [
             replace(
-                each,
-                label=" ".join(filter(None, [self._test, each.label])),
-                task=replace(each.task, options=each.task.options | place),
-                declared=replace(each.declared, in_label=["test"]),
+                result,
+                label=" ".join(filter(None, [self._test, result.label])),
+                task=replace(result.task, options=result.task.options | place),
+                declared=replace(result.declared, in_label=["test"]),
             )
-            for each in results
+            for result in results
         ]
-        self._taken.append(json.loads(json.dumps({"results": [each.to_json() for each in named]})))
-        for each in (each for each in results if each.status == "wrong"):
-            pytest.fail(f"{each.task.options['function']} is wrong: {each.reason}")
+        self._taken.append(json.loads(json.dumps({"results": [result.to_json() for result in named]})))
+        if wrong := next((result for result in results if result.status == "wrong"), None):
+            pytest.fail(f"{wrong.task.options['function']} is wrong: {wrong.reason}")
 
 
 def summary(taken: list[dict[str, Any]]) -> tuple[list[dict[str, Any]], str]:
-    """The results to store, and the tables."""
+    """Returns the results to store, and the tables to print."""
     results = [
         replace(result, pair=number if result.side else None)
-        for number, each in enumerate(taken)
-        for result in map(Result.from_json, each["results"])
+        for number, call in enumerate(taken)
+        for result in map(Result.from_json, call["results"])
     ]
     comparisons = Comparison.stored(results)
-    alone = [each for each in results if each.side is None]
-    tables = [table.render(alone, width=120)] * bool(alone) + (
-        [verdict_table.render(comparisons)] if comparisons else []
-    )
-    return [each.to_json() for each in results], "\n\n".join(tables)
+    alone = [result for result in results if result.side is None]
+    tables = [table.render(alone, width=120) if alone else "", verdict_table.render(comparisons) if comparisons else ""]
+    return [result.to_json() for result in results], "\n\n".join(filter(None, tables))

@@ -1,7 +1,9 @@
-"""`tensorbench tune`: finds the fastest of several settings without measuring each of them well.
+"""Measures for `tensorbench tune`: finds the fastest of several settings without measuring each of them precisely.
 
-One round each weeds out the wrong and the hopeless. Then they take turns in heats, beside one pacer so that drift
-cancels, and the slower half drops out after each pass. The last few take turns until their order is clear.
+1. Each setting has one round, which removes those that are wrong or far too slow.
+2. The rest take turns in small groups. Every group has the same baseline setting in it, so that the machine's drift
+   cancels between groups. The slower half drops out after each pass.
+3. The last few take turns until their order is clear.
 """
 
 from __future__ import annotations
@@ -12,80 +14,85 @@ from statistics import fmean
 
 from runner.core.statistics import geometric_mean
 from runner.core.task import Job
-from runner.engine.methods.turns import take_turns
+from runner.engine.methods.ab import take_turns
 from runner.engine.rounds import TaskRounds
 from runner.engine.schedule import Schedule
 
-HOPELESS = 2.0  # times the best, in a first round
-HEAT = 4  # live processes at once
-CLOSE = 0.01  # finalists that are shown to be within this are not worth telling apart
-FIRST_LOOK = 3
+TOO_SLOW = 2.0  # a setting whose first round takes this many times the best one's is dropped
+GROUP_SIZE = 4  # the processes that are alive at once
+CLOSE = 0.01  # finalists that are shown to be within this share of each other are not worth telling apart
+FIRST_LOOK = 3  # the rounds that the finalists have before any is dropped
 
 
 class Race:
     def __init__(self, schedule: Schedule, jobs: list[Job]) -> None:
-        self._schedule, self._all = schedule, [TaskRounds(job) for job in jobs]
+        self._schedule, self._settings = schedule, [TaskRounds(job) for job in jobs]
 
-    def run(self) -> list[Job]:
-        """Stores every setting's result. Returns the winner, and then those that it was not shown to beat."""
-        schedule = self._schedule
-        with schedule.alone_with([each.job for each in self._all]) as results:
-            for rounds in self._all:
-                schedule.round(rounds)
-            field = sorted(_going(self._all), key=lambda each: each.times_s()[0])
-            field = [each for each in field if each.times_s()[0] <= HOPELESS * field[0].times_s()[0]]
-            finalists = self._final(self._heats(field))
-            ranking = [*finalists, *(each for each in sorted(_going(self._all), key=_mean_s) if each not in finalists)]
-            # What won the race was the luckiest of many, so it is measured afresh.
-            while ranking and (fresh := self._afresh(ranking[0])).ended:
-                del ranking[0]
-            results += map(schedule.store, self._all)
-        return [fresh.job, *(each.job for each in ranking[1:] if each in finalists)] if ranking else []
-
-    def _heats(self, field: list[TaskRounds]) -> list[TaskRounds]:
-        logs: dict[TaskRounds, list[float]] = {each: [] for each in field}  # of each one's time over the pacer's
-        while len(field := _going(field)) > HEAT:
-            pacer = _going(list(logs))[0]
-            waiting = [each for each in field if each is not pacer]
-            while (heat := _going(waiting)[: HEAT - 1]) and not pacer.ended:
-                if take_turns(self._schedule, [pacer, *heat]):
-                    for each in heat:
-                        logs[each].append(math.log(each.times_s()[-1] / pacer.times_s()[-1]))
-                        waiting.remove(each)
-            if pacer.ended:
-                logs = {each: [] for each in _going(field)}
-                continue
-            field = sorted(_going(field), key=lambda each: fmean(logs[each] or [0]))[: max(HEAT, -(-len(field) // 2))]
-        return field
-
-    def _final(self, field: list[TaskRounds]) -> list[TaskRounds]:
-        """The fastest first."""
-        times: dict[TaskRounds, list[float]] = {each: [] for each in field}
-        deadline = time.monotonic() + (field[0].job.measure.max_time if field else 0)
-        while len(field := _going(field)) > 1:
-            if not take_turns(self._schedule, field[:: -1 if len(times[field[0]]) % 2 else 1]):
-                continue
-            for each in field:
-                times[each].append(each.times_s()[-1])
-            if len(times[field[0]]) >= FIRST_LOOK:
-                best, *rest = sorted(field, key=lambda each: geometric_mean(times[each]).value)
-                ratios = {
-                    one: geometric_mean([a / b for a, b in zip(times[one], times[best], strict=True)]) for one in rest
-                }
-                field = [best, *(each for each in rest if (ratios[each].lo or 0) <= 1)]
-                if time.monotonic() > deadline or all((ratios[each].hi or 2) <= 1 + CLOSE for each in field[1:]):
+    def run(self) -> None:
+        """Stores every setting's result. `details["tuned"]` is "best" for the winner, and "tied" for a setting that
+        the winner was not shown to beat."""
+        with self._schedule.alone_with([rounds.job for rounds in self._settings]) as results:
+            for rounds in self._settings:
+                self._schedule.round_alone(rounds)
+            working = sorted(_alive(self._settings), key=_mean_s)
+            hopeful = [rounds for rounds in working if _mean_s(rounds) <= TOO_SLOW * _mean_s(working[0])]
+            finalists = self._final(self._halve(hopeful))
+            for rounds in finalists:
+                rounds.details["tuned"] = "tied"
+            # The winner's own rounds were the luckiest of many, so it is measured afresh. If that fails, the next wins.
+            for candidate in dict.fromkeys([*finalists, *sorted(_alive(self._settings), key=_mean_s)]):
+                if not (winner := self._measured_afresh(candidate)).ended:
+                    winner.details["tuned"] = "best"
                     break
-        return field
+            results += map(self._schedule.store, self._settings)
 
-    def _afresh(self, winner: TaskRounds) -> TaskRounds:
-        self._all[self._all.index(winner)] = rounds = TaskRounds(winner.job)
+    def _halve(self, settings: list[TaskRounds]) -> list[TaskRounds]:
+        """Returns the settings that are left when they fit in one group."""
+        log_ratios: dict[TaskRounds, list[float]] = {rounds: [] for rounds in settings}  # to the baseline's time
+        while len(settings := _alive(settings)) > GROUP_SIZE:
+            baseline = _alive(list(log_ratios))[0]
+            waiting = [rounds for rounds in settings if rounds is not baseline]
+            while (group := _alive(waiting)[: GROUP_SIZE - 1]) and not baseline.ended:
+                if take_turns(self._schedule, [baseline, *group]):
+                    for rounds in group:
+                        log_ratios[rounds].append(math.log(rounds.times_s()[-1] / baseline.times_s()[-1]))
+                        waiting.remove(rounds)
+            if baseline.ended:  # ratios to it cannot be compared with ratios to the next baseline
+                log_ratios = {rounds: [] for rounds in _alive(settings)}
+                continue
+            fastest_first = sorted(_alive(settings), key=lambda rounds: fmean(log_ratios[rounds] or [0]))
+            settings = fastest_first[: max(GROUP_SIZE, math.ceil(len(settings) / 2))]
+        return settings
+
+    def _final(self, settings: list[TaskRounds]) -> list[TaskRounds]:
+        """Returns the fastest setting, and then those that it was not shown to beat."""
+        times: dict[TaskRounds, list[float]] = {rounds: [] for rounds in settings}
+        deadline = time.monotonic() + self._settings[0].job.measure.max_time
+        while len(settings := _alive(settings)) > 1:
+            if not take_turns(self._schedule, settings[:: -1 if len(times[settings[0]]) % 2 else 1]):
+                continue
+            for rounds in settings:
+                times[rounds].append(rounds.times_s()[-1])
+            if len(times[settings[0]]) >= FIRST_LOOK:
+                best, *rest = sorted(settings, key=lambda rounds: geometric_mean(times[rounds]).value)
+                ratios = {
+                    other: geometric_mean([a / b for a, b in zip(times[other], times[best], strict=True)])
+                    for other in rest
+                }
+                settings = [best, *(other for other in rest if (ratios[other].lo or 0) <= 1)]
+                if time.monotonic() > deadline or all((ratios[other].hi or 2) <= 1 + CLOSE for other in settings[1:]):
+                    break
+        return settings
+
+    def _measured_afresh(self, setting: TaskRounds) -> TaskRounds:
+        self._settings[self._settings.index(setting)] = rounds = TaskRounds(setting.job)
         while not rounds.finished:
-            self._schedule.round(rounds)
+            self._schedule.round_alone(rounds)
         return rounds
 
 
-def _going(tasks: list[TaskRounds]) -> list[TaskRounds]:
-    return [each for each in tasks if not each.ended]
+def _alive(settings: list[TaskRounds]) -> list[TaskRounds]:
+    return [rounds for rounds in settings if not rounds.ended]
 
 
 def _mean_s(rounds: TaskRounds) -> float:

@@ -1,73 +1,105 @@
-"""Runs the processes of a stress test together, and adds up what they find."""
+"""Measures a stress test, such as `workload=integrity`: its processes run together, and their findings are added up."""
 
 from __future__ import annotations
 
+import math
 import time
 from statistics import median
 from typing import Any
 
-from runner.engine.observer import Observer
-from runner.engine.processes.in_step import Rank, tell
+from runner.core.result import Round
+from runner.core.units import counted
+from runner.engine.processes.group import WorkerGroup
 from runner.engine.processes.worker import TaskEnded
 from runner.engine.rounds import TaskRounds
+from runner.engine.schedule import Schedule
+from runner.worker.sampling import Plan, sample
+from runner.worker.timer import Block, Step
 
-STEP_S = 0.5
+STEP_S = 0.5  # the parent hears from the processes about this often
 PROGRESS_INTERVAL_S = 2.0
 MAX_BLOCKS = 1000  # a long run must not make a huge result
 
 
-def run_stress(ranks: list[Rank], rounds: TaskRounds, observer: Observer) -> None:
-    """Raises TaskEnded unless every process finishes with no mismatch."""
-    job, said_at = rounds.job, time.monotonic()
-    name, trips = job.task.workload, job.declared.iterations
-    processes: list[dict[str, Any]] = [
-        {"process": number, "copies": 0, "mismatches": 0, "first": []} for number in range(len(ranks))
-    ]
-    counts, size, made, step = {"copies": 0, "mismatches": 0}, -(-trips // MAX_BLOCKS), 0, 1
-    excuse = None
-    while made < trips and (alive := [rank for rank in ranks if not rank.ended]):
-        began, blocks = time.monotonic(), [min(size, trips - start) for start in range(made, trips, size)[:step]]
-        tell(alive, kind="step", counts=blocks)
-        made, step = made + sum(blocks), max(1, min(10 * step, int(step * STEP_S / (time.monotonic() - began))))
-        for rank, process in zip(ranks, processes, strict=True):
-            excuse = rank.findings.pop("excuse", excuse)
+class StressTest(Plan):
+    """The plan is to make every trip (a trip is one iteration), for as long as any process is alive."""
+
+    def __init__(self, schedule: Schedule, rounds: TaskRounds) -> None:
+        self._schedule, self._rounds, self._job, self._group = schedule, rounds, rounds.job, WorkerGroup()
+        self._processes: list[dict[str, Any]] = [
+            {"process": number, "copies": 0, "mismatches": 0, "first": []}
+            for number in range(rounds.job.declared.processes)
+        ]
+        self._excuse: str | None = None  # why mismatches are to be expected
+        self._said_dead: set[int] = set()
+        self._trips, self._trips_made, self._blocks_per_step = rounds.job.declared.iterations, 0, 1
+        self.blocks, self._said_at = [], time.monotonic()
+
+    def run(self) -> None:
+        """Raises TaskEnded unless every process finishes with no mismatch."""
+        count, start = len(self._processes), self._schedule.worker
+        with self._group as group:
+            group.start([start(self._rounds, in_step=True, rank=n, processes_on_device=count) for n in range(count)])
+            self._said_dead = {number for number, rank in enumerate(group.ranks) if rank.ended}
+            sample(self, group.run_on_all)
+            group.finish()
+        if self._total("copies"):
+            self._rounds.counts = {name: self._total(name) for name in ("copies", "mismatches")}
+            self._rounds.details["processes"] = self._processes
+        self._raise_any_failure()
+        reports = [rank.report for rank in group.ranks if rank.report]
+        samples_s = [report.round.median_s for report in reports]  # each process gives one sample
+        queue_samples_s = [median(report.round.queue_samples_s) for report in reports]
+        merged = reports[0]
+        merged.round = Round(samples_s, queue_samples_s, iters=self._total("copies"), readings=merged.round.readings)
+        merged.checked = True
+        self._rounds.add(merged)
+
+    def is_done(self) -> bool:
+        return self._trips_made >= self._trips or all(rank.ended for rank in self._group.ranks)
+
+    def next_step(self) -> Step:
+        size = math.ceil(self._trips / MAX_BLOCKS)
+        starts = range(self._trips_made, self._trips, size)[: self._blocks_per_step]
+        counts = [min(size, self._trips - start) for start in starts]
+        self._step_began, self._trips_made = time.monotonic(), self._trips_made + sum(counts)
+        return Step(counts)
+
+    def add(self, blocks: list[Block]) -> None:
+        """Sizes the next step, and tells the user what this one has found."""
+        growth = min(10, STEP_S / (time.monotonic() - self._step_began))
+        self._blocks_per_step = max(1, int(self._blocks_per_step * growth))
+        name, observer = self._job.task.workload, self._schedule.observer
+        for number, (rank, process) in enumerate(zip(self._group.ranks, self._processes, strict=True)):
+            self._excuse = rank.findings.pop("excuse", self._excuse)
             for mismatch in rank.findings.get("first", [])[len(process["first"]) :]:
                 observer.say(f"{name}: mismatch {_describe(process, mismatch)}")
             process.update(rank.findings)
-            if rank in alive and rank.ended:
-                observer.say(f"{name}: process {process['process']}: {rank.ended.reason}")
-        counts = {key: sum(process[key] for process in processes) for key in counts}
-        if made < trips and time.monotonic() - said_at > PROGRESS_INTERVAL_S:
-            said_at = time.monotonic()
-            observer.working_on(job, made / trips)
-            observer.say(
-                f"{name}: {counts['copies']} of {trips * len(ranks)} copies, {counts['mismatches']} mismatches"
-            )
-    tell(ranks, kind="finish")
+            if rank.ended and number not in self._said_dead:
+                self._said_dead.add(number)
+                observer.say(f"{name}: process {number}: {rank.ended.reason}")
+        if self._trips_made < self._trips and time.monotonic() - self._said_at > PROGRESS_INTERVAL_S:
+            self._said_at, wanted = time.monotonic(), self._trips * len(self._processes)
+            observer.working_on(self._job, self._trips_made / self._trips)
+            observer.say(f"{name}: {self._total('copies')} of {wanted} copies, {self._total('mismatches')} mismatches")
 
-    facts: Any = next((rank.reply["facts"] for rank in ranks if not rank.ended), {})
-    if counts["copies"]:
-        rounds.counts, rounds.details["processes"] = dict(counts), processes
-    ends = [(rank.ended, f"process {number}: {rank.ended.reason}") for number, rank in enumerate(ranks) if rank.ended]
-    for process in (each for each in processes if each["first"]):
-        found = f"{counts['mismatches']} of {counts['copies']} copies differ; {_describe(process, process['first'][0])}"
-        raise TaskEnded(
-            "wrong", "; ".join(filter(None, [found, excuse, *(blame for _, blame in ends[:1])])), facts=facts
-        )
-    for ended, blame in ends:
-        raise TaskEnded(
-            ended.status, ended.reason if ended.status == "skipped" else blame, ended.log, facts or ended.facts
-        )
-    # The load, memory and threads of one process say nothing of a test that has several.
-    taken = [rank.reply["round"] for rank in ranks]
-    merged = {key: [median(each[key]) for each in taken] for key in ("samples_s", "queue_samples_s")}
-    readings = {"reference_s": taken[0]["readings"]["reference_s"]}
-    facts |= {"checked": True, "threads_used": None, "peak_memory_bytes": None}
-    rounds.add({"facts": facts, "round": {**merged, "iters": counts["copies"], "readings": readings}})
+    def _raise_any_failure(self) -> None:
+        ranks = self._group.ranks
+        report = next((rank.report for rank in ranks if rank.report), None)
+        number, ended = next(((n, rank.ended) for n, rank in enumerate(ranks) if rank.ended), (0, None))
+        death = f"process {number}: {ended.reason}" if ended else ""
+        if process := next((process for process in self._processes if process["first"]), None):
+            summary = f"{self._total('mismatches')} of {self._total('copies')} copies differ"
+            parts = [summary, _describe(process, process["first"][0]), self._excuse, death]
+            raise TaskEnded("wrong", "; ".join(filter(None, parts)), report=report)
+        if ended:
+            reason = ended.reason if ended.status == "skipped" else death
+            raise TaskEnded(ended.status, reason, ended.log, report or ended.report)
+
+    def _total(self, name: str) -> int:
+        return sum(process[name] for process in self._processes)
 
 
 def _describe(process: dict[str, Any], mismatch: dict[str, int]) -> str:
-    return (
-        f"in process {process['process']}, trip {mismatch['trip']}: "
-        f"{mismatch['bytes']:,} wrong byte{'s' * (mismatch['bytes'] > 1)} from offset {mismatch['offset']:,}"
-    )
+    where = f"in process {process['process']}, trip {mismatch['trip']}"
+    return f"{where}: {counted(mismatch['bytes'], 'wrong byte')} from offset {mismatch['offset']:,}"

@@ -1,4 +1,4 @@
-"""What a child process prints. It goes through a pipe and only its two ends are kept, so it can fill nothing up."""
+"""Collects what a child process prints. Only the start and the end are kept, so endless output fills nothing up."""
 
 from __future__ import annotations
 
@@ -11,13 +11,13 @@ import time
 
 from runner.core.errors import StorageError
 
-END_BYTES = 2**23
+END_BYTES = 2**23  # this much is kept of the start, and as much of the end
 PIPE_BYTES = 2**18
 PAUSE_S = 0.01  # waking for every line would take a core from whatever is being timed
 
 
 class Capture:
-    """Hand `descriptor` to the child, and then close it."""
+    """Give `descriptor` to the child as its output, and then close it in this process."""
 
     def __init__(self) -> None:
         try:
@@ -35,7 +35,8 @@ class Capture:
         self._drain()
         with self._lock:
             left_out = self._total - len(self._head) - len(self._tail)
-            return b"".join([self._head, f"\n[{left_out:,} bytes left out]\n".encode() * bool(left_out), self._tail])
+            gap = f"\n[{left_out:,} bytes left out]\n".encode() if left_out else b""
+            return b"".join([self._head, gap, self._tail])
 
     def clear(self) -> None:
         with self._lock:

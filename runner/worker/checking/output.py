@@ -17,7 +17,6 @@ from runner.backends.catalog import other_frameworks
 from runner.core.errors import UsageError
 from runner.core.nesting import leaves
 from runner.core.task import digest
-from runner.worker.channel import Message
 from runner.workloads.user.inputs import Inputs, fingerprint
 
 _ARRAYS = ("returned", "written", "given")
@@ -63,7 +62,7 @@ class Output:
     def digest(self) -> str:
         return digest([fingerprint(self.arrays), self.inputs, self.seeded])
 
-    def save(self, file: IO[bytes]) -> Message:
+    def save(self, file: IO[bytes]) -> dict[str, Any]:
         """Appends its arrays to the file, and returns the rest."""
         offset = file.seek(0, os.SEEK_END)
         for array in (*self.arrays, *self.given):
@@ -72,7 +71,7 @@ class Output:
         return {**vars(self), **{name: len(getattr(self, name)) for name in _ARRAYS}, "offset": offset}
 
     @classmethod
-    def load(cls, file: IO[bytes], saved: Message) -> Output:
+    def load(cls, file: IO[bytes], saved: dict[str, Any]) -> Output:
         file.seek(saved["offset"])
         arrays = {name: [np.load(file) for _ in range(saved[name])] for name in _ARRAYS}
         return cls(**{name: value for name, value in {**saved, **arrays}.items() if name != "offset"})

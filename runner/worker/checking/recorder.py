@@ -13,13 +13,14 @@ from typing import Any
 
 import numpy as np
 
-from runner.backends.base import Backend
 from runner.backends.catalog import other_frameworks
 from runner.check.compare import identical, typical_size
 from runner.core.errors import WrongOutput
 from runner.core.nesting import leaves
+from runner.core.notice import Notice, doubt
 from runner.worker.checking.output import Output, refuse_unforced
-from runner.worker.timer import Block, Timer
+from runner.worker.timer import Block
+from runner.worker.trial import Trial
 from runner.workloads.user.base import UserOperation
 
 CLOSE_CALLS = (10, 100)  # the least and the most calls in a row that are each looked at
@@ -27,16 +28,17 @@ CLOSE_S = 0.1
 
 
 class OutputRecorder:
-    def __init__(self, operation: UserOperation, backend: Backend, timer: Timer, judged: bool, every_s: float) -> None:
-        """It looks at a block's last output after `every_s` of timing: seldom enough not to move a median."""
-        self.operation, self.backend, self.timer, self.every_s = operation, backend, timer, every_s
-        self.inputs, self.judged = operation.inputs, judged
+    def __init__(self, operation: UserOperation, trial: Trial, every_s: float) -> None:
+        """It looks at a block's last output after `every_s` of timing, which is too seldom to move a median."""
+        self.operation, self.backend, self.timer, self.every_s = operation, trial.backend, trial.timer, every_s
+        self.inputs, self.judged = operation.inputs, trial.request.checked_digests is not None
+        self._notices = trial.report.notices
         self.kept: dict[str, Output] = {}
-        self.calls = self._blocks = 0
+        self._blocks = 0
         self._unseen_s = self._farthest = 0.0
         self.fingerprints = self.inputs.fingerprints() if self.inputs else []
-        self.given = self._unrepeatable_values() if judged else []
-        timer.after_block = self._after
+        self.given = self._unrepeatable_values() if self.judged else []
+        self.timer.after_block = self._after
 
     def look(self) -> None:
         """At the last output."""
@@ -60,7 +62,7 @@ class OutputRecorder:
             self.look()
 
     def read(self, **known: Any) -> Output:
-        known = {"call": self.calls, "inputs": self.fingerprints, "given": self.given, **known}
+        known = {"call": self.timer.calls, "inputs": self.fingerprints, "given": self.given, **known}
         output = Output.of(self.timer.output, self.backend, self.inputs, **known)
         if output.odd and self.inputs:
             raise WrongOutput(f"it returns a {output.odd[0]}, which may compute only when read. Return a plain array")
@@ -76,12 +78,12 @@ class OutputRecorder:
             )
             raise WrongOutput(f"it changed {which}")
 
-    def doubts(self) -> list[str]:
+    def doubts(self) -> list[Notice]:
         """Of code that keeps its inputs to itself. This spoils its last output, so it comes last."""
         if self.inputs or not self.judged or not self.kept["first"].arrays:
             return []
         if odd := self.kept["first"].odd:
-            return [f"it returns a {odd[0]}, which may compute only when it is read"]
+            return [doubt("it returns a {type}, which may compute only when it is read.", type=odd[0])]
         with contextlib.suppress(Exception):  # an output may be read-only, and the code may not bear the spoiling
             self.timer.after_block = lambda block: None
             before = self.read().copied()
@@ -92,21 +94,17 @@ class OutputRecorder:
             self.timer.block(1)
             for old, spoilt_one, new in zip(before.returned, written.returned, self.read().returned, strict=True):
                 if not identical([old], [spoilt_one]) and np.array_equal(new, spoilt_one, equal_nan=True):
-                    return ["its output lives on between calls, so it may be replayed"]
+                    return [doubt("its output lives on between calls, so it may be replayed.")]
         return []
 
     def _after(self, block: Block) -> None:
-        self.calls, self._blocks, self._unseen_s = (
-            self.calls + block.iters,
-            self._blocks + 1,
-            self._unseen_s + block.timed_s,
-        )
+        self._blocks, self._unseen_s = self._blocks + 1, self._unseen_s + block.timed_s
         if self._blocks == 1:
             refuse_unforced(self.timer.output, self.backend)
             if not any(self.backend.is_array(each) or hasattr(each, "__array__") for each in leaves(self.timer.output)):
-                self.operation.warnings += [
-                    f"it imports {name} and returns no array, and what {name} has queued is not waited for. "
-                    f"If it computes there, use framework={name}."
+                message = "it imports {name} and returns no array, and what {name} has queued is not waited for."
+                self._notices += [
+                    Notice.of("other_framework", message, "If it computes there, use framework={name}.", name=name)
                     for name in sorted(other_frameworks(self.backend.name) & sys.modules.keys())
                 ]
             if self.judged or self.inputs:

@@ -8,6 +8,7 @@ import sys
 import time
 from collections.abc import Callable, Iterator
 from dataclasses import replace
+from typing import Any
 
 import numpy as np
 
@@ -18,7 +19,9 @@ from runner.core.dtypes import FLOATS
 from runner.core.errors import Uncheckable, WrongOutput
 from runner.worker.checking.gradients import GradientChecker
 from runner.worker.checking.output import Output
-from runner.workloads.user.base import UserOperation
+from runner.worker.protocol import CheckOutputs
+from runner.workloads.base import Context
+from runner.workloads.user.base import OWN_RUN, SetUp, UserOperation, UserWorkload
 
 CATCH_UP_S = 1.0  # for a reference that keeps state to reach the call that is in question
 TIE_BREAKS = 48  # runs of the reference that may be needed to break every tie both ways
@@ -231,3 +234,44 @@ class ReferenceChecker:
                 dtypes, expected.dtypes[index], tf32, largest // max(expected.arrays[index].size, 1)
             )
         return usual if self._tolerance is None else Allowance(usual.dtype, self._tolerance * calls)
+
+
+def check_outputs(
+    request: CheckOutputs, workload: UserWorkload, backend: Backend, context: Context, descriptor: int
+) -> dict[str, Any]:
+    """Compares the outputs in the shared file with the job's reference, or under `ab` with the job's own function."""
+    job, reply = request.job, dict[str, Any]()
+    set_up = SetUp(job.task, backend, context, workload.args)
+    make = functools.partial(workload.candidate_operation if request.is_side else workload.reference_operation, set_up)
+    is_own = not request.is_side and job.declared.check == OWN_RUN
+    with open(descriptor, "r+b") as file:
+        outputs = [Output.load(file, saved) for saved in request.outputs]
+        checker, own = ReferenceChecker(make, backend, request.tolerance, is_own), None
+        try:
+            own = checker.begin(outputs[0])
+            reply["error"] = max(filter(None, (_checked(checker, output) for output in outputs)), default=0.0)
+            if request.slopes:
+                own = None  # the reference's own gradients are no excuse
+                reply["error"] = max(reply["error"], checker.check_slopes(outputs[0]))
+        except Uncheckable as why:
+            reply["unchecked"] = str(why)
+        except WrongOutput as wrong:
+            reply |= {"wrong": str(wrong), "own": own and own.save(file)}
+            if request.modes_differ and checker.is_random():
+                reply = {"unchecked": "it draws random numbers, which a compiler draws differently"}
+    if request.first and workload.counts_flops and not (request.is_side and job.task.mode == "compiled"):
+        with contextlib.suppress(Exception):
+            if checker.operation.prepare:
+                checker.operation.prepare()
+            reply["flops"] = backend.count_flops(checker.operation.run)
+    return {**reply, "reference_kind": checker.kind, "reference_time_s": checker.time_s}
+
+
+def _checked(checker: ReferenceChecker, output: Output) -> float | None:
+    try:
+        return checker.check(output)
+    except WrongOutput as wrong:
+        if output.call == 1:
+            raise
+        when = "on new values in the same buffers" if output.draw else f"in iteration {output.call:,}"
+        raise WrongOutput(f"right in its first iteration, but {when} {wrong}") from None

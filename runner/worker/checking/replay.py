@@ -14,7 +14,7 @@ import numpy as np
 
 from runner.check.compare import identical
 from runner.core.errors import WrongOutput
-from runner.core.units import duration
+from runner.core.notice import Notice
 from runner.worker.checking.recorder import OutputRecorder
 from runner.workloads.user.inputs import Inputs
 
@@ -26,7 +26,7 @@ SLOWER = 1.1  # than the control, between their quartiles
 FAR_SLOWER = 3  # than a call with no refill, which a refill alone does not explain
 
 
-def unseen_cost_s(recorder: OutputRecorder, warnings: list[str]) -> float:
+def unseen_cost_s(recorder: OutputRecorder, notices: list[Notice]) -> float:
     """What a call on new values takes beyond the time that was measured; 0 unless that is clear."""
     inputs, timer = recorder.inputs, recorder.timer
     assert inputs is not None
@@ -43,7 +43,8 @@ def unseen_cost_s(recorder: OutputRecorder, warnings: list[str]) -> float:
 
     for draw in range(1, DRAWS[2] + 1):
         if (values := inputs.draw(draw)) is None:
-            warnings.append("`inputs` gives other shapes for another seed, so a replayed result was not checked for.")
+            message = "`inputs` gives other shapes for another seed, so a replayed result was not checked for."
+            notices.append(Notice("replay_unchecked", message))
             return 0.0
         recorder.operation.seed()
         timer.block(settling)
@@ -56,10 +57,12 @@ def unseen_cost_s(recorder: OutputRecorder, warnings: list[str]) -> float:
         inputs.refill(values)
         recorder.check_inputs()  # those that it left are the ones that it was given
         if draw == 1 and recorder.fingerprints == own:
-            warnings.append("`inputs` ignores the seed, so a replayed result was not checked for. Draw random values.")
+            message = "`inputs` ignores the seed, so a replayed result was not checked for."
+            notices.append(Notice("replay_unchecked", message, "Draw random values."))
             return 0.0
         if draw == 1 and (fixed := _fixed(inputs, own, recorder.fingerprints)):
-            warnings.append(f"input {fixed[0]} ignores the seed, so work on it that is kept was not checked for.")
+            message = "input {position} ignores the seed, so work on it that is kept was not checked for."
+            notices.append(Notice.of("replay_unchecked", message, position=fixed[0]))
         if recorder.judged and draw <= JUDGED:
             given = [np.array(each) for each in inputs.read()] if recorder.given else []
             recorder.kept[f"draw {draw}"] = replace(output, inputs=recorder.fingerprints, given=given)
@@ -77,10 +80,11 @@ def unseen_cost_s(recorder: OutputRecorder, warnings: list[str]) -> float:
         usual_s = median(control)
     else:
         return 0.0
-    warnings.append(
-        f"it takes {duration(median(fresh))} on values that it has never seen, and {duration(usual_s)} on the same "
-        "ones again. Its time includes the difference."
+    message = (
+        "it takes {new_s:duration} on values that it has never seen, and {usual_s:duration} on the same ones again. "
+        "Its time includes the difference."
     )
+    notices.append(Notice.of("slower_on_new_values", message, new_s=median(fresh), usual_s=usual_s))
     return median(fresh) - usual_s
 
 

@@ -1,4 +1,4 @@
-"""A fixed operation, timed in every round. When its time moves between two sweeps, the machine has."""
+"""Times a fixed operation in every round. If that time differs between two sweeps, the machine's speed has changed."""
 
 from __future__ import annotations
 
@@ -7,8 +7,16 @@ from statistics import median
 
 import numpy as np
 
+from runner.worker.probes.base import Probe, Stage
+
 # Changing the operation would make stored sweeps incomparable with new ones.
 _VALUES = np.linspace(0, 1, 2**15, dtype=np.float32)
+
+
+class SpeedReference(Probe):
+    def before(self, stage: Stage) -> None:
+        if stage == "open":
+            self.trial.report.round.readings["reference_s"] = reference_s()
 
 
 def reference_s() -> float:

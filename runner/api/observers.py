@@ -1,4 +1,4 @@
-"""All that follows a sweep while it is measured: the user, MLflow and Hydra's callbacks. And winding up."""
+"""Passes a sweep's progress on to all that follow it: the user, MLflow and Hydra's callbacks."""
 
 from __future__ import annotations
 
@@ -14,41 +14,42 @@ from runner.core.job_logging import configure_logging
 from runner.core.messages import say, warn
 from runner.core.result import Result
 from runner.core.task import Job
+from runner.core.units import counted
 from runner.storage.folder import SweepFolder
 from runner.tracking.address import Tracking
 from runner.tracking.mirror import Mirror
 
 
-class Watchers(Progress):
+class SweepObserver(Progress):
     def __init__(
-        self, folder: SweepFolder, jobs: list[Job], tracking: Tracking | None, hooks: Callbacks | None
+        self, folder: SweepFolder, jobs: list[Job], tracking: Tracking | None, callbacks: Callbacks | None
     ) -> None:
         super().__init__(jobs, _logger(folder, jobs))
-        self._folder, self._tracking, self._hooks = folder, tracking, hooks
+        self._folder, self._tracking, self._callbacks = folder, tracking, callbacks
         self._ended: list[tuple[Job, Result]] = []
         self.mirror: Mirror | None = None
 
     def working_on(self, job: Job, share_done: float) -> None:
-        if self._hooks:
-            self._hooks.job_begins(job)
+        if self._callbacks:
+            self._callbacks.job_begins(job)
         super().working_on(job, share_done)
 
     def finished(self, job: Job, result: Result) -> None:
         super().finished(job, result)
         self._ended.append((job, result))
-        if not self._folder.manifest.launcher:  # whose other jobs may be measuring on this machine
-            self.call_hooks()
+        if not self._folder.manifest.launcher:  # a launcher's other jobs may still be measuring on this machine
+            self.report_ended_jobs()
 
-    def call_hooks(self) -> None:
-        while self._hooks and self._ended:
-            self._hooks.job_ended(*self._ended.pop(0))
+    def report_ended_jobs(self) -> None:
+        while self._callbacks and self._ended:
+            self._callbacks.job_ended(*self._ended.pop(0))
         self._ended.clear()
 
     def group_begins(self) -> None:
         if self.mirror is None and self._tracking is not None:
             self.mirror = Mirror(self._folder, self._tracking, warn)
 
-    def fall_silent(self) -> None:
+    def wait_until_idle(self) -> None:
         if self.mirror:
             self.mirror.wait()
 
@@ -58,35 +59,34 @@ class Watchers(Progress):
 
 
 @contextlib.contextmanager
-def watching(
+def observing(
     folder: SweepFolder, jobs: list[Job], tracking: Tracking | None, callbacks: Callbacks | None = None
-) -> Iterator[Watchers]:
-    """If the block is cut short, the error is given the folder as `unfinished`."""
+) -> Iterator[SweepObserver]:
+    """When the block ends, it sends what is left to MLflow. If it is cut short, it says how to resume the sweep."""
     with contextlib.ExitStack() as stack:
         if callbacks:
             callbacks.begin(jobs[0], folder.path)
             stack.callback(callbacks.end)
-        watchers = Watchers(folder, jobs, tracking, callbacks)
-        stack.callback(watchers.call_hooks)
+        observer = SweepObserver(folder, jobs, tracking, callbacks)
+        stack.callback(observer.report_ended_jobs)
         try:
-            with contextlib.closing(watchers):
-                watchers.say(
-                    f"sweep {folder.name}: {len(jobs)} task{'s' * (len(jobs) != 1)} to measure, stored in {folder.path}"
-                )
-                yield watchers
-            watchers.group_begins()
-            if watchers.mirror:
-                watchers.mirror.close()
+            with contextlib.closing(observer):
+                observer.say(f"sweep {folder.name}: {counted(len(jobs), 'task')} to measure, stored in {folder.path}")
+                yield observer
+            observer.group_begins()
+            if observer.mirror:
+                observer.mirror.close()
         except (Stopped, StorageError) as error:
-            if watchers.mirror:
-                watchers.mirror.abandon()
+            if observer.mirror:
+                observer.mirror.abandon()
             say(f"stopped. To finish it: tensorbench resume {folder.argument}")
             error.unfinished = folder.path
             raise
 
 
 def _logger(folder: SweepFolder, jobs: list[Job]) -> logging.Logger | None:
-    """Hydra's job_logging takes the lines of progress too, on standard error where it says standard output."""
+    """If Hydra's job_logging is set up, the lines of progress go to it too. What it would print goes to standard
+    error, since standard output is for results."""
     if not jobs or not jobs[0].logging:
         return None
     with running_users_code("hydra.job_logging"), contextlib.redirect_stdout(sys.stderr):

@@ -1,0 +1,111 @@
+"""Implements `profile=true`: a few more iterations under the framework's profiler, after the timing."""
+
+from __future__ import annotations
+
+import json
+from collections import defaultdict
+from collections.abc import Callable, Sequence
+from functools import partial
+from operator import itemgetter
+from statistics import median
+from typing import TypeVar
+
+from runner.backends.traces import Event, Trace
+from runner.core.notice import Notice
+from runner.worker.probes.base import Probe
+
+T = TypeVar("T")
+MAX_ITERS, ENOUGH_S = 10, 0.02
+MAX_OPERATORS = 200
+
+
+class Profile(Probe):
+    order = 2  # a profiler may stay attached to the device, so it comes after the device has been timed
+
+    def applies(self) -> bool:
+        request = self.trial.request
+        return request.job.profile and request.first and not request.job.declared.processes
+
+    def report(self) -> None:
+        timer, iteration_s = self.trial.timer, max(self.trial.blocks[-1].iteration_s, 1e-9)
+        iters = 1 if timer.untimed else max(1, min(MAX_ITERS, int(ENOUGH_S / iteration_s)))
+        if trace := self._trace(iters):
+            self._summarise(trace, iters)
+        else:  # the check that follows needs an output, and the profiler may have stopped half way
+            timer.prepare()
+            timer.call()
+
+    def _trace(self, iters: int) -> Trace | None:
+        timer, trace = self.trial.timer, None
+        for _ in range(2):  # a profiler's first start slows the first operator that it sees
+            timer.prepare()
+            try:
+                trace = self.trial.backend.trace(partial(timer.call, iters))
+            except Exception as error:  # the time that was measured is still good
+                cause = f"{type(error).__name__}: {' '.join(str(error).split())[:200]}"
+                self._warn("profile_failed", "its profile failed: {cause}", cause=cause)
+                return None
+        if trace is None:
+            self._warn("no_profiler", "{framework} has no profiler.", "Use another framework, or profile=false.")
+        return trace
+
+    def _summarise(self, trace: Trace, iters: int) -> None:
+        report = self.trial.report
+        operators = [
+            {"name": name, "calls": _tidy(len(times) / iters), "time_s": per_iteration(times, iters, sum) / 1e6}
+            for name, times in own_times(trace.kernels or trace.operators).items()
+        ]
+        report.trace = json.dumps({"traceEvents": trace.events})
+        report.details["operators"] = sorted(operators, key=itemgetter("time_s"), reverse=True)[:MAX_OPERATORS]
+        if kernels := sorted(trace.kernels, key=itemgetter("ts")):
+            report.metrics["kernel_time_s"] = per_iteration(kernels, iters, covered_time) / 1e6
+            report.metrics["kernels"] = _tidy(len(kernels) / iters)
+        elif not self.trial.backend.on_cpu:
+            message = "{framework}'s profiler saw no kernel by the device's clock, so it shows the host's times."
+            self._warn("profile_without_kernels", message)
+
+    def _warn(self, kind: str, message: str, remedy: str = "", cause: str = "") -> None:
+        notice = Notice.of(kind, message, remedy, framework=self.trial.backend.name, cause=cause)
+        self.trial.report.notices.append(notice)
+
+
+def per_iteration(items: Sequence[T], iters: int, total: Callable[[Sequence[T]], float]) -> float:
+    """Returns the total of the median iteration's items, since the profiler's own work slows a few iterations.
+
+    If the items do not divide evenly among the iterations, it returns the mean.
+    """
+    size, remainder = divmod(len(items), iters)
+    if remainder:
+        return total(items) / iters
+    return median(total(items[start : start + size]) for start in range(0, len(items), size))
+
+
+def own_times(events: list[Event]) -> dict[str, list[float]]:
+    """Returns, by name, each event's duration without those of the events nested in it on the same thread."""
+    ordered = [dict(event, own=event["dur"]) for event in sorted(events, key=lambda e: (e["ts"], -e["dur"]))]
+    stacks: dict[tuple[object, object], list[Event]] = defaultdict(list)
+    for event in ordered:
+        stack = stacks[event["pid"], event["tid"]]
+        # Timestamps are rounded, so an event counts as nested if its middle is inside the other.
+        while stack and stack[-1]["ts"] + stack[-1]["dur"] < event["ts"] + event["dur"] / 2:
+            stack.pop()
+        if stack:
+            stack[-1]["own"] -= event["dur"]
+        stack.append(event)
+    times = defaultdict(list)
+    for event in ordered:
+        times[event["name"]].append(max(event["own"], 0.0))
+    return times
+
+
+def covered_time(events: Sequence[Event]) -> float:
+    """Returns the time during which at least one of the events was running."""
+    total, reached = 0.0, -float("inf")
+    for event in sorted(events, key=itemgetter("ts")):
+        total += max(0, event["dur"] - max(0, reached - event["ts"]))
+        reached = max(reached, event["ts"] + event["dur"])
+    return total
+
+
+def _tidy(count: float) -> float:
+    return int(count) if count % 1 == 0 else count
