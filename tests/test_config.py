@@ -209,3 +209,25 @@ def test_the_primary_yaml_agrees_with_the_schema():
 def test_an_option_that_no_route_uses_is_pointed_out(cli):
     assert "workload.peer has no effect" in cli("workload=copy", "workload.peer=1", "dry_run=true")[2]
     assert "no effect" not in cli("workload=copy", "workload.peer=1", "workload.route=h2d,p2p", "dry_run=true")[2]
+
+
+@pytest.mark.parametrize(
+    ("args", "ignored"),
+    [
+        (["measure.duration=5"], []),
+        (["measure.iters=3", "measure.rounds=2"], []),
+        (["measure.duration=5", "measure.iters=null"], []),
+        (["measure.duration=5", "measure.iters=3", "size=8,16"], ["measure.iters"]),
+        (["measure.duration=5", "measure.iters=3", "measure.rounds=2"], ["measure.iters", "measure.rounds"]),
+        (["measure.duration=5", "--config-name", "counted"], ["measure.rounds"]),
+        (["measure.duration=5", "suite=apart"], ["measure.iters"]),
+        (["suite=apart"], []),
+    ],
+)
+def test_a_count_that_measure_duration_replaces_is_pointed_out(cli, bench, args, ignored):
+    bench.write("mine/counted.yaml", "defaults: [config, _self_]\nmeasure: {rounds: 2}\n")
+    bench.write("mine/suite/apart.yaml", "blocks: [{size: 8, measure.iters: 3}, {size: 16, measure.duration: 5}]\n")
+    status, _, stderr = cli("--config-dir", "mine", *args, "dry_run=true")
+    warnings = [line.partition(",")[0] for line in stderr.splitlines()]
+    assert status == 0
+    assert warnings == [f"warning: {key} has no effect on a task with measure.duration" for key in ignored]

@@ -50,6 +50,19 @@ def test_ordinary_spellings_give_the_same_tasks(tasks, bench, text):
     assert tasks(*MINE) == expected
 
 
+@pytest.mark.parametrize("command", [[], ["ab", "--b", "seed=1"]])
+def test_a_suite_that_is_not_unicode_loads_with_one_warning(cli, bench, command):
+    text = "blocks:\n  - {workload: mm, size: 8, label: 矩阵}\n"
+    path = bench.write("mine/suite/s.yaml", text.encode("gbk"))
+    status, stdout, stderr = cli(*command, *MINE, "dry_run=true")
+    assert status == 0 and "size=8" in stdout
+    assert stderr.count("warning") == 1 and f"{path} is not UTF-8" in stderr and "Save it as UTF-8" in stderr
+    for encoding in ("utf-8", "utf-8-sig", "utf-16"):
+        bench.write("mine/suite/s.yaml", text.encode(encoding))
+        status, stdout, stderr = cli(*command, *MINE, "dry_run=true")
+        assert (status, stderr) == (0, "") and "label=矩阵" in stdout
+
+
 LAUGHS = "_a0: &a0 [1, 1]\n" + "".join(f"_a{n + 1}: &a{n + 1} [{f'*a{n}, ' * 9}]\n" for n in range(12)) + CLEAN
 
 

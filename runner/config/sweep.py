@@ -168,6 +168,10 @@ class Sweep:
             is_on = axis.key in ("measure.duration", "profile") and str(axis.values()[0]).lower() not in _OFF
             if is_on and all(job.declared.processes for job in jobs):
                 warnings.append(f"{axis.key} has no effect on a task of several processes.")
+        for name in ("iters", "rounds"):  # both are null unless the command line, a suite or a config sets them
+            if any(job.measure.duration and getattr(job.measure, name) for job in jobs):
+                reason = "which runs one unbroken round of that length. Drop one of them."
+                warnings.append(f"measure.{name} has no effect on a task with measure.duration, {reason}")
         for key in SWEEP_KEYS:
             if any(point.tree.get(key) != self._points[0].tree.get(key) for point in self._points):
                 warnings.append(f"{key} holds for the whole sweep, but its points disagree. The first value is used.")

@@ -3,12 +3,14 @@
 from __future__ import annotations
 
 import codecs
+import functools
 import re
 from pathlib import Path
 
 import yaml
 
 from runner.core.errors import UsageError
+from runner.core.messages import warn
 
 MAX_BYTES = 2**20
 MAX_NODES = 200_000  # counted as if every alias were written out
@@ -68,9 +70,15 @@ def _read_text(path: Path) -> str:
         raise UsageError(f"cannot read {path}: {error.strerror}.") from None
     if len(data) > MAX_BYTES:
         raise UsageError(f"{path} is too large: the limit is 1 MiB. Lists of values and range() keep a suite short.")
+    return _decode(path, data)
+
+
+@functools.cache  # a command may read one file several times, and should warn about it once
+def _decode(path: Path, data: bytes) -> str:
     try:
         text = data.decode("utf-16" if data[:2] in (codecs.BOM_UTF16_LE, codecs.BOM_UTF16_BE) else "utf-8-sig")
     except UnicodeDecodeError:
+        warn(f"{path} is not UTF-8, so its characters outside ASCII may be misread. Save it as UTF-8.")
         text = data.decode("cp1252", errors="replace")  # Windows editors call this encoding ANSI
     return text.replace("\u00a0", " ")  # text that was copied from a web page may have no-break spaces
 
