@@ -1,11 +1,16 @@
 """Tests drive the real command, in a folder of their own."""
 
+import compileall
+import contextlib
 import copy
+import functools
 import json
 import logging
 import os
+import socket
 import subprocess
 import sys
+import tempfile
 from pathlib import Path
 
 import pytest
@@ -17,10 +22,45 @@ from runner.storage.folder import SweepFolder
 settings.register_profile("seeded", derandomize=True, database=None, deadline=None, max_examples=60)
 settings.load_profile("seeded")
 
+TESTS = Path(__file__).parent
 COMMAND = [str(Path(sys.executable).with_name("tensorbench"))]
 
 # The least measuring that still makes a result.
 BRIEF = ["measure.rounds=1", "measure.time=0.005", "roofline=false", "threads=1"]
+
+
+_until_the_end = contextlib.ExitStack()
+
+
+def pytest_configure(config):
+    # Under PYTHONDONTWRITEBYTECODE, which containers often set, each of a thousand processes would compile our modules.
+    if not hasattr(config, "workerinput"):  # xdist's workers start after this
+        for package in ("runner", "tensorbench"):
+            compileall.compile_dir(TESTS.parent / package, quiet=2)
+
+
+def pytest_unconfigure():
+    _until_the_end.close()
+
+
+def without_mlflow_variables():
+    return {name: value for name, value in os.environ.items() if not name.startswith("MLFLOW_")}
+
+
+SERVER_ENV = without_mlflow_variables()  # This is read before any test has changed a variable.
+
+
+@functools.cache
+def fork_client():
+    """Starts fork_server.py on first use. Returns the prefix that has it run a command."""
+    address = f"{_until_the_end.enter_context(tempfile.TemporaryDirectory())}/socket"
+    with socket.socket(socket.AF_UNIX) as listener:
+        listener.bind(address)
+        listener.listen()
+        command = [sys.executable, TESTS / "fork_server.py", str(listener.fileno())]
+        server = subprocess.Popen(command, cwd="/", env=SERVER_ENV, stdin=subprocess.PIPE, pass_fds=[listener.fileno()])
+    _until_the_end.enter_context(server)
+    return [sys.executable, "-I", "-S", str(TESTS / "fork_client.py"), address]
 
 
 class Bench:
@@ -29,17 +69,23 @@ class Bench:
     def __init__(self, path, cache):
         self.path = path
         self.outputs = path / "outputs"
-        self.env = {name: value for name, value in os.environ.items() if not name.startswith("MLFLOW_")}
+        self.env = without_mlflow_variables()
         # Locks of its own let tests run side by side.
         self.env.update(TENSORBENCH_LOCK_DIR=str(path / ".locks"), TENSORBENCH_CACHE_DIR=str(cache))
 
     def start(self, *args, env=None, prefix=(), **popen):
+        """Starts the console script itself, for a test that signals it or watches its processes."""
         popen = {"stdout": subprocess.PIPE, "stderr": subprocess.PIPE, "stdin": subprocess.DEVNULL, **popen}
         command = [*prefix, *COMMAND, *map(str, args)]
         return subprocess.Popen(command, cwd=self.path, env={**self.env, **(env or {})}, text=True, **popen)
 
     def run(self, *args, status=0, timeout=240, **options):
-        """Runs to the end, and asserts the exit status unless `status` is None."""
+        """Runs to the end, and asserts the exit status unless `status` is None.
+
+        The command is forked from fork_server.py, which is quicker. With any of the `options` of `start`, such as `env`
+        or `stderr`, it is the console script in a new interpreter. Pass `prefix=()` to get that with nothing else.
+        """
+        options = options or {"prefix": fork_client()}
         with self.start(*args, **options) as process:
             try:
                 stdout, stderr = process.communicate(timeout=timeout)

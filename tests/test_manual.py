@@ -8,7 +8,7 @@ import sys
 from pathlib import Path
 
 import pytest
-from conftest import COMMAND
+from conftest import COMMAND, fork_client
 
 ROOT = Path(__file__).parent.parent
 PAGES = [ROOT / "README.md", *sorted(ROOT.glob("docs/*.md"))]
@@ -30,16 +30,17 @@ elif start or "=" in words[0] or words[0].startswith("-"):
         more += ["workload.repeat=20"]
     words = [word for word in words if not word.startswith(("hosts=", "size=peak"))]  # which ask Slurm and the device
     words[start:start] = more
-os.execv("{command}", ["{command}", *words])
+command = {command!r}
+os.execv(command[0], [*command, *words])
 """
 
 
 def run(bench, script):
-    shim = bench.write(".bin/tensorbench", BRIEFLY.format(python=sys.executable, command=COMMAND[0]))
+    shim = bench.write(".bin/tensorbench", BRIEFLY.format(python=sys.executable, command=[*fork_client(), *COMMAND]))
     shim.chmod(0o755)
     env = bench.env | {"PATH": f"{shim.parent}:{os.environ['PATH']}"}
     done = subprocess.run(["bash", "-exc", script], cwd=bench.path, env=env, capture_output=True, text=True)
-    assert done.returncode == 0, done.stderr[-3000:]
+    assert done.returncode == 0 and "Traceback" not in done.stderr, done.stdout[-1000:] + done.stderr[-3000:]
     return done.stdout
 
 
@@ -62,27 +63,46 @@ def commands(page):
     return re.findall(r"(?m)^\$ ((?:tensorbench|K=).*)", blocks)
 
 
+def with_status_check(command):
+    """Returns shell code that runs the command, and fails unless it exits as its comment says: `# exits 1`, or else 0.
+
+    No status depends on noise: one round gives no interval, so `ab` and `compare` never find a side slower.
+    """
+    stated = re.search(r"#.*\bexits (\d+)", command)
+    return f"status=0\n{{ {command}\n}} || status=$?\ntest $status = {stated[1] if stated else 0}"
+
+
+@pytest.mark.parametrize(("comment", "passing"), [("", 0), ("# a mismatch: exits 1", 1)])
+def test_a_command_passes_only_with_the_status_that_it_states(comment, passing):
+    scripts = {status: with_status_check(f"(exit {status}) {comment}") for status in (0, 1, 2)}
+    assert [status for status in scripts if subprocess.call(["bash", "-ec", scripts[status]]) == 0] == [passing]
+
+
 @pytest.mark.parametrize("page", list(filter(commands, PAGES)), ids=lambda page: page.stem)
 def test_a_pages_commands_run(bench, page):
-    """After one sweep, with the files that the page shows and those of the examples. A comment may say `exits 1`."""
+    """They run after one sweep, with the files that the page shows and those of the examples."""
     for example in ("gate-a-kernel", "size-a-model"):
         shutil.copytree(ROOT / "examples" / example, bench.path, dirs_exist_ok=True)
     for name, text in re.findall(r"```(?:python|yaml)\n# (\S+\.\w+)\n(.*?)```", page.read_text(), re.DOTALL):
         bench.write(name, text)
-    lines = [f"{{ {line}\n}} || test $? = 1" if "exits 1" in line else line for line in commands(page)]
+    lines = commands(page)
     needs_one = any(re.match(r"tensorbench (export|report|sync|resume|history|outliers)", line) for line in lines)
-    run(bench, "\n".join(["tensorbench framework=numpy size=8 name=nightly"] * needs_one + lines))
+    if needs_one:
+        lines.insert(0, "tensorbench framework=numpy size=8 name=nightly")
+    run(bench, "\n".join(map(with_status_check, lines)))
 
 
 def test_every_link_leads_to_a_file_and_a_heading():
     def headings(page):
         found = re.findall(r"(?m)^#+ (.*)", re.sub(r"(?s)```.*?```", "", page.read_text()))
-        return {re.sub(r"[^\w -]", "", each.lower()).replace(" ", "-") for each in found}
+        return {re.sub(r"[^\w -]", "", title.lower()).replace(" ", "-") for title in found}
 
-    for page in PAGES:
-        for file, heading in re.findall(r"\]\((?!http)([^)#]*)#?([^)]*)\)", page.read_text()):
-            target = page.parent / file if file else page
-            assert target.exists() and (not heading or heading in headings(target)), f"{page.name}: {file}#{heading}"
+    link = re.compile(r"\]\((?!http)([^)#]*)#?([^)]*)\)")
+    links = [(page, file, heading) for page in PAGES for file, heading in link.findall(page.read_text())]
+    assert any(heading for _, _, heading in links)
+    for page, file, heading in links:
+        target = page.parent / file if file else page
+        assert target.exists() and (not heading or heading in headings(target)), f"{page.name}: {file}#{heading}"
 
 
 def test_help_fits_on_a_screen_and_names_every_command(cli):
