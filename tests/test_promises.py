@@ -1,22 +1,39 @@
-"""What the first release stored opens whole, and what was written against it still runs."""
+"""What each release stored opens whole, and what was written against it still runs."""
 
 import csv
 import io
 import json
 import shutil
+from collections import Counter
 from pathlib import Path
 
 import pytest
 from mlflow_support import artifacts, runs
 
-RELEASED = Path(__file__).parent / "data/5a814cb"
+DATA = Path(__file__).parent / "data"
+FIRST, SECOND = "5a814cb", "99993e8"
 AGAIN = ["device=cpu", "threads=1", "measure.rounds=2", "measure.iters=20", "roofline=false", "tracking.enabled=false"]
 
 
+@pytest.fixture(params=[FIRST, SECOND])
+def release(request):
+    return request.param
+
+
 @pytest.fixture
-def stored(bench):
-    shutil.copytree(RELEASED, bench.path, dirs_exist_ok=True)
+def stored(bench, release):
+    shutil.copytree(DATA / release, bench.path, dirs_exist_ok=True)
     return bench
+
+
+def sweeps_of(release):
+    return sorted(path.stem for path in (DATA / release).glob("*.json"))
+
+
+def printed(cli, *args):
+    status, stdout, stderr = cli(*args)
+    assert status == 0, stderr
+    return stdout
 
 
 def holds(new, old):
@@ -30,39 +47,47 @@ def logged(bench):
     return {run.info.run_id: run for run in runs(bench.outputs)}
 
 
-@pytest.mark.parametrize("sweep", ["every", "ab"])
-def test_it_exports_all_that_it_did(stored, sweep):
-    before = json.loads((RELEASED / f"{sweep}.json").read_text())
-    assert all(holds(new, old) for new, old in zip(stored.export(sweep), before, strict=True))
+def test_it_exports_all_that_it_did(stored, cli, release):
+    assert {"ab", "every"} <= set(sweeps_of(release))
+    for sweep in sweeps_of(release):
+        before, after = (stored.path / f"{sweep}.json").read_text(), printed(cli, "export", sweep)
+        assert all(holds(new, old) for new, old in zip(json.loads(after), json.loads(before), strict=True))
 
 
-def test_its_csv_keeps_every_column_in_its_place(stored):
-    before = list(csv.reader(io.StringIO((RELEASED / "every.csv").read_text())))
-    after = csv.reader(io.StringIO(stored.run("export", "every", "--format", "csv").stdout))
+def test_its_csv_keeps_every_column_in_its_place(stored, cli):
+    before = list(csv.reader(io.StringIO((stored.path / "every.csv").read_text())))
+    after = csv.reader(io.StringIO(printed(cli, "export", "every", "--format", "csv")))
     assert [row[: len(before[0])] for row in after] == before
 
 
-def test_it_is_shown_in_its_own_units_and_ranked(stored):
-    table = stored.run("export", "every", "--format", "markdown").stdout
-    assert "| copy | 4 KiB |" in table and "1,078×" in table and "made to fail" in table
-    stored.run("report", "every", "ab", "-o", "both.html")
+@pytest.mark.parametrize(
+    ("release", "in_table", "workloads"),
+    [
+        (FIRST, ["| copy | 4 KiB |", "1,078×", "made to fail"], "mm pw mha copy offload integrity mlp custom"),
+        (SECOND, ["±6.9% to ×÷6,415", "MISSED", "ignores the seed"], "mm softmax attention collective kernel module"),
+    ],
+)
+def test_it_is_shown_in_its_own_units_and_ranked(stored, cli, in_table, workloads):
+    table = printed(cli, "export", "every", "--format", "markdown")
+    assert [text for text in in_table if text not in table] == []
+    printed(cli, "report", "every", "ab", "-o", "both.html")
     page = (stored.path / "both.html").read_text()
-    assert all(f"<h2>{name} " in page for name in ("mm", "pw", "mha", "copy", "offload", "integrity", "mlp", "custom"))
-    assert "made to fail" in page and "Who is fastest" in page
+    assert [name for name in workloads.split() if f"<h2>{name} " not in page] == []
+    assert in_table[-1] in page and "Who is fastest" in page
 
 
-def test_its_suite_and_classes_give_the_same_ids_and_compare(stored):
-    stored.run("--config-dir", "mine", "suite=every", "name=again", *AGAIN)
-    old, new = stored.export("every"), stored.export("again")
-    assert [each["task"] for each in new] == [each["task"] for each in old]
-    rows = json.loads(stored.run("compare", "every", "again", "--format", "json", "--fail-on", "none").stdout)
-    assert [row["ratio"] is not None for row in rows] == [each["status"] == "ok" for each in old]
+def test_its_suite_and_classes_give_the_same_ids_and_compare(stored, cli, release):
+    stored.run("--config-dir", "mine", "suite=every", "name=again", *AGAIN, status=int(release == SECOND))
+    old, new = (json.loads(printed(cli, "export", sweep)) for sweep in ("every", "again"))
+    assert [result["task"] for result in new] == [result["task"] for result in old]
+    rows = json.loads(printed(cli, "compare", "every", "again", "--format", "json", "--fail-on", "none"))
+    assert [row["ratio"] is not None for row in rows] == [result["status"] == "ok" for result in old]
 
 
-def test_its_store_is_not_sent_twice_and_a_new_one_gets_everything(stored):
+def test_its_store_is_not_sent_twice_and_a_new_one_gets_everything(stored, release):
     before = logged(stored)
-    assert len(before) == 17
-    for sweep in ("every", "ab"):
+    assert len(before) == {FIRST: 17, SECOND: 16}[release]
+    for sweep in sweeps_of(release):
         assert "Sent 0 runs" in stored.run("sync", sweep).stderr
     after = logged(stored)
     assert after.keys() == before.keys()
@@ -76,16 +101,24 @@ def test_its_store_is_not_sent_twice_and_a_new_one_gets_everything(stored):
     assert [name.split()[:3] for name in rebuilt] == [name.split()[:3] for name in names]
 
 
-def test_it_resumes_from_its_folder_alone(stored):
-    before, runs_before = stored.export("every"), logged(stored)
+def test_it_resumes_from_its_folder_alone(stored, cli, release):
+    before, runs_before = json.loads(printed(cli, "export", "every")), logged(stored)
     shutil.rmtree(stored.path / "mine")
-    (stored.path / "ops.py").unlink()
-    stored.run("resume", "every")
-    after = stored.export("every")
+    for file in stored.path.glob("*.py"):
+        file.unlink()
+    stored.run("resume", "every", status=int(release == SECOND))  # the second release's sweep has a wrong kernel
+    after = json.loads(printed(cli, "export", "every"))
     for old, new in zip(before, after, strict=True):
         if old["status"] in ("pending", "failed"):
             assert (new["status"], new["checked"], new["task"]) == ("ok", True, old["task"])
         else:
             assert new == old
     assert logged(stored).keys() >= runs_before.keys()
-    assert [run.info.status for run in logged(stored).values()] == ["FINISHED"] * 23
+    statuses = Counter(run.info.status for run in logged(stored).values())
+    assert statuses == {FIRST: {"FINISHED": 23}, SECOND: {"FINISHED": 24, "FAILED": 1}}[release]
+
+
+@pytest.mark.parametrize("release", [SECOND])
+def test_a_tune_that_stored_no_settings_resumes_as_a_plain_sweep_and_says_so(stored, cli):
+    assert "names no winner" in stored.run("resume", "tune").stderr
+    assert [result["status"] for result in json.loads(printed(cli, "export", "tune"))] == ["ok"] * 4

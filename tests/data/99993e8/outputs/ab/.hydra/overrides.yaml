@@ -1,0 +1,12 @@
+- measure.max_time=10
+- workload=kernel
+- framework=numpy
+- size=8
+- workload.inputs=ops.py:make
+- device=cpu
+- threads=1
+- measure.rounds=2
+- measure.iters=20
+- roofline=false
+- name=ab
+- workload.function=ops.py:plain

@@ -1,0 +1,7 @@
+- suite=every
+- name=every
+- device=cpu
+- threads=1
+- measure.rounds=2
+- measure.iters=20
+- roofline=false

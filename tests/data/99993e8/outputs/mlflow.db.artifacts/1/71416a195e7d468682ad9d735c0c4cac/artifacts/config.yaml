@@ -1,0 +1,32 @@
+task:
+  id: 2ca8320a9356
+  workload: softmax
+  framework: numpy
+  device: cpu
+  size: 16
+  dtype: float32
+  tf32: false
+  threads: 1
+  mode: eager
+  cache: hot
+  sync: batch
+  seed: 0
+  env: {}
+  options:
+    rows: 256
+  compile: {}
+  python: null
+  passes: forward
+  nodes: 1
+  together: false
+measure:
+  time: 0.05
+  rounds: 2
+  precision: 0.05
+  max_time: 3.0
+  iters: 20
+  warmup: null
+  duration: 0.2
+expect: {}
+timeout: 300.0
+roofline: false

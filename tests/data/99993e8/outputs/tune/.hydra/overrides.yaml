@@ -1,0 +1,15 @@
+- workload=kernel
+- framework=numpy
+- size=8
+- workload.inputs=ops.py:make
+- size=8,16
+- device=cpu
+- threads=1
+- measure.rounds=2
+- measure.iters=20
+- roofline=false
+- measure.max_time=1
+- name=tune
+- workload.function=ops.py:double
+- workload.reference=ops.py:plain
+- workload.args.step=1,2
