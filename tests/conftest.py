@@ -7,12 +7,11 @@ import functools
 import json
 import logging
 import os
-import socket
 import subprocess
 import sys
-import tempfile
 from pathlib import Path
 
+import fork_server
 import pytest
 from hypothesis import settings
 
@@ -28,6 +27,8 @@ COMMAND = [str(Path(sys.executable).with_name("tensorbench"))]
 # The least measuring that still makes a result.
 BRIEF = ["measure.rounds=1", "measure.time=0.005", "roofline=false", "threads=1"]
 
+# This is read before a test, or a framework that a test imports, has changed any variable.
+ENV = {name: value for name, value in os.environ.items() if not name.startswith("MLFLOW_")}
 
 _until_the_end = contextlib.ExitStack()
 
@@ -43,24 +44,10 @@ def pytest_unconfigure():
     _until_the_end.close()
 
 
-def without_mlflow_variables():
-    return {name: value for name, value in os.environ.items() if not name.startswith("MLFLOW_")}
-
-
-SERVER_ENV = without_mlflow_variables()  # This is read before any test has changed a variable.
-
-
 @functools.cache
 def fork_client():
-    """Starts fork_server.py on first use. Returns the prefix that has it run a command."""
-    address = f"{_until_the_end.enter_context(tempfile.TemporaryDirectory())}/socket"
-    with socket.socket(socket.AF_UNIX) as listener:
-        listener.bind(address)
-        listener.listen()
-        command = [sys.executable, TESTS / "fork_server.py", str(listener.fileno())]
-        server = subprocess.Popen(command, cwd="/", env=SERVER_ENV, stdin=subprocess.PIPE, pass_fds=[listener.fileno()])
-    _until_the_end.enter_context(server)
-    return [sys.executable, "-I", "-S", str(TESTS / "fork_client.py"), address]
+    """Starts the fork servers on first use. Returns the prefix that has them run a command."""
+    return _until_the_end.enter_context(fork_server.running(ENV))
 
 
 class Bench:
@@ -69,7 +56,7 @@ class Bench:
     def __init__(self, path, cache):
         self.path = path
         self.outputs = path / "outputs"
-        self.env = without_mlflow_variables()
+        self.env = dict(ENV)
         # Locks of its own let tests run side by side.
         self.env.update(TENSORBENCH_LOCK_DIR=str(path / ".locks"), TENSORBENCH_CACHE_DIR=str(cache))
 
