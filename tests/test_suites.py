@@ -96,13 +96,22 @@ def test_a_mistake_gets_the_file_the_place_and_the_fix(cli, bench, text, words):
 
 
 @pytest.mark.parametrize("shape", ['"%s"', "[%s]"])
-@pytest.mark.parametrize("args", [[], ["--cfg", "job", "--resolve"], ["name=${a9}"], ["hydra.run.dir=${a9}"]])
+@pytest.mark.parametrize(
+    "args", [[], ["--cfg", "job", "--resolve"], ["name=${a9}"], ["hydra.run.dir=${a9}"], ["hydra.job.name=${a9}"]]
+)
 def test_interpolations_that_expand_without_end_are_refused(cli, bench, shape, args):
     use = "${a%d}" if shape[0] == '"' else "'${a%d}',"
     lines = [f"a{n + 1}: {shape % (use % n * 9)}" for n in range(9)]
     bench.write("mine/laughs.yaml", "\n".join(["defaults: [config, _self_]", "a0: ha", *lines, "env: {X: '${a9}'}"]))
     status, _, stderr = cli("--config-dir", "mine", "--config-name", "laughs", *args)
     assert status == 2 and stderr.count("\n") == 1 and ("expand too far" in stderr or shape == "[%s]")
+
+
+def test_a_few_interpolations_of_a_long_text_are_refused(cli, bench):
+    lines = ["defaults: [config, _self_]", f"a: {'x' * 100_000}", "b: " + "${a}" * 5, "label: " + "${b}" * 5]
+    bench.write("mine/long.yaml", "\n".join(lines))
+    status, _, stderr = cli("--config-dir", "mine", "--config-name", "long", "dry_run=true")
+    assert status == 2 and "expand too far" in stderr
 
 
 def test_the_command_line_picks_blocks_and_replaces_values(tasks, bench):

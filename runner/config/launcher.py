@@ -1,4 +1,4 @@
-"""Hands calls to one of Hydra's launchers, such as joblib or submitit, a job for each."""
+"""Runs calls of a function through one of Hydra's launchers, such as joblib or submitit. Each call is one job."""
 
 from __future__ import annotations
 
@@ -19,11 +19,12 @@ from typing import Any
 from hydra._internal.callbacks import Callbacks
 from hydra.core.plugins import Plugins
 from hydra.types import HydraContext, RunMode
-from omegaconf import DictConfig, OmegaConf, flag_override
+from omegaconf import OmegaConf, flag_override
 
 from runner.config.composition.composer import Composer, Sources
 from runner.config.composition.hydra_calls import as_usage_errors
 from runner.config.values.overrides import override
+from runner.core.grouping import grouped
 from runner.host import slurm
 
 QUEUE_POLL_S = 3.0
@@ -31,23 +32,18 @@ QUEUE_POLL_S = 3.0
 
 @dataclass(frozen=True)
 class Call:
-    """One of the launcher's jobs."""
+    """The argument of one call, and the nodes that its job needs."""
 
     numbers: list[int]
     nodes: int = 1
     host: str | None = None
 
 
-@dataclass(frozen=True)
-class _Function:
-    function: Callable[[list[int]], None]
-
-    def __call__(self, config: DictConfig) -> None:
-        self.function(list(config.launched))
-
-
 class Launch:
-    """Calls `function` with the numbers of each call, elsewhere. The launcher blocks, so it gets a thread."""
+    """Has the launcher call `function` with the numbers of each call. The launcher blocks, so it runs in a thread.
+
+    The methods refer to a call by its index in `calls`.
+    """
 
     def __init__(
         self,
@@ -58,9 +54,9 @@ class Launch:
         on_slurm: bool,
     ) -> None:
         self._launcher, self._calls, self._on_slurm = launcher, calls, on_slurm
-        self._submitted: dict[int, Any] = {}  # submitit's jobs, by the place of their call
-        self._refused: dict[int, BaseException] = {}
-        self._left: set[int] = set()  # the queue, as last seen
+        self._submitted: dict[int, Any] = {}  # submitit's job for each call
+        self._refused: dict[int, BaseException] = {}  # why a call's job could not be submitted, or can never start
+        self._left_queue: set[int] = set()  # the calls whose jobs had left Slurm's queue when it was last read
         self._submitting, self._cancelled, self._polled_at = threading.Lock(), False, 0.0
         self._errors: list[BaseException] = []
         quiet = ["hydra/job_logging=none", "hydra/hydra_logging=none"]
@@ -72,32 +68,35 @@ class Launch:
                 config.hydra.launcher = OmegaConf.create(launcher)
             context = HydraContext(composer.hydra.config_loader, Callbacks(config))
             self._plugin = Plugins.instance().instantiate_launcher(
-                hydra_context=context, task_function=_Function(function), config=config
+                hydra_context=context, task_function=lambda job: function(list(job.launched)), config=config
             )
         self._thread = threading.Thread(target=self._launch, daemon=True)
         self._thread.start()
 
     def ended(self, wait_s: float) -> set[int]:
-        """The places of the calls that will do no more. A job that Slurm has preempted and requeued is not one."""
-        # submitit gives up at the first job that dies, and waits for ever on one that leaves no word.
+        """Waits up to `wait_s`, and returns the calls that have ended. A job that Slurm has requeued has not ended."""
+        # The thread alone does not tell: submitit gives up at the first job that dies, and waits for ever for a job
+        # that writes no result.
         has_jobs = bool(self._submitted or self._refused)
         self._thread.join(wait_s) if self._thread.is_alive() or not has_jobs else time.sleep(wait_s)
         if not self._thread.is_alive() and not (self._submitted and (self._errors or self._on_slurm)):
             return set(range(len(self._calls)))
         submitted = dict(self._submitted)
         if not self._on_slurm:
-            return {place for place, job in submitted.items() if job.done()}
+            return {index for index, job in submitted.items() if job.done()}
         if time.monotonic() - self._polled_at > QUEUE_POLL_S:
             if (queued := slurm.queued()) is not None:
-                self._left = {place for place, job in submitted.items() if str(job.job_id) not in queued}
-                self._give_up([place for place, job in submitted.items() if queued.get(str(job.job_id)) == "PENDING"])
+                self._left_queue = {index for index, job in submitted.items() if str(job.job_id) not in queued}
+                self._cancel_stuck(
+                    [index for index, job in submitted.items() if queued.get(str(job.job_id)) == "PENDING"]
+                )
             self._polled_at = time.monotonic()
-        return self._left | set(self._refused)
+        return self._left_queue | set(self._refused)
 
-    def cause(self, place: int) -> str:
-        """Of a call that ended before its work was done."""
-        errors = [self._refused[place]] if place in self._refused else self._errors
-        if (job := self._submitted.get(place)) and self._on_slurm and place not in self._refused:
+    def cause(self, index: int) -> str:
+        """Says why a call ended before its work was done."""
+        errors = [self._refused[index]] if index in self._refused else self._errors
+        if (job := self._submitted.get(index)) and self._on_slurm and index not in self._refused:
             errors = []
             with contextlib.suppress(Exception):
                 outcome = pickle.loads(job.paths.result_pickle.read_bytes())[1]
@@ -108,7 +107,7 @@ class Launch:
 
     def cancel(self) -> None:
         self._cancelled = True
-        self._submitting.acquire(timeout=5)  # or the job that is on its way would be missed
+        self._submitting.acquire(timeout=5)  # otherwise a job that is just being submitted would be missed
         if self._on_slurm:
             return slurm.cancel(str(job.job_id) for job in self._submitted.values())
         for job in self._submitted.values():
@@ -116,7 +115,7 @@ class Launch:
                 os.kill(int(job.job_id), signal.SIGINT)
 
     def close(self) -> None:
-        """joblib keeps its processes for another launch, and would report their semaphores as leaked."""
+        """Ends joblib's processes. It would keep them for another launch, and report their semaphores as leaked."""
         if "joblib" in self._launcher["_target_"]:
             from joblib.externals.loky import reusable_executor
 
@@ -125,27 +124,30 @@ class Launch:
                 executor.terminate(kill_workers=True)
             multiprocessing.util._run_finalizers(0)  # type: ignore[attr-defined]
 
-    def _give_up(self, pending: list[int]) -> None:
-        """A job would wait for ever for a host that has gone out of service. It has an array to itself."""
-        hosts = {place: host for place in pending if (host := self._calls[place].host)}
-        troubles = (slurm.node_problems() or {}) if hosts else {}
-        for place, host in hosts.items():
-            if state := troubles.get(host):
-                slurm.cancel([str(self._submitted[place].job_id)])
-                self._refused[place] = RuntimeError(f"Slurm has {host} as {state}")
+    def _cancel_stuck(self, pending: list[int]) -> None:
+        """Cancels the pending jobs whose host has gone out of service, since they would wait for ever."""
+        hosts = {index: host for index in pending if (host := self._calls[index].host)}
+        problems = (slurm.node_problems() or {}) if hosts else {}
+        for index, host in hosts.items():
+            if state := problems.get(host):
+                slurm.cancel([str(self._submitted[index].job_id)])
+                self._refused[index] = RuntimeError(f"Slurm has {host} as {state}")
 
     def _launch(self) -> None:
         overrides = [[f"+launched={call.numbers}"] for call in self._calls]
         try:
             with self._placing_jobs():
-                returns = [each._return_value for each in self._plugin.launch(overrides, initial_job_idx=0)]
-            self._errors = [each for each in returns if isinstance(each, BaseException)]
+                returns = [job._return_value for job in self._plugin.launch(overrides, initial_job_idx=0)]
+            self._errors = [value for value in returns if isinstance(value, BaseException)]
         except BaseException as error:
             self._errors = [error]
 
     @contextlib.contextmanager
     def _placing_jobs(self) -> Iterator[None]:
-        """Hydra's launcher makes one array, and keeps submitit's jobs to itself. So its submission is ours."""
+        """Replaces submitit's `map_array` for one call, so that each job gets its own nodes and host.
+
+        Hydra's launcher would put all the jobs in one array, and gives no access to them.
+        """
         if "submitit" not in self._launcher["_target_"]:
             yield
             return
@@ -155,11 +157,11 @@ class Launch:
         warnings.filterwarnings("ignore", module="submitit")
 
         def map_array(executor: Any, function: Any, *columns: Any) -> Any:
-            del submitit.AutoExecutor.map_array  # which leaves the one that it inherits
-            for places in self._arrays():
+            del submitit.AutoExecutor.map_array  # this uncovers the method that the class inherits
+            for indices in self._arrays():
                 with self._submitting:
                     if not self._cancelled:
-                        self._submit(executor, places, function, [[each[n] for n in places] for each in columns])
+                        self._submit(executor, indices, function, columns)
             return [] if self._on_slurm else list(self._submitted.values())  # Slurm's queue says when they end
 
         submitit.AutoExecutor.map_array = map_array
@@ -170,18 +172,19 @@ class Launch:
                 del submitit.AutoExecutor.map_array
 
     def _arrays(self) -> Iterator[list[int]]:
-        alike: dict[object, list[int]] = {}
-        for place, call in enumerate(self._calls):
-            alike.setdefault((call.nodes, call.host), []).append(place)
+        """Divides the calls into job arrays. The jobs of one array need the same nodes and host."""
+        alike = grouped(range(len(self._calls)), lambda index: (self._calls[index].nodes, self._calls[index].host))
         most = slurm.largest_array() if self._on_slurm else len(self._calls)
-        return (places[start : start + most] for places in alike.values() for start in range(0, len(places), most))
+        return (indices[start : start + most] for indices in alike.values() for start in range(0, len(indices), most))
 
-    def _submit(self, executor: Any, places: list[int], function: Any, columns: list[list[Any]]) -> None:
-        call, given = self._calls[places[0]], self._launcher.get("additional_parameters") or {}
+    def _submit(self, executor: Any, indices: list[int], function: Any, columns: Any) -> None:
+        """Submits these calls as one array. `columns` has a sequence for each parameter, with an item for each call."""
+        call, given = self._calls[indices[0]], self._launcher.get("additional_parameters") or {}
         if self._on_slurm:
             own = {**given, "nodelist": call.host} if call.host else given
             executor.update_parameters(nodes=call.nodes, tasks_per_node=1, slurm_additional_parameters=own)
         try:
-            self._submitted |= dict(zip(places, executor.map_array(function, *columns), strict=True))
+            jobs = executor.map_array(function, *([column[index] for index in indices] for column in columns))
+            self._submitted |= dict(zip(indices, jobs, strict=True))
         except Exception as error:
-            self._refused |= dict.fromkeys(places, error)
+            self._refused |= dict.fromkeys(indices, error)

@@ -1,4 +1,4 @@
-"""`suite=llm`: gives a point that names one of a model's operators that operator's shape, label and count."""
+"""Fills in the points of `suite=llm`. Each names an operator, and gets its shape, label and count from the model."""
 
 from __future__ import annotations
 
@@ -17,9 +17,10 @@ from runner.config.values.axes import Axis
 from runner.config.values.coercion import build, field_types
 from runner.config.values.spellings import choose
 from runner.core.errors import UsageError, suggest
+from runner.core.task import flatten
 
-OPERATOR = "llm.operator"  # a point that has this key is the suite's
-_SIZES = {"prefill": ("tokens", "logits"), "decode": ("batch", "context")}
+OPERATOR = "llm.operator"  # only the points of suite=llm have this key
+_SIZES = {"prefill": ("tokens", "logits"), "decode": ("batch", "context")}  # the keys that matter in each phase
 
 
 @dataclass(frozen=True)
@@ -32,71 +33,73 @@ class LlmConfig:
     context: int = 2048
     logits: Literal["all", "last"] = "all"
 
+    def describe(self) -> str:
+        if self.phase == "decode":
+            return f"decode of a batch of {self.batch} after {self.context} tokens"
+        return f"prefill of {self.tokens} tokens with logits for {'all' if self.logits == 'all' else 'the last'}"
+
 
 class Operator(NamedTuple):
     workload: str
     size: int
     options: dict[str, Any]
-    times: int  # in one pass
+    times: int  # how often it runs in one pass of the model
 
 
 def assign_model(tree: Tree, key: str, value: Any) -> Tree:
-    """`llm=NAME` is `llm.model=NAME`, so that it can stand beside `llm.tokens`."""
+    """Works like `assign`, but reads `llm=NAME` as `llm.model=NAME`, so that `llm.tokens` can be set as well."""
     if not isinstance(tree.get("llm") or {}, dict):
         tree = {**tree, "llm": {"model": tree["llm"]}}
     return assign(tree, "llm.model" if key == "llm" and not isinstance(value, dict) else key, value)
 
 
 def with_operator(tree: Tree, axes: dict[str, Axis]) -> Tree:
-    """Its `llm.part` says what the task stands for. That is None if the model has no such operator."""
+    """Returns the point's config with the size and the options of its operator.
+
+    It also sets `llm.part`, which says what the task stands for, or is None if the model has no such operator.
+    """
     node = resolved(tree, "llm")
-    # A group of the user's own may hold the model's figures itself.
-    own = (
-        {key: value for key, value in node.items() if key not in field_types(LlmConfig)}
-        if "hidden_size" in node
-        else {}
-    )
-    config = build(LlmConfig, {key: value for key, value in node.items() if key not in own}, "llm.")
-    for key in (key for key in ("tokens", "batch", "context") if getattr(config, key) < 1):
-        raise UsageError(f"llm.{key} must be at least 1, got llm.{key}={getattr(config, key)}.")
-    name, model = (node.get("model", "llm"), architecture(own, "llm")) if own else _model(config.model, os.getcwd())
-    found, prefills = operators(model, config), config.phase == "prefill"
-    if model.window and model.window < (keys := config.tokens if prefills else config.context):
-        raise UsageError(
-            f"{name} has a sliding window of {model.window} keys, which workload=attention has not. "
-            f"Set llm.{'tokens' if prefills else 'context'} to at most that, not {keys}."
-        )
-    operator = found.get(config.operator)
+    # A group of the user's own may hold the model's figures beside the suite's keys.
+    figures = {key: node[key] for key in node if key not in field_types(LlmConfig)} if "hidden_size" in node else {}
+    config = build(LlmConfig, {key: value for key, value in node.items() if key not in figures}, "llm.")
+    for key in ("tokens", "batch", "context"):
+        if getattr(config, key) < 1:
+            raise UsageError(f"llm.{key} must be at least 1, got llm.{key}={getattr(config, key)}.")
+    if figures:
+        name, model = node.get("model", "llm"), architecture(figures, "llm")
+    else:
+        name, model = _model(config.model, os.getcwd())
+    by_name, is_prefill = operators(model, config), config.phase == "prefill"
+    length_key = "tokens" if is_prefill else "context"
+    if model.window and model.window < (length := getattr(config, length_key)):
+        problem = f"{name} has a sliding window of {model.window} keys, which workload=attention has not."
+        raise UsageError(f"{problem} Set llm.{length_key} to at most that, not {length}.")
+    operator = by_name.get(config.operator)
     if operator is None or operator.workload != tree["workload"]["name"]:
         return assign(tree, "llm.part", None)
-    for key, value in {"size": operator.size, **{f"workload.{k}": v for k, v in operator.options.items()}}.items():
+    for key, value in flatten({"size": operator.size, "workload": operator.options}).items():
         if key in axes:
             raise UsageError(f"suite=llm takes {key} from the model. Set llm.tokens, llm.batch or llm.context instead.")
         tree = assign(tree, key, value)
-    if not prefills and "measure.cache" not in axes:  # a whole model's weights pass through it for each token
+    if not is_prefill and "measure.cache" not in axes:  # each token reads all the weights, so none stays in the cache
         tree = assign(tree, "measure.cache", "cold")
+    # The label names the model and the sizes only if they are swept.
     swept = {key for key, axis in axes.items() if axis.count > 1}
     sizes = [f"{key}={getattr(config, key)}" for key in _SIZES[config.phase] if f"llm.{key}" in swept]
-    words = [tree.get("label"), swept & {"llm", "llm.model"} and name, config.phase, *sizes]
-    how = (
-        f"prefill of {config.tokens} tokens with logits for {'all' if config.logits == 'all' else 'the last'}"
-        if prefills
-        else f"decode of a batch of {config.batch} after {config.context} tokens"
-    )
-    tokens = config.tokens if prefills else config.batch
+    words = [tree.get("label"), name if swept & {"llm", "llm.model"} else None, config.phase, *sizes]
     part = {
-        "pass": f"{name}, {how}",
+        "pass": f"{name}, {config.describe()}",
         "operator": config.operator,
         "times": operator.times,
-        "of": len(found),
-        "tokens": tokens,
+        "of": len(by_name),
+        "tokens": config.tokens if is_prefill else config.batch,
+        "label": " ".join(str(word) for word in words if word),
     }
-    part["label"] = " ".join(map(str, filter(None, words)))
     return assign(assign(tree, "llm.part", part), "label", label_of([part]))
 
 
 def label_of(parts: list[dict[str, Any]]) -> str:
-    """Such as `prefill q_proj, o_proj`."""
+    """Returns the label of a task that stands for these parts, such as `prefill q_proj, o_proj`."""
     names: dict[str, dict[str, None]] = {}
     for part in parts:
         names.setdefault(part["label"], {})[part["operator"]] = None
@@ -104,15 +107,16 @@ def label_of(parts: list[dict[str, Any]]) -> str:
 
 
 def operators(model: Architecture, config: LlmConfig) -> dict[str, Operator]:
-    prefills, layers, hidden = config.phase == "prefill", model.layers, model.hidden
-    batch, queries, keys = (1, config.tokens, config.tokens) if prefills else (config.batch, 1, config.context)
+    """Returns the operators of one pass of the model, by name."""
+    is_prefill, layers, hidden = config.phase == "prefill", model.layers, model.hidden
+    batch, queries, keys = (1, config.tokens, config.tokens) if is_prefill else (config.batch, 1, config.context)
     rows, q_width, kv_width = batch * queries, model.heads * model.head_dim, model.kv_heads * model.head_dim
 
     def projection(inputs: int, outputs: int, times: int = layers, m: int = rows) -> Operator:
         return Operator("mm", outputs, {"m": m, "k": inputs, "matrices": 1}, times)
 
     heads = {"heads": model.heads, "kv_heads": model.kv_heads, "head_dim": model.head_dim}
-    found = {
+    by_name = {
         "embedding": Operator("embedding", hidden, {"rows": rows, "vocab": model.vocab}, 1),
         "norm": Operator("rmsnorm", hidden, {"rows": rows}, 2 * layers + 1),
         "q_proj": projection(hidden, q_width),
@@ -127,12 +131,13 @@ def operators(model: Architecture, config: LlmConfig) -> dict[str, Operator]:
         "lm_head": projection(hidden, model.vocab, 1, rows if config.logits == "all" else batch),
     }
     for name, count in (("q_norm", model.heads), ("k_norm", model.kv_heads)) if model.norms_heads else ():
-        found[name] = Operator("rmsnorm", model.head_dim, {"rows": rows * count}, layers)
-    return found
+        by_name[name] = Operator("rmsnorm", model.head_dim, {"rows": rows * count}, layers)
+    return by_name
 
 
 @functools.cache
 def _model(given: str, directory: str) -> tuple[str, Architecture]:
+    """Returns the name and the figures of a built-in model, or of the config.json at a path from `directory`."""
     known = {file.stem: file for file in (CONF_DIR / "llm").glob("*.yaml")}
     if name := choose(given, known):
         return name, architecture(yaml.safe_load(known[name].read_bytes()), name)

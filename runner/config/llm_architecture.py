@@ -1,4 +1,4 @@
-"""The figures of a Llama-style model, from a Hugging Face config.json."""
+"""Reads the figures of a Llama-style model from a Hugging Face config.json."""
 
 from __future__ import annotations
 
@@ -9,7 +9,8 @@ from typing import Any
 
 from runner.core.errors import UsageError
 
-# Every layer of these is RMSNorm, attention, RMSNorm and SwiGLU. The second lot also norm each head's query and key.
+# In these model types, every layer is RMSNorm, attention, RMSNorm and SwiGLU. Those in `_NORMED_HEADS` also normalise
+# each head's query and key.
 _PLAIN = (
     *("llama", "mistral", "ministral", "ministral3", "qwen2", "qwen2_vl", "qwen2_5_vl"),
     *("phi3", "granite", "smollm3", "internlm2", "internlm3", "yi"),
@@ -17,7 +18,7 @@ _PLAIN = (
 _NORMED_HEADS = ("qwen3", "qwen3_vl")
 _EXPERTS = ("num_local_experts", "num_experts", "n_routed_experts", "moe_num_experts")
 
-# A nested text_config leaves out whatever is its class's default.
+# A nested text_config leaves out the values that are the defaults of its model type.
 _LLAMA = {"hidden_size": 4096, "num_hidden_layers": 32, "num_attention_heads": 32, "vocab_size": 32000}
 _DEFAULTS = {
     "llama": {**_LLAMA, "intermediate_size": 11008},
@@ -51,10 +52,11 @@ def read_config(path: Path) -> dict[str, Any]:
 
 
 def architecture(whole: dict[str, Any], source: str) -> Architecture:
-    nested = next((each for key in ("text_config", "llm_config") if isinstance(each := whole.get(key), dict)), None)
+    """Reads a config, or the language model's config that a multimodal one nests. `source` names it in messages."""
+    nested = next((whole[key] for key in ("text_config", "llm_config") if isinstance(whole.get(key), dict)), None)
     config = {key: value for key, value in (nested or whole).items() if value is not None}
     kind = str(config.get("model_type", whole.get("model_type") or "llama")).strip().lower().removesuffix("_text")
-    _refuse_others(config, kind, source)
+    _refuse_other_architectures(config, kind, source)
     if nested:
         config = _DEFAULTS.get(kind, {}) | config
 
@@ -72,19 +74,19 @@ def architecture(whole: dict[str, Any], source: str) -> Architecture:
         raise UsageError(f"{source} has num_key_value_heads={kv_heads}, which must divide num_attention_heads={heads}.")
     slides = "sliding_window" in config and config.get("use_sliding_window", not kind.startswith("qwen"))
     return Architecture(
-        hidden,
-        count("intermediate_size"),
-        count("num_hidden_layers"),
-        heads,
-        kv_heads,
-        count("head_dim", hidden / heads),
-        count("vocab_size", whole.get("vocab_size")),
-        count("sliding_window") if slides else None,
-        kind in _NORMED_HEADS,
+        hidden=hidden,
+        intermediate=count("intermediate_size"),
+        layers=count("num_hidden_layers"),
+        heads=heads,
+        kv_heads=kv_heads,
+        head_dim=count("head_dim", hidden / heads),
+        vocab=count("vocab_size", whole.get("vocab_size")),
+        window=count("sliding_window") if slides else None,
+        norms_heads=kind in _NORMED_HEADS,
     )
 
 
-def _refuse_others(config: dict[str, Any], kind: str, source: str) -> None:
+def _refuse_other_architectures(config: dict[str, Any], kind: str, source: str) -> None:
     names = config.get("architectures")
     name = f"{names[0]} ({kind})" if isinstance(names, list) and names else kind
     activation = config.get("hidden_act", config.get("hidden_activation", "silu"))

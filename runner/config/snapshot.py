@@ -1,4 +1,4 @@
-"""The config as a sweep's folder keeps it: our config.yaml, and the three files of Hydra's."""
+"""Writes the config as a sweep's folder keeps it: our config.yaml, and Hydra's three files."""
 
 from __future__ import annotations
 
@@ -18,7 +18,7 @@ from runner.core.task import Job
 
 
 def config_files(sweep: Sweep, first: Job, folder: Path) -> dict[str, str]:
-    """By their paths within the folder. Each is of the sweep's first point."""
+    """Returns the text of each file, by its path within the folder. All of them describe the sweep's first point."""
     tree = sweep.tree_of(first, folder)
     files = {"config.yaml": OmegaConf.to_yaml(plain(resolved_job_part(tree)))}
     if tree["hydra"]["output_subdir"] is not None:
@@ -29,5 +29,5 @@ def config_files(sweep: Sweep, first: Job, folder: Path) -> dict[str, str]:
 
 
 def _yaml(content: Any) -> str:
-    values = json.loads(json.dumps(plain(content), default=lambda each: getattr(each, "name", str(each))))  # enums
+    values = json.loads(json.dumps(plain(content), default=lambda enum: getattr(enum, "name", str(enum))))
     return yaml.dump(values, Dumper=getattr(yaml, "CSafeDumper", yaml.SafeDumper), sort_keys=False, allow_unicode=True)

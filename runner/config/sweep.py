@@ -53,7 +53,6 @@ class Sweep:
         self.composer, self._multirun = Composer(sources, hydra_overrides), multirun
         self._axes = last_wins([parse_override(text, commands) for text in self.overrides])
         self.told_folder: Path | None = None  # the sweep's folder, once an interpolation has been given its path
-        self._checked_compositions: set[tuple[int, int]] = set()
         self._points: list[_ResolvedPoint] = []  # indexed by Job.number
         while True:  # the first composition may set hydra.searchpath, which may add groups
             self._user_groups = self._user_group_options()
@@ -137,15 +136,11 @@ class Sweep:
         """Returns the jobs in Hydra's order, the first axis outermost. A point that is given twice appears twice."""
         self.refuse_above_limit(self._count)
         # Expansions with the same axes are interleaved in that order. The others come one after another.
-        bases = [expansion.base for expansion in self._expansions]
-        shapes = [
-            (at(base, "hydra.sweeper.params"), list(at(base, "hydra.job.env_set")), base["suite"]) for base in bases
-        ]
-        entries = [
-            ((shapes.index(shape), *position), expansion, point)
-            for shape, expansion in zip(shapes, self._expansions, strict=True)
-            for position, point in expansion.points()
-        ]
+        shapes, entries = [], []
+        for expansion in self._expansions:
+            base = expansion.base
+            shapes.append(shape := (at(base, "hydra.sweeper.params"), [*at(base, "hydra.job.env_set")], base["suite"]))
+            entries += [((shapes.index(shape), *position), expansion, point) for position, point in expansion.points()]
         entries.sort(key=lambda entry: entry[0])
         self._points = []
         jobs = [job for _, expansion, point in entries for job in self._jobs(expansion, point)]
@@ -217,10 +212,7 @@ class Sweep:
     def _jobs(self, expansion: Expansion, point: Point) -> list[Job]:
         tree = _job_tree(expansion, point, len(self._points))
         try:
-            # The points of one composition share Hydra's nodes, so the identity of one node tells compositions apart.
-            if (composition := (id(tree["hydra"]["sweeper"]), id(expansion))) not in self._checked_compositions:
-                hydra_settings.check(tree, self._head.base, expansion.base)
-                self._checked_compositions.add(composition)
+            hydra_settings.check(tree, self._head.base, expansion.base)
             user_keys = _user_keys(tree, expansion, point)
             if (directory := hydra_job.job_directory(tree, self.is_multirun)) and hydra_job.refers_to_folder(tree):
                 tree = hydra_job.with_folders(tree, self.fix_folder(), directory)

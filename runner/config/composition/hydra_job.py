@@ -76,9 +76,7 @@ def job_directory(tree: Tree, multirun: bool) -> str | None:
 
 
 def with_hydra_settings(job: Job, tree: Tree, directory: str | None) -> Job:
-    """Returns the job with its number and, if it has a directory, with that and its `chdir` and logging settings."""
-    if directory is None:
-        return replace(job, number=tree["hydra"]["job"]["num"])
+    """Returns the job with its number, its directory, and its `chdir` and logging settings."""
     chdir, logging = bool(resolved(tree, "hydra.job.chdir")), _logging_config(tree)
     return replace(job, number=tree["hydra"]["job"]["num"], directory=directory, chdir=chdir, logging=logging)
 

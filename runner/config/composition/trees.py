@@ -88,7 +88,7 @@ def _typed(tree: Tree) -> Tree:
 
 
 def _referred_to(tree: Tree, keys: list[str]) -> Tree:
-    """Without the branches that nothing on the way names: building them takes OmegaConf far longer than resolving."""
+    """Returns the branches that the keys may refer to. OmegaConf takes far longer to build a config than to resolve."""
     branches = {(name,): value for name, value in job_part(tree).items()}
     branches |= {("hydra", name): value for name, value in tree["hydra"].items()}  # type: ignore[misc]
     kept: Tree = {"hydra": {}}

@@ -1,4 +1,8 @@
-"""Holds plain values against the annotations of a dataclass, and says what is wrong in the user's terms."""
+"""Converts the config's values to the types of a dataclass's fields, and says what is wrong with one that does not fit.
+
+pydantic is not used. Importing it and building its validators adds a fifth to the time of a dry run, and the rules here
+(aliases, `null` as text, `1e3` as a whole number) and the messages would still have to be written by hand.
+"""
 
 from __future__ import annotations
 
@@ -22,53 +26,45 @@ _NOUNS = {
     str: "text",
     type(None): "null",
 }
-
-
-class _Unfit(Exception):
-    pass
+_MISFIT = object()  # the result of a conversion that failed; None cannot serve, since it is a valid value
 
 
 @functools.cache
 def field_types(cls: type) -> dict[str, Any]:
+    """Returns the annotation of each field that the dataclass's constructor takes."""
     hints = typing.get_type_hints(cls)
-    return {each.name: hints[each.name] for each in dataclasses.fields(cls) if each.init}
+    return {field.name: hints[field.name] for field in dataclasses.fields(cls) if field.init}
 
 
 def build(cls: type[T], data: dict[str, Any], prefix: str = "") -> T:
+    """Makes the dataclass from a node of the config. `prefix` is that node's key and a dot, for messages."""
     known = field_types(typing.cast(type, cls))
-    for key in data:
-        if key not in known:
-            raise UsageError(
-                f"unknown key {prefix}{key}. {suggest(prefix + str(key), (prefix + name for name in known))}"
-            )
-    values = {key: coerce(value, known[key], prefix + key) for key, value in data.items()}
-    for each in dataclasses.fields(cls):  # type: ignore[arg-type]
-        if each.init and each.name not in values and each.default is each.default_factory is dataclasses.MISSING:
-            raise UsageError(f"{prefix}{each.name} is not set.")
+    if unknown := [f"{prefix}{name}" for name in data if name not in known]:
+        raise UsageError(f"unknown key {unknown[0]}. {suggest(unknown[0], (prefix + name for name in known))}")
+    values = {name: coerce(value, known[name], prefix + name) for name, value in data.items()}
+    for field in dataclasses.fields(cls):  # type: ignore[arg-type]
+        if field.init and field.name not in values and field.default is field.default_factory is dataclasses.MISSING:
+            raise UsageError(f"{prefix}{field.name} is not set.")
     return cls(**values)
 
 
 def coerce(value: Any, annotation: Any, key: str) -> Any:
-    if type(value) is annotation and annotation in (bool, int, str):  # most values are, and a sweep may have thousands
+    """Converts the key's value to the annotation's type, or to the first member of a union that it fits."""
+    if type(value) is annotation and annotation in (bool, int, str):  # the usual case, in a sweep of thousands
         return value
     options = _alternatives(annotation)
-    nulls = ("null",) if key.startswith("env.") else ("null", "")  # an empty variable means something
+    nulls = ("null",) if key.startswith("env.") else ("null", "")  # an empty variable is not the same as an unset one
     if type(None) in options and (value is None or (isinstance(value, Typed) and value.lower() in nulls)):
         return None
     for option in options:
-        try:
-            return _convert(value, option, key)
-        except _Unfit:
-            continue
-    words = [
-        str(word) for option in options if typing.get_origin(option) is Literal for word in typing.get_args(option)
-    ]
-    nouns = [_NOUNS.get(option, "a mapping or list") for option in options if typing.get_origin(option) is not Literal]
+        if option is not type(None) and (converted := _convert(value, option, key)) is not _MISFIT:
+            return converted
+    literals = [option for option in options if typing.get_origin(option) is Literal]
+    words = [str(word) for literal in literals for word in typing.get_args(literal)]
+    nouns = [_NOUNS.get(option, "a mapping or list") for option in options if option not in literals]
+    expected = " or ".join(filter(None, [", ".join(words), *nouns]))
     hint = f" {suggest(str(value), words)}" if words and suggest(str(value), words).startswith("Did") else ""
-    given = "null" if value is None else value
-    raise UsageError(
-        f"{key}={given} is not valid: it takes {' or '.join(filter(None, [', '.join(words), *nouns]))}.{hint}"
-    )
+    raise UsageError(f"{key}={'null' if value is None else value} is not valid: it takes {expected}.{hint}")
 
 
 @functools.cache
@@ -77,43 +73,31 @@ def _alternatives(annotation: Any) -> tuple[Any, ...]:
 
 
 def _convert(value: Any, annotation: Any, key: str) -> Any:
+    """Returns the value as the annotation's type, which is no union, or else `_MISFIT`."""
     if annotation is bool:
-        return _require(_TRUTHS.get(str(value).strip().lower()))
+        return _TRUTHS.get(str(value).strip().lower(), _MISFIT)
     if annotation in (int, float):
         return _number(value, annotation)
     if annotation is str:
-        _require(None if isinstance(value, dict | list) else value)
-        return str(value).lower() if isinstance(value, bool) else str(value)
-    if annotation is type(None):
-        raise _Unfit
+        text = str(value).lower() if isinstance(value, bool) else str(value)
+        return _MISFIT if isinstance(value, dict | list | None) else text
+    if dataclasses.is_dataclass(annotation) and isinstance(annotation, type):
+        return build(annotation, value or {}, f"{key}.") if isinstance(value, dict | None) else _MISFIT
     origin, arguments = typing.get_origin(annotation) or annotation, typing.get_args(annotation)
     if origin is Literal:
-        spelt = {str(word): word for word in arguments}
-        return spelt[_require(choose(str(value), spelt))]
-    if origin is dict or dataclasses.is_dataclass(annotation):
-        mapping = {} if value is None else _require(value if isinstance(value, dict) else None)
-        if origin is not dict:
-            return build(annotation, mapping, f"{key}.")
-        return {
-            str(name): coerce(each, arguments[1] if arguments else Any, f"{key}.{name}")
-            for name, each in mapping.items()
-        }
-    if origin in (list, tuple):
-        items = _require(value if isinstance(value, list) else None)
-        return [coerce(each, arguments[0] if len({*arguments} - {...}) == 1 else Any, key) for each in items]
-    return plain(value)
+        words = {str(word): word for word in arguments}
+        return _MISFIT if (word := choose(str(value), words)) is None else words[word]
+    if origin is dict and isinstance(value, dict | None):
+        item_type = arguments[1] if arguments else Any
+        return {str(name): coerce(item, item_type, f"{key}.{name}") for name, item in (value or {}).items()}
+    if origin in (list, tuple) and isinstance(value, list):
+        item_type = arguments[0] if len(set(arguments) - {...}) == 1 else Any  # a tuple's items may differ in type
+        return [coerce(item, item_type, key) for item in value]
+    return _MISFIT if origin in (dict, list, tuple) else plain(value)
 
 
 def _number(value: Any, kind: type) -> Any:
+    """Returns the value as an int or a float, or else `_MISFIT`. A float is an int only if it is whole, as 1e3 is."""
     number = plain(Typed(value.strip())) if isinstance(value, str) else value
-    if isinstance(number, bool) or not isinstance(number, int | float) or not math.isfinite(number):
-        raise _Unfit
-    if kind is int and number != int(number):
-        raise _Unfit
-    return kind(number)
-
-
-def _require(value: Any) -> Any:
-    if value is None:
-        raise _Unfit
-    return value
+    is_finite = isinstance(number, int | float) and not isinstance(number, bool) and math.isfinite(number)
+    return kind(number) if is_finite and (kind is float or number == int(number)) else _MISFIT

@@ -1,4 +1,4 @@
-"""From any spelling of a size to an integer in the workload's own unit, and of a duration to seconds."""
+"""Parses a size into an integer in the workload's own unit, and a duration into seconds."""
 
 from __future__ import annotations
 
@@ -22,22 +22,17 @@ def parse_duration(given: str) -> float:
     part = rf"({_NUMBER})\s*(ms|s|m|h)?(?:(?<=s)ec(?:ond)?s?|(?<=m)in(?:ute)?s?|(?<=h)(?:ou)?rs?)?\s*"
     parts = re.findall(part, text) if re.fullmatch(rf"(?:{part}){{1,3}}", text) else []
     seconds = [float(number) * units[unit or "s"] for number, unit in parts]
-    if (
-        not parts
-        or min(seconds) < 0
-        or not 0 < sum(seconds) < 1e8
-        or (len(parts) > 1 and not all(unit for _, unit in parts))
-    ):
+    lacks_unit = len(parts) > 1 and not all(unit for _, unit in parts)  # as in 1h30
+    if lacks_unit or not 0 < sum(seconds) < 1e8 or min(seconds) < 0:
         raise UsageError(f"measure.duration={given} is not a length of time. Write it as 20, 20s, 5m or 1h.")
     return sum(seconds)
 
 
 def parse_sizes(given: Any, unit: str, item_bytes: int, named: dict[str, Any]) -> list[int]:
-    """A name may stand for a list, of which the device will choose one."""
-    listed = [
-        value for name, value in named.items() if name.lower() == str(given).strip().lower() and isinstance(value, list)
-    ]
-    return [parse_size(each, unit, item_bytes, named) for each in (listed[0] if listed and listed[0] else [given])]
+    """Returns one size, or several if `given` is the name of a list. The device will then choose one of them."""
+    value = {name.lower(): value for name, value in named.items()}.get(str(given).strip().lower())
+    sizes = value if value and isinstance(value, list) else [given]
+    return [parse_size(size, unit, item_bytes, named) for size in sizes]
 
 
 def parse_size(given: Any, unit: str, item_bytes: int, named: dict[str, Any]) -> int:
