@@ -34,15 +34,12 @@ class Autograd(ABC):
         self, task: Task, step: Step, call: CallStep, wanted: list[int], compile: Callable[[Step], Step], module: Any
     ) -> None:
         self.task, self.step, self.call, self.wanted, self.compile = task, step, call, wanted, compile
-        self.parameters: dict[str, Array] = {} if module is None else self.trained(module)
+        parameters = () if module is None else module.named_parameters()
+        self.parameters = {name: array for name, array in parameters if self.requires_grad(array)}
         self.module = module
 
     def variables(self, arrays: Arrays) -> Arrays:
         return [*[arrays[index] for index in self.wanted], *self.parameters.values()]
-
-    def trained(self, module: Any) -> dict[str, Array]:
-        """Returns the module's parameters that are not frozen, by name."""
-        return {name: parameter for name, parameter in module.named_parameters() if self.requires_grad(parameter)}
 
     def requires_grad(self, array: Array) -> bool:
         return array.requires_grad

@@ -160,7 +160,7 @@ class Backend(ABC):
 
     def eager(self, step: Step) -> Step:
         """Wraps the step, on a lazy framework, so that every call really computes its result."""
-        return step
+        return self.live.forcing(step)
 
     def compiled(self, step: Step) -> Step:
         raise Skip(f"{self.name} has no compiler. Use mode=eager, or another framework.")

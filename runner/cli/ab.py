@@ -50,9 +50,8 @@ def parser() -> Parser:
     parser = Parser("ab", __doc__)
     parser.add_overrides("for both sides; they may sweep")
     for side in "ab":
-        parser.add_argument(
-            f"--{side}", action="append", default=[], metavar="KEY=VALUE", help=f"for side {side.upper()} only; repeats"
-        )
+        help = f"for side {side.upper()} only; repeats"
+        parser.add_argument(f"--{side}", action="append", default=[], metavar="KEY=VALUE", help=help)
     parser.add_argument("--base", metavar="REV", help="A is this revision of your repository, and B the working tree")
     verdicts.add_flags(parser, threshold="2%")
     return parser

@@ -5,6 +5,7 @@ from __future__ import annotations
 import argparse
 import math
 import os
+from collections.abc import Sequence
 from pathlib import Path
 from typing import NoReturn
 
@@ -19,16 +20,8 @@ class Parser(argparse.ArgumentParser):
 
     def __init__(self, name: str, description: str | None) -> None:
         super().__init__(prog=f"tensorbench {name}", description=description, allow_abbrev=False)
-        self.add_argument(
-            "--output-dir",
-            type=lambda text: Path(os.path.expanduser(text)),
-            default=Path("outputs"),
-            metavar="DIR",
-            help="where the sweeps are (default: outputs)",
-        )
-
-    def add_sweep(self) -> None:
-        self.add_argument("sweep", nargs="?", metavar="SWEEP", help="a name, folder or pattern (default: the latest)")
+        help = "where the sweeps are (default: outputs)"
+        self.add_argument("--output-dir", type=user_path, default="outputs", metavar="DIR", help=help)
 
     def add_sweeps(self, default: str = "the latest") -> None:
         self.add_argument("sweeps", nargs="*", metavar="SWEEP", help=f"names, folders or patterns (default: {default})")
@@ -45,20 +38,14 @@ class Parser(argparse.ArgumentParser):
         self.add_argument("--config-name", "-cn", metavar="NAME", help="a primary config of your own")
         self.add_argument("--multirun", "-m", action="store_true", help=argparse.SUPPRESS)
 
-    def add_format(self, choices: list[str], default: str) -> None:
+    def add_format(self, choices: Sequence[str] = ("table", "json", "markdown"), default: str = "table") -> None:
         self.add_argument("--format", type=str.lower, choices=choices, default=default, help=f"(default: {default})")
 
     def add_tracking(self) -> None:
-        self.add_argument(
-            "--tracking-uri",
-            metavar="ADDRESS",
-            help="the MLflow store, also as tracking.uri=ADDRESS (default: MLFLOW_TRACKING_URI, else the sweep's)",
-        )
-        self.add_argument(
-            "--experiment",
-            metavar="NAME",
-            help="also as tracking.experiment=NAME (default: MLFLOW_EXPERIMENT_NAME, else the sweep's)",
-        )
+        help = "the MLflow store, also as tracking.uri=ADDRESS (default: MLFLOW_TRACKING_URI, else the sweep's)"
+        self.add_argument("--tracking-uri", metavar="ADDRESS", help=help)
+        help = "also as tracking.experiment=NAME (default: MLFLOW_EXPERIMENT_NAME, else the sweep's)"
+        self.add_argument("--experiment", metavar="NAME", help=help)
 
     def parse(self, argv: list[str]) -> argparse.Namespace:
         """Parses the arguments, among which a folder or a store may be given as KEY=VALUE."""
@@ -66,6 +53,11 @@ class Parser(argparse.ArgumentParser):
 
     def error(self, message: str) -> NoReturn:
         raise UsageError(f"{message}{'' if message.endswith(('.', '?')) else '.'} See `{self.prog} --help`.")
+
+
+def user_path(text: str) -> Path:
+    """Expands a leading `~`, which a shell leaves alone after `=`. `Path.expanduser` raises for an unknown user."""
+    return Path(os.path.expanduser(text))
 
 
 def _as_option(word: str) -> str:

@@ -18,13 +18,8 @@ def parser() -> Parser:
     parser = Parser("compare", __doc__)
     parser.add_argument("old", metavar="OLD", help="a sweep's name or folder, or the latest that a pattern matches")
     parser.add_argument("new", metavar="NEW", help="the sweep to compare with it")
-    parser.add_argument(
-        "--ignore",
-        action="append",
-        default=[],
-        metavar="FIELDS",
-        help="match tasks that differ in these, such as framework, threads or env.BEAM",
-    )
+    help = "match tasks that differ in these, such as framework, threads or env.BEAM"
+    parser.add_argument("--ignore", action="append", default=[], metavar="FIELDS", help=help)
     verdicts.add_flags(parser, threshold="10%")
     return parser
 

@@ -10,8 +10,8 @@ import itertools
 import os
 import re
 from collections.abc import Sequence
-from pathlib import Path
 
+from runner.cli.arguments import user_path
 from runner.config import flags
 from runner.core.errors import UsageError
 from runner.storage.folder import SweepFolder
@@ -51,7 +51,7 @@ def _from_parser(parser: argparse.ArgumentParser, before: list[str], word: str, 
         return _from_hydra(before, word, argv)
     if action and action.metavar in ("SWEEP", "OLD", "NEW"):
         output_dir = (_flags_with_values(before, ("--output-dir",)) or ["outputs"])[-1]
-        return [folder.name for folder in SweepFolder.all(Path(os.path.expanduser(output_dir)))]
+        return [folder.name for folder in SweepFolder.all(user_path(output_dir))]
     return list(action.choices or ()) if action else []
 
 

@@ -22,15 +22,15 @@ from runner.engine.processes.worker import TaskEnded
 from runner.engine.roofline import WORKLOADS
 from runner.host import machine
 from runner.host.environment import describe_machine
-from runner.render.columns import Column
-from runner.render.markup import escaped, markdown_table
+from runner.render.columns import Column, markdown_table
+from runner.render.text import escaped
 from runner.worker.protocol import RunRound
 
 
 def parser() -> Parser:
     parser = Parser("doctor", __doc__)
     parser.add_argument("--python", metavar="PATH", help="examine another interpreter's frameworks")
-    parser.add_format(["table", "json", "markdown"], "table")
+    parser.add_format()
     return parser
 
 
@@ -54,18 +54,16 @@ def main(argv: list[str]) -> int:
             for device, ok, text in _examine(pool, job):
                 rows.append({"framework": job.task.framework, "device": device, "works": ok, "about": text})
                 if is_live:
-                    print(
-                        printable(f"{job.task.framework:<9} {device:<8} {'ok' if ok else 'no':<3} {text}"), flush=True
-                    )
+                    line = f"{job.task.framework:<9} {device:<8} {'ok' if ok else 'no':<3} {text}"
+                    print(printable(line), flush=True)
     if given.format == "json":
         print(json.dumps({"machine": facts, "devices": rows, "spoilers": spoilers}, indent=2))
     else:
         if not is_live:
             columns = [Column(name, [str(row[name]) for row in rows]) for name in rows[0]]
             print(f"{escaped(about)}\n\n{markdown_table(columns)}")
-        print(
-            "\nWhat would spoil a measurement:" if spoilers else "\nNothing was found that would spoil a measurement."
-        )
+        heading = "What would spoil a measurement:" if spoilers else "Nothing was found that would spoil a measurement."
+        print(f"\n{heading}")
         for text in spoilers:
             print(f"- {printable(text) if is_live else escaped(text)}")
     return 0 if any(row["works"] for row in rows) else 1

@@ -18,7 +18,7 @@ def parser() -> Parser:
     parser = Parser("history", __doc__)
     parser.add_sweeps("all")
     parser.add_threshold("3%", "step that counts")
-    parser.add_format(["table", "json", "markdown"], "table")
+    parser.add_format()
     return parser
 
 

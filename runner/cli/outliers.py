@@ -17,7 +17,7 @@ def parser() -> Parser:
     parser = Parser("outliers", __doc__)
     parser.add_sweeps()
     parser.add_threshold("5%", "slowness that counts")
-    parser.add_format(["table", "json", "markdown"], "table")
+    parser.add_format()
     return parser
 
 

@@ -6,7 +6,7 @@ import contextlib
 import os
 from pathlib import Path
 
-from runner.cli.arguments import Parser
+from runner.cli.arguments import Parser, user_path
 from runner.core.errors import UsageError
 from runner.core.messages import printable
 from runner.core.task import digest
@@ -18,13 +18,8 @@ from runner.storage.folder import SweepFolder
 def parser() -> Parser:
     parser = Parser("report", __doc__)
     parser.add_sweeps()
-    parser.add_argument(
-        "-o",
-        "--output",
-        type=lambda text: Path("/dev/stdout" if text == "-" else os.path.expanduser(text)),
-        metavar="FILE",
-        help="the page to write (default: report.html in the sweep's folder, or another name for several)",
-    )
+    help = "the page to write (default: report.html in the sweep's folder, or another name for several)"
+    parser.add_argument("-o", "--output", metavar="FILE", help=help)
     return parser
 
 
@@ -33,7 +28,8 @@ def main(argv: list[str]) -> int:
     folders = SweepFolder.find_all(args.sweeps, args.output_dir)
     # A report of several sweeps gets a name of its own, so that it does not replace the last sweep's report.
     suffix = f"-of-{len(folders)}-{digest([str(folder.path) for folder in folders])[:6]}" if len(folders) > 1 else ""
-    path: Path = args.output or folders[-1].path / f"report{suffix}.html"
+    output = "/dev/stdout" if args.output == "-" else args.output
+    path = folders[-1].path / f"report{suffix}.html" if output is None else user_path(output)
     if path.is_dir():
         raise UsageError(f"-o needs a file, and {path} is a folder. Try -o {path / 'report.html'}.")
     if path.is_file() and not _may_replace(path):

@@ -23,9 +23,9 @@ def main(argv: list[str]) -> int:
 
 def parser() -> Parser:
     parser = Parser("resume", __doc__)
-    parser.add_sweep()
+    parser.add_argument("sweep", nargs="?", metavar="SWEEP", help="a name, folder or pattern (default: the latest)")
     parser.add_argument("--local", action="store_true", help="measure here, even if the sweep used a launcher")
     parser.add_argument("--timeout", type=float, metavar="SECONDS", help="for one round, in place of the sweep's")
-    parser.add_format(FORMATS, "table")
+    parser.add_format(FORMATS)
     parser.add_tracking()
     return parser

@@ -35,10 +35,8 @@ def _send(folder: SweepFolder, tracking: Tracking) -> None:
     runs = f"{counted(sent, 'run')} of {folder.name}"
     where = f"experiment {tracking.experiment} at {tracking.shown(folder.output_dir)}"
     if mirror.failure:
-        raise StorageError(
-            f"could not finish sending to {where} ({runs} sent): {mirror.failure}. "
-            + (mirror.advice or "Run this again once it works, or give another store with --tracking-uri.")
-        )
+        advice = mirror.advice or "Run this again once it works, or give another store with --tracking-uri."
+        raise StorageError(f"could not finish sending to {where} ({runs} sent): {mirror.failure}. {advice}")
     say(f"Sent {runs} to {where}, which {'now has' if sent else 'already had'} {stored}.")
 
 

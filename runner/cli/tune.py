@@ -11,20 +11,19 @@ from runner.cli.dry_run import list_tasks
 from runner.config.composition.composer import Sources
 from runner.core.messages import printable, say, warn
 from runner.core.task import Job
-from runner.render.columns import Column, aligned_lines, filled
+from runner.render.columns import Column, aligned_lines, filled, markdown_table
 from runner.render.labels import labels
-from runner.render.markup import escaped, markdown_table
 from runner.render.notes import warnings_once
 from runner.render.rows import Row
+from runner.render.text import escaped
 
 
 def parser() -> Parser:
     parser = Parser("tune", __doc__)
     parser.add_overrides("they may sweep, and each point is tuned by itself")
-    parser.add_argument(
-        "--over", action="append", required=True, metavar="KEY=VALUE", help="KEY=A,B,C: the settings to try; repeats"
-    )
-    parser.add_format(["table", "json", "markdown"], "table")
+    help = "KEY=A,B,C: the settings to try; repeats"
+    parser.add_argument("--over", action="append", required=True, metavar="KEY=VALUE", help=help)
+    parser.add_format()
     return parser
 
 
@@ -48,7 +47,7 @@ def main(argv: list[str]) -> int:
 
 
 def winners_table(points: list[TunedPoint], as_markdown: bool = False) -> str:
-    rows, names = [Row(point.result, {}, {}, "") for point in points], labels([point.result for point in points])
+    rows, names = [Row(point.result) for point in points], labels([point.result for point in points])
     columns = [
         Column("task", names),
         Column("time", [row.text("time_s") or "-" for row in rows], right=True),

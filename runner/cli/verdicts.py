@@ -8,7 +8,7 @@ import os
 from pathlib import Path
 
 from runner.analysis.comparison import Comparison
-from runner.cli.arguments import Parser
+from runner.cli.arguments import Parser, user_path
 from runner.core.errors import suggest
 from runner.core.messages import say
 from runner.core.verdict import VERDICTS
@@ -21,16 +21,11 @@ from runner.render.markdown import verdicts_as_markdown
 def add_flags(parser: Parser, threshold: str) -> None:
     parser.add_threshold(threshold, "change that counts")
     parser.add_argument("--metric", choices=("time_s", "device_time_s"), default="time_s", help="(default: time_s)")
-    parser.add_format(["table", "json", "markdown"], "table")
+    parser.add_format()
     for flag, format in (("--markdown", "Markdown"), ("--junit", "JUnit's XML")):
         parser.add_argument(flag, type=_output_file, metavar="FILE", help=f"also write the verdicts there, as {format}")
-    parser.add_argument(
-        "--fail-on",
-        type=_verdict_names,
-        default="slower,broken",
-        metavar="VERDICTS",
-        help=f"exit 1 on any of these, from {', '.join(VERDICTS)}, or none (default: slower,broken)",
-    )
+    help = f"exit 1 on any of these, from {', '.join(VERDICTS)}, or none (default: %(default)s)"
+    parser.add_argument("--fail-on", type=_verdict_names, default="slower,broken", metavar="VERDICTS", help=help)
 
 
 def show(comparisons: list[Comparison], args: argparse.Namespace, names: tuple[str, str], legend: str = "") -> int:
@@ -54,7 +49,7 @@ def show(comparisons: list[Comparison], args: argparse.Namespace, names: tuple[s
 
 def _output_file(text: str) -> Path:
     """Parses the name of a file to write, and refuses one that would overwrite the user's code, config or data."""
-    path = Path(os.path.expanduser(text))
+    path = user_path(text)
     if os.path.isdir(path) or (os.path.isfile(path) and path.suffix.lower() in (".json", ".yaml", ".db", ".py")):
         raise argparse.ArgumentTypeError(f"{text} is a folder, or a file of another kind. Give a new name")
     return path

@@ -9,7 +9,7 @@ from rich.cells import cell_len
 from runner.core.grouping import grouped
 from runner.core.metrics import METRICS
 from runner.render.rows import Row
-from runner.render.text import one_line, pad
+from runner.render.text import escaped, one_line
 
 
 @dataclass
@@ -22,6 +22,11 @@ class Column:
     def __post_init__(self) -> None:
         self.heading, self.cells = one_line(self.heading), [one_line(cell) for cell in self.cells]
         self.width = max(map(cell_len, [self.heading, *self.cells]))
+
+    def padded(self, cell: str) -> str:
+        """Adds spaces up to the column's width, which counts a double-width character as two."""
+        spaces = " " * (self.width - cell_len(cell))
+        return spaces + cell if self.right else cell + spaces
 
 
 def figure_columns(rows: list[Row]) -> list[Column]:
@@ -61,5 +66,10 @@ def filled(columns: list[Column]) -> list[Column]:
 
 def aligned_lines(columns: list[Column]) -> list[str]:
     """Returns the line of headings, and then a line for each row."""
-    padded = [[pad(cell, col.width, col.right) for cell in (col.heading, *col.cells)] for col in columns]
+    padded = [map(column.padded, [column.heading, *column.cells]) for column in columns]
     return ["  ".join(cells).rstrip() for cells in zip(*padded, strict=True)]
+
+
+def markdown_table(columns: list[Column]) -> str:
+    cells = [[escaped(col.heading), "--:" if col.right else "---", *map(escaped, col.cells)] for col in columns]
+    return "\n".join(f"| {' | '.join(line)} |" for line in zip(*cells, strict=True))

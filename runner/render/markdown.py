@@ -6,13 +6,13 @@ from runner.analysis.comparison import Comparison
 from runner.analysis.provenance import facts
 from runner.core.result import Result
 from runner.render import verdict_table
-from runner.render.columns import Column, figure_columns, filled, metric_columns
+from runner.render.columns import Column, figure_columns, filled, markdown_table, metric_columns
 from runner.render.findings.soundness import soundness_line
 from runner.render.findings.sweep import sweep_findings
 from runner.render.labels import heading, title, varying
-from runner.render.markup import escaped, markdown_table
 from runner.render.notes import notes, numbered, warnings_once
 from runner.render.rows import ranked_rows
+from runner.render.text import escaped
 
 _LEGEND = "`tie` is shown to be within 10%; `unsure` means that the intervals show neither that nor a gap."
 

@@ -1,13 +1,19 @@
-"""Makes users' text safe to show, and lays text out by the room that it takes on a terminal."""
+"""Makes users' text safe to show on a terminal or in Markdown, and wraps text to a terminal's width."""
 
 from __future__ import annotations
 
-from rich.cells import cell_len
+import re
+
 from rich.console import Console
 from rich.text import Text
 
 from runner.core.messages import printable
 from runner.core.units import figure
+
+# This matches the characters that need a backslash. An underscore inside a word, as in mm_pw, needs none.
+# Text that has "://", "www." or "@" in it would become a link.
+_MARKUP = re.compile(r"[\\`*\[\]|~$@]|(?<![^\W_])_|_(?![^\W_])|:(?=//)|(?<=www)\.")
+_ENTITIES = str.maketrans({"&": "&amp;", "<": "&lt;", ">": "&gt;"})
 
 
 def one_line(text: str) -> str:
@@ -15,10 +21,9 @@ def one_line(text: str) -> str:
     return printable(text).replace("\n", "\\n").replace("\t", "\\t")
 
 
-def pad(text: str, width: int, right: bool = False) -> str:
-    """Adds spaces up to a width in terminal columns. `right` aligns the text to the right."""
-    spaces = " " * (width - cell_len(text))
-    return spaces + text if right else text + spaces
+def escaped(text: str) -> str:
+    """Returns the text on one line, with everything that Markdown or HTML would act on escaped."""
+    return _MARKUP.sub(r"\\\g<0>", one_line(text)).translate(_ENTITIES)
 
 
 def wrap(text: str, width: int, first_indent: str = "", indent: str = "  ") -> list[str]:

@@ -11,12 +11,11 @@ from runner.core.messages import printable
 from runner.core.result import Result
 from runner.core.units import duration
 from runner.core.verdict import VERDICTS
-from runner.render.columns import Column, aligned_lines
+from runner.render.columns import Column, aligned_lines, markdown_table
 from runner.render.findings.finding import Finding
 from runner.render.findings.profiles import profile_changes
 from runner.render.labels import labels
-from runner.render.markup import escaped, markdown_table
-from runner.render.text import one_line
+from runner.render.text import escaped, one_line
 
 SideNames = tuple[str, str]  # the headings of the two sides, such as "old" and "new"
 _A_AND_B = ("A", "B")

@@ -69,8 +69,7 @@ class Mirror:
 
     def send(self, results: list[Result]) -> None:
         """Sends these results, and waits for that, so that the thread does not disturb the next measurement."""
-        batch = list(results)
-        self._submit(lambda runs: runs.send(batch))
+        self._submit(lambda runs: runs.send(results))
         self.wait()
 
     def close(self) -> None:

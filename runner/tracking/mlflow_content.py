@@ -24,9 +24,8 @@ from runner.core.task import Job, Task, digest
 from runner.host import machine
 from runner.render.findings.profiles import profiles
 from runner.render.html.chart import COLOURS, GREY
-from runner.render.markup import escaped
 from runner.render.rows import Row
-from runner.render.text import one_line
+from runner.render.text import escaped, one_line
 from runner.storage.folder import SweepFolder
 from runner.tracking import mlflow_view
 

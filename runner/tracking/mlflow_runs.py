@@ -38,7 +38,6 @@ class SweepRuns:
         self._runs = sweep_runs(store, self._experiment_id, folder)
         self._sweep_tags = claim_name(store, self._experiment_id, folder)
         self._names = mlflow_content.run_names(folder.jobs)
-        self._holder: Run | None = None  # the run that holds the report
         self.sent = 0  # the number of runs written
         self.upload_error: Exception | None = None  # the values are still sent if the files cannot be
 
@@ -133,15 +132,12 @@ class SweepRuns:
                 self._store.upload(run, name, text)
             except Exception as error:
                 self.upload_error = error
-                return False
-        return True
+        return self.upload_error is None
 
     def _report_run(self) -> Run:
         """Returns the run that holds the report: the one that links to itself, or the first if none does yet."""
-        if self._holder is None or self._holder is not self._runs.get(self._holder.tags[KEY]):
-            runs = self._runs.values()
-            self._holder = next((run for run in runs if run.tags.get(_REPORT_RUN) == run.id), next(iter(runs)))
-        return self._holder
+        runs = self._runs.values()
+        return next((run for run in runs if run.tags.get(_REPORT_RUN) == run.id), next(iter(runs)))
 
     def _link(self, result: Result) -> dict[str, str]:
         """Returns the tags of a run's description, which links to the report."""

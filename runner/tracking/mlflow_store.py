@@ -244,9 +244,8 @@ class Store:
 
 def _lock(connection: Any) -> None:
     """Takes a PostgreSQL lock that is held until the connection is closed."""
-    connection.execution_options(isolation_level="AUTOCOMMIT").exec_driver_sql(
-        "SELECT pg_advisory_lock(hashtext('tensorbench'))"
-    )
+    connection = connection.execution_options(isolation_level="AUTOCOMMIT")
+    connection.exec_driver_sql("SELECT pg_advisory_lock(hashtext('tensorbench'))")
 
 
 def _build_empty() -> bytes:

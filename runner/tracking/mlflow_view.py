@@ -21,10 +21,8 @@ _WIDTHS = {
     "params.`dtype`": 78,
     "params.`device`": 72,
     "tags.`sweep`": 164,
-    **dict.fromkeys(
-        ("params.`workload`", "params.`framework`", "params.`threads`", "tags.`size_name`", "tags.`host`"), 110
-    ),
-    **dict.fromkeys(("metrics.`size`", "metrics.`time_us`"), 110),
+    **dict.fromkeys(("params.`workload`", "params.`framework`", "params.`threads`"), 110),
+    **dict.fromkeys(("tags.`size_name`", "tags.`host`", "metrics.`size`", "metrics.`time_us`"), 110),
     **dict.fromkeys(("metrics.`time_s`", "metrics.`gflops`", "metrics.`gbps`", "tags.`missed`"), 190),
 }
 

@@ -49,9 +49,6 @@ class JaxArrays(LiveArrays):
         first = min(array.devices(), key=lambda device: device.id)
         return "cpu" if first.platform == "cpu" else device_name(first.platform.replace("gpu", "cuda"), first.id)
 
-    def dtype(self, array: Array) -> str:
-        return str(array.dtype)
-
     def clone(self, array: Array) -> Array:
         return array.copy()
 
@@ -61,9 +58,6 @@ class JaxArrays(LiveArrays):
 
     def equal(self, first: Array, second: Array) -> bool:
         return bool(jnp.array_equal(first, second))
-
-    def size_bytes(self, array: Array) -> int:
-        return array.nbytes
 
     def is_plain(self, array: Array) -> bool:
         return type(array).__module__.startswith(("jaxlib.", "jax."))

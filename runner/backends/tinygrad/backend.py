@@ -162,9 +162,6 @@ class TinygradBackend(Backend):
     def wait(self, index: int | None = None) -> None:
         (self._opened if index is None else Device[self._device(Place(index))]).synchronize()
 
-    def eager(self, step: Step) -> Step:
-        return self.live.forcing(step)
-
     def compiled(self, step: Step) -> Step:
         return TinyJit(self.eager(step), **self.task.compile)
 

@@ -5,9 +5,8 @@ from __future__ import annotations
 from collections.abc import Sequence
 from dataclasses import dataclass, field
 
-from runner.render.columns import Column, aligned_lines
-from runner.render.markup import escaped, markdown_table
-from runner.render.text import one_line, wrap
+from runner.render.columns import Column, aligned_lines, markdown_table
+from runner.render.text import escaped, one_line, wrap
 
 
 @dataclass(frozen=True)

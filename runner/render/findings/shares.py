@@ -2,7 +2,6 @@
 
 from __future__ import annotations
 
-from collections import defaultdict
 from collections.abc import Sequence
 
 from runner.analysis.shares import Use, pass_shares
@@ -35,11 +34,9 @@ def shares(results: Sequence[Result]) -> list[Finding]:
         names = varying([{"workload": "", **conditions} for _, conditions in uses])
         if "passes" not in names and uses[0][1]["passes"] != "forward":
             names.append("passes")
-        by_setting = defaultdict(list)
-        for use, conditions in uses:
-            by_setting[describe(conditions, names)].append(use)
-        for setting, group in by_setting.items():
-            findings.append(_breakdown(f"{pass_name} ({setting})" if setting else pass_name, group))
+        settings = [(use, describe(conditions, names)) for use, conditions in uses]
+        for setting, group in grouped(settings, lambda pair: pair[1]).items():
+            findings.append(_breakdown(f"{pass_name} ({setting})" if setting else pass_name, [use for use, _ in group]))
     return [*findings, Finding(_CAVEAT)] if findings else []
 
 

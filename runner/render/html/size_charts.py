@@ -113,16 +113,12 @@ def _panels(rows: list[Row], frameworks: list[str], max_dashes: int) -> list[Pan
 
 def _styled_fields(rows: list[Row], names: list[str], max_dashes: int) -> tuple[list[str], list[str]]:
     """Chooses the fields that colour shows, and as many more for dashes to show as leave a chart readable."""
-
-    def count(*fields: str) -> int:
-        return len(_combinations(rows, list(fields)))
-
     coloured, dashed = names[:1], list[str]()
     for name in names[1:]:
-        lines = count(*coloured, *dashed, name)
-        if not dashed and lines == count(*coloured):  # the coloured fields determine this one, so it adds no line
-            coloured.append(name)
-        elif count(*dashed, name) <= max_dashes and lines <= _MAX_LINES:
+        lines = len(_combinations(rows, [*coloured, *dashed, name]))
+        if not dashed and lines == len(_combinations(rows, coloured)):
+            coloured.append(name)  # the coloured fields determine this one, so it adds no line
+        elif len(_combinations(rows, [*dashed, name])) <= max_dashes and lines <= _MAX_LINES:
             dashed.append(name)
     return coloured, dashed
 
