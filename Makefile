@@ -14,7 +14,7 @@ run: .venv/installed ## install everything into .venv and run suite=quick
 	@echo "For a page of plots:   $(BIN)/tensorbench report"
 
 test: .venv/installed-dev ## run the tests; ARGS='-k suites' passes arguments to pytest
-	$(BIN)/pytest -n 3 --dist loadfile $(ARGS)
+	$(BIN)/pytest -n 3 --dist loadfile --no-loadscope-reorder $(ARGS)
 
 lint: .venv/installed-dev ## ruff on all code; mypy and the import order on the package
 	$(BIN)/ruff check .

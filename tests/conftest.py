@@ -4,11 +4,13 @@ import compileall
 import contextlib
 import copy
 import functools
+import gc
 import json
 import logging
 import os
 import subprocess
 import sys
+import tempfile
 from pathlib import Path
 
 import fork_server
@@ -27,6 +29,8 @@ COMMAND = [str(Path(sys.executable).with_name("tensorbench"))]
 # The least measuring that still makes a result.
 BRIEF = ["measure.rounds=1", "measure.time=0.005", "roofline=false", "threads=1"]
 
+LONGEST_FILES = ["slurm", "manual", "operators", "ui", "survival", "measuring", "mlflow_stores", "several", "transfers"]
+
 # This is read before a test, or a framework that a test imports, has changed any variable.
 ENV = {name: value for name, value in os.environ.items() if not name.startswith("MLFLOW_")}
 
@@ -34,10 +38,24 @@ _until_the_end = contextlib.ExitStack()
 
 
 def pytest_configure(config):
+    config.addinivalue_line("markers", "console_script: `bench` runs every command in a new interpreter")
+    # Each JAX worker would otherwise compile the same small operations again.
+    ENV["JAX_COMPILATION_CACHE_DIR"] = _until_the_end.enter_context(tempfile.TemporaryDirectory())
+    ENV["JAX_PERSISTENT_CACHE_MIN_COMPILE_TIME_SECS"] = "0"
     # Under PYTHONDONTWRITEBYTECODE, which containers often set, each of a thousand processes would compile our modules.
     if not hasattr(config, "workerinput"):  # xdist's workers start after this
         for package in ("runner", "tensorbench"):
             compileall.compile_dir(TESTS.parent / package, quiet=2)
+
+
+def pytest_collection_modifyitems(items):
+    """xdist hands files out in this order. A long file that started last would leave the other cores idle."""
+    places = {f"test_{name}": place for place, name in enumerate(LONGEST_FILES)}
+    items.sort(key=lambda item: places.get(item.path.stem, len(places)))
+
+
+def pytest_collection_finish():
+    gc.freeze()  # Tests that run Hydra in this process make much garbage, and each collection would scan every module.
 
 
 def pytest_unconfigure():
@@ -56,6 +74,7 @@ class Bench:
     def __init__(self, path, cache):
         self.path = path
         self.outputs = path / "outputs"
+        self.forks = True
         self.env = dict(ENV)
         # Locks of its own let tests run side by side.
         self.env.update(TENSORBENCH_LOCK_DIR=str(path / ".locks"), TENSORBENCH_CACHE_DIR=str(cache))
@@ -69,10 +88,11 @@ class Bench:
     def run(self, *args, status=0, timeout=240, **options):
         """Runs to the end, and asserts the exit status unless `status` is None.
 
-        The command is forked from fork_server.py, which is quicker. With any of the `options` of `start`, such as `env`
-        or `stderr`, it is the console script in a new interpreter. Pass `prefix=()` to get that with nothing else.
+        The command is forked from fork_server.py, which is quicker. It is the console script in a new interpreter if
+        `self.forks` is false, or with any of the `options` of `start`, such as `env` or `stderr`.
         """
-        options = options or {"prefix": fork_client()}
+        if self.forks and not options:
+            options = {"prefix": fork_client()}
         with self.start(*args, **options) as process:
             try:
                 stdout, stderr = process.communicate(timeout=timeout)
@@ -91,7 +111,9 @@ class Bench:
         given = {str(arg).partition("=")[0] for arg in args}
         defaults = [arg for arg in [*BRIEF, "tracking.enabled=false"] if arg.partition("=")[0] not in given]
         self.last = self.run(*args, *defaults, **options)
-        return self.export()
+        results = self.export()
+        assert results, "a loop over the results would check nothing"
+        return results
 
     def write(self, name, text):
         path = self.path / name
@@ -145,5 +167,7 @@ def tasks(cli):
 
 
 @pytest.fixture
-def bench(tmp_path, cache):
-    return Bench(tmp_path, cache)
+def bench(tmp_path, cache, request):
+    bench = Bench(tmp_path, cache)
+    bench.forks = not request.node.get_closest_marker("console_script")
+    return bench

@@ -104,15 +104,16 @@ def test_a_fast_wrong_kernel_is_broken_even_when_the_fault_is_in_a_sibling_modul
         )
         bench.write(f"{version}/kernel.py", f"run = lambda x: x * {factor}")
 
-    def verdict(version):
+    def verdict(version, status):
         sides = ["--a", "workload.function=old/ops.py:f", "--b", f"workload.function={version}/ops.py:f"]
-        done = bench.run("ab", *CUSTOM, "measure.rounds=2", "tracking.enabled=false", *sides, *QUIET, status=None)
+        args = [*CUSTOM, "measure.rounds=2", "tracking.enabled=false", *sides, *QUIET]
+        done = bench.run("ab", *args, "--fail-on", "broken", status=status)  # Noise may make B slower.
         return json.loads(done.stdout)[0]["verdict"], [(each["status"], each["checked"]) for each in bench.export()]
 
-    assert verdict("new") == ("broken", [("ok", False), ("wrong", True)])
+    assert verdict("new", status=1) == ("broken", [("ok", False), ("wrong", True)])
     bench.write("new/kernel.py", "run = lambda x: None")
-    assert verdict("new")[0] == "broken"
-    assert verdict("same")[1] == [("ok", False), ("ok", True)]
+    assert verdict("new", status=1)[0] == "broken"
+    assert verdict("same", status=0)[1] == [("ok", False), ("ok", True)]
 
 
 @pytest.mark.parametrize(

@@ -67,7 +67,9 @@ def against(ops, reference, *functions, status=0, more=()):
     )
 
 
-def ab(ops, a, b, *more, status=None):
+def ab(ops, a, b, *more, status=0):
+    if status == 0:  # Noise may make B slower, which by default exits 1.
+        more = ("--fail-on", "broken", *more)
     sides = [word for side, own in (("--a", a), ("--b", b)) for each in own.split() for word in (side, each)]
     ops.last = ops.run(
         "ab", *CUSTOM, "workload.function=ops.py:plain", *QUIET, "tracking.enabled=false", *sides, *more, status=status
@@ -102,7 +104,7 @@ def test_more_threads_than_asked_for_are_warned_of(bench):
 
 
 def test_b_is_checked_against_a_where_they_should_agree_and_else_is_visibly_unchecked(ops):
-    assert ab(ops, "", "env.SKIP=1") == ("broken", True)
+    assert ab(ops, "", "env.SKIP=1", status=1) == ("broken", True)
     assert ab(ops, "", "workload.function=ops.py:replaying")[1] and ", doubted" in ops.last.stdout
     assert ab(ops, "", "env.OTHER=1")[1] and "unchecked" not in ops.last.stdout
     assert not ab(ops, "", "workload.args.skip=true")[1] and ", unchecked" in ops.last.stdout
@@ -112,11 +114,7 @@ def test_b_is_checked_against_a_where_they_should_agree_and_else_is_visibly_unch
 
 def test_a_b_that_fails_is_broken_whatever_became_of_a(ops):
     crashing = "workload.function=ops.py:crashing"
-    assert (
-        ab(ops, crashing, crashing, status=1)[0]
-        == ab(ops, "", crashing, "--fail-on", "slower", status=0)[0]
-        == "broken"
-    )
+    assert ab(ops, crashing, crashing, status=1)[0] == ab(ops, "", crashing, "--fail-on", "slower")[0] == "broken"
     assert ab(ops, crashing, "", status=1)[0] == "missing"
 
 

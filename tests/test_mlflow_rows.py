@@ -52,9 +52,11 @@ def test_the_command_of_any_task_resolves_to_that_task(bench, cli, line):
 
     bench.write("my ops.py", "def f(x=0): ...")
     bench.write("mine/workload/gemv.yaml", "defaults: [mm, _self_]\nm: 1\n")
-    for each in jobs(words := shlex.split(line))[:8]:
-        (again,) = jobs(shlex.split(repeating.command(each, Manifest(words, ".", {})))[1:])
-        assert (again.task, again.measure) == (each.task, each.measure)
+    originals = jobs(words := shlex.split(line))[:8]
+    assert originals
+    for original in originals:
+        (again,) = jobs(shlex.split(repeating.command(original, Manifest(words, ".", {})))[1:])
+        assert (again.task, again.measure) == (original.task, original.measure)
 
 
 def test_a_copy_has_runs_of_its_own_and_a_renamed_sweep_keeps_them(tmp_path):

@@ -159,6 +159,7 @@ def test_a_server_that_is_down_is_one_warning_without_the_password(tmp_path, dow
     assert down in warning and "ter2" not in warning
 
 
+@pytest.mark.console_script  # MLflow must print nothing while it is imported either.
 def test_a_server_that_is_down_fails_sync_but_not_the_sweep(bench, down):
     address = f"tracking.uri=http://ann:hunter2@{down}"
     sweep = bench.run("framework=numpy", "size=8", address, *BRIEF)

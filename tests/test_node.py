@@ -78,6 +78,7 @@ def test_ctrl_c_keeps_the_burn_in_of_every_device(bench, together):
         assert any(" left" in line for line in sweep.stderr)
         sweep.send_signal(signal.SIGINT)
         sweep.communicate(timeout=100)
+    assert sweep.returncode == 130
     assert ["stopped_after_s" in each["details"] for each in bench.export()] == [True] * 3
     wait_until(lambda: not processes_in(bench.path))
 

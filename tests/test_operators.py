@@ -125,12 +125,12 @@ def test_a_users_workload_gets_ops_integer_inputs_and_checked_gradients(bench):
 def test_eight_bit_matmuls_are_exact_or_skipped(bench):
     results = by(bench.sweep("size=64", "dtype=int8,fp8", FRAMEWORKS, "workload.layout=nt"), "framework", "dtype")
     for (framework, dtype), result in results.items():
-        if result["status"] == "ok":
-            assert dtype == "int8" and framework in ("torch", "jax") and result["checked"]
+        if dtype == "int8" and framework in ("torch", "jax"):
+            assert (result["status"], result["checked"]) == ("ok", True), result["reason"]
             assert (result["metrics"]["rel_error"], result["metrics"]["bytes"]) == (0, 6 * 64 * 64)
         else:
             assert result["status"] == "skipped" and dtype in result["reason"] and "Use " in result["reason"]
-    assert results["torch", "int8"]["status"] == "ok"
+    assert len(results) == 10
     assert "Use workload=mm" in bench.sweep("workload=pw", "dtype=int8", status=1)[0]["reason"]
 
 

@@ -45,7 +45,9 @@ def test_a_worker_under_an_old_python_says_so_and_the_oldest_can_parse_all_that_
     assert found["status"] == "skipped" and "is Python 3.9" in found["reason"] and "3.10 or newer" in found["reason"]
     ast.parse(Path(boot.__file__).read_text(), feature_version=(3, 7))
     for package in ("core", "host", "check", "backends", "workloads", "worker"):
-        for path in Path(runner.__file__).with_name(package).rglob("*.py"):
+        paths = list(Path(runner.__file__).with_name(package).rglob("*.py"))
+        assert paths, f"runner/{package} has moved"
+        for path in paths:
             ast.parse(path.read_text(), feature_version=boot.OLDEST_PYTHON)
 
 

@@ -92,7 +92,7 @@ def test_on_a_dark_phone_nothing_scrolls_sideways_and_names_stay_text(opened):
     assert f"env.X={ODD}" in page.locator(".legend").first.inner_text()
     assert ODD.replace(" ", "") in hovered(page, "#workload-1").replace(" ", "")
     links = page.eval_on_selector_all("body a[href]", "all => all.map(each => each.getAttribute('href'))")
-    assert all(page.locator(each).count() == 1 for each in set(links))
+    assert {page.locator(link).count() for link in set(links)} == {1}
     assert page.evaluate("document.documentElement.scrollWidth <= innerWidth")
     assert max(page.eval_on_selector_all(".results td", "all => all.map(each => each.offsetHeight)")) < 30
 

@@ -12,6 +12,8 @@ from support import CUSTOM, RECORDING, processes_in, recorded, wait_until
 from runner.core.task import Job, Task
 from runner.engine import locks
 
+pytestmark = pytest.mark.console_script
+
 RECORD = [
     *CUSTOM,
     "workload.function=ops.py:record",

@@ -69,7 +69,8 @@ def test_a_sweep_outlasts_failed_cancelled_and_requeued_jobs_and_its_submitter(b
 def test_a_collective_spans_two_nodes_and_names_a_rank_of_the_second(bench, tasks):
     args = [*faulty_collective(bench), "workload.fault=none,dies,hangs", "workload.culprit=3", "workload.ranks=2"]
     args += [*BRIEF, "measure.rounds=2", "timeout=12", "tracking.enabled=false", "hydra.launcher.nodes=2"]
-    on_cluster(bench, '"$@" || true; while pgrep -f "boot[.]py"; do sleep 0.2; done', *args)
+    on_cluster(bench, '"$@" || echo $? > status; while pgrep -f "boot[.]py"; do sleep 0.2; done', *args)
+    assert (bench.path / "status").read_text() == "1\n"
     results = by(bench.export(), "fault")
     whole = results["none"]
     assert (whole["checked"], whole["task"]["nodes"], whole["metrics"]["rounds"]) == (True, 2, 2)
@@ -82,9 +83,9 @@ def test_a_collective_spans_two_nodes_and_names_a_rank_of_the_second(bench, task
 
 
 HOSTS = """
-"$@" 'hosts=n[1-3]' 2> unknown || true
+"$@" 'hosts=n[1-3]' 2> unknown || echo $? >> statuses
 scontrol update NodeName=n2 State=DRAIN Reason=test
-"$@" hosts=n2,n1 name=fleet > first || true
+"$@" hosts=n2,n1 name=fleet > first || echo $? >> statuses
 scontrol update NodeName=n2 State=RESUME
 until [ "$(sinfo --noheader --nodes=n2 --partition=all --format=%T)" = idle ]; do sleep 0.2; done
 "$1" resume fleet > second
@@ -95,17 +96,18 @@ sbatch --nodelist=n2 --exclusive --wrap "sleep 100"
 "$@" hosts=n2 device=cpu threads=1 name=lost tracking.enabled=false > lost &
 until [ -n "$(squeue --noheader --format=%j | grep -v wrap)" ]; do sleep 0.1; done
 scontrol update NodeName=n2 State=DRAIN Reason=test
-wait $! || true
+wait $! || echo $? >> statuses
 """
 
 
 def test_hosts_gathers_a_result_from_each_and_one_that_is_out_of_service_holds_nothing_up(bench):
     on_cluster(bench, HOSTS, "workload=pw,mm", "size=8", "framework=numpy", "accept=true", *BRIEF[:3])
+    assert (bench.path / "statuses").read_text().split() == ["2", "1", "1"]
     assert "n3, which Slurm does not know" in (bench.path / "unknown").read_text()
     first, second = ((bench.path / name).read_text() for name in ("first", "second"))
     assert "Slurm has n2 as drained" in first and "1 of 2 machines are sound. NOT sound: n2" in first
     assert "\n2 of 2 machines are sound: 4 tasks on 2 cpu devices came out right; too few" in second
-    assert all("Slurm has n2 as drain" in each["reason"] for each in bench.export("lost"))
+    assert ["Slurm has n2 as drain" in result["reason"] for result in bench.export("lost")] == [True] * 2
     for name in ("fleet", "again"):
         found = sorted((each["task"]["workload"], each["host"], each["status"]) for each in bench.export(name))
         assert found == [(workload, host, "ok") for workload in ("mm", "pw") for host in ("n1", "n2")]

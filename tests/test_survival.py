@@ -13,6 +13,8 @@ import pytest
 from conftest import BRIEF
 from support import CUSTOM, RECORDING, by, processes_in, recorded, wait_until, with_mount
 
+pytestmark = pytest.mark.console_script
+
 RECORD = [*CUSTOM, "workload.function=ops.py:record"]
 
 TROUBLE = """
