@@ -21,12 +21,6 @@ PYTHON_BYTES = 2**12  # A temporary allocation up to this size is taken to be Py
 class NumpyOps(Ops):
     """Implements `Ops` with NumPy's functions, none of which is fused."""
 
-    def add(self, a: Array, b: Array, out: Array) -> Array:
-        return np.add(a, b, out=out)
-
-    def multiply(self, a: Array, b: Array, out: Array) -> Array:
-        return np.multiply(a, b, out=out)
-
     def matmul(self, x: Array, weight: Array, transposed: bool = False, out: Array = None) -> Array:
         return np.matmul(x, weight.swapaxes(-1, -2) if transposed else weight, out=out)
 
@@ -70,6 +64,7 @@ class NumpyOps(Ops):
     def rsqrt(self, x: Array) -> Array:
         return 1 / np.sqrt(x)
 
+    add, multiply = np.add, np.multiply  # type: ignore[assignment]
     exp, log, sqrt, tanh = np.exp, np.log, np.sqrt, np.tanh  # type: ignore[assignment]
 
 

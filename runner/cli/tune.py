@@ -9,13 +9,13 @@ from runner.api.tuning import TunedPoint, TuneSweep
 from runner.cli.arguments import Parser
 from runner.cli.dry_run import list_tasks
 from runner.config.composition.composer import Sources
-from runner.core.messages import printable, say, warn
+from runner.core.messages import say, warn
 from runner.core.task import Job
-from runner.render.columns import Column, aligned_lines, filled, markdown_table
+from runner.render.columns import Column, filled
+from runner.render.findings.finding import table_with_notes
 from runner.render.labels import labels
 from runner.render.notes import warnings_once
 from runner.render.rows import Row
-from runner.render.text import escaped
 
 
 def parser() -> Parser:
@@ -59,9 +59,7 @@ def winners_table(points: list[TunedPoint], as_markdown: bool = False) -> str:
     for name, point in zip(names, points, strict=True):
         notes += [f"{name}: not shown to be slower: {_to_paste(job)}" for job in point.tied]
         notes += [f"{name}: {result.status} with {_to_paste(job)}: {result.reason}" for job, result in point.lost]
-    if as_markdown:
-        return "\n\n".join([markdown_table(filled(columns)), *(f"Note on {escaped(note)}" for note in notes)])
-    return printable("\n".join([*aligned_lines(filled(columns)), "", *notes]).rstrip())
+    return table_with_notes(filled(columns), notes, as_markdown)
 
 
 def _to_paste(job: Job) -> str:

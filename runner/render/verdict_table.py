@@ -7,15 +7,14 @@ from collections.abc import Sequence
 from dataclasses import replace
 
 from runner.analysis.comparison import Comparison
-from runner.core.messages import printable
 from runner.core.result import Result
 from runner.core.units import duration
 from runner.core.verdict import VERDICTS
-from runner.render.columns import Column, aligned_lines, markdown_table
-from runner.render.findings.finding import Finding
+from runner.render.columns import Column
+from runner.render.findings.finding import Finding, table_with_notes
 from runner.render.findings.profiles import profile_changes
 from runner.render.labels import labels
-from runner.render.text import escaped, one_line
+from runner.render.text import one_line
 
 SideNames = tuple[str, str]  # the headings of the two sides, such as "old" and "new"
 _A_AND_B = ("A", "B")
@@ -33,12 +32,7 @@ def render(
                 notes += [f"{task}, {name}: {text}" for text in (result.reason, *result.missed) if text]
     counts = Counter(comparison.verdict for comparison in comparisons)
     summary = ", ".join(f"{counts[verdict]} {verdict}" for verdict in VERDICTS if counts[verdict])
-    findings = changed_operators(comparisons, names)
-    if as_markdown:
-        paragraphs = [markdown_table(columns), *(finding.markdown() for finding in findings)]
-        return "\n\n".join(filter(None, [*paragraphs, *(f"Note on {escaped(note)}" for note in notes), summary]))
-    finding_lines = [line for finding in findings for line in (*finding.lines(), "")]
-    return printable("\n".join([*aligned_lines(columns), "", *finding_lines, *notes, summary]))
+    return table_with_notes(columns, notes, as_markdown, changed_operators(comparisons, names), summary)
 
 
 def render_stored(results: Sequence[Result], as_markdown: bool = False) -> str:
@@ -46,7 +40,7 @@ def render_stored(results: Sequence[Result], as_markdown: bool = False) -> str:
     if not (comparisons := Comparison.stored(results)):
         return ""
     columns = verdict_columns(comparisons, stored_metric(results))
-    return markdown_table(columns) if as_markdown else printable("\n".join(aligned_lines(columns)))
+    return table_with_notes(columns, [], as_markdown)
 
 
 def stored_metric(results: Sequence[Result]) -> str:

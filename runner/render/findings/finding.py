@@ -5,6 +5,7 @@ from __future__ import annotations
 from collections.abc import Sequence
 from dataclasses import dataclass, field
 
+from runner.core.messages import printable
 from runner.render.columns import Column, aligned_lines, markdown_table
 from runner.render.text import escaped, one_line, wrap
 
@@ -30,3 +31,14 @@ class Finding:
 def as_text(findings: Sequence[Finding], format: str) -> str:
     """Returns the findings as Markdown if `format` is "markdown", and otherwise as text for a terminal."""
     return "\n\n".join(f.markdown() if format == "markdown" else "\n".join(f.lines()) for f in findings)
+
+
+def table_with_notes(
+    columns: list[Column], notes: list[str], as_markdown: bool, findings: Sequence[Finding] = (), summary: str = ""
+) -> str:
+    """Returns a table followed by its findings, its notes and a summary, as Markdown or for a terminal."""
+    if as_markdown:
+        paragraphs = [markdown_table(columns), *(finding.markdown() for finding in findings)]
+        return "\n\n".join(filter(None, [*paragraphs, *(f"Note on {escaped(note)}" for note in notes), summary]))
+    finding_lines = [line for finding in findings for line in (*finding.lines(), "")]
+    return printable("\n".join([*aligned_lines(columns), "", *finding_lines, *notes, summary]).rstrip())
