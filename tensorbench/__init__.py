@@ -38,7 +38,7 @@ __all__ = [
 # Each is imported when it is first used: a worker under another interpreter needs `Skip`, and has only NumPy.
 _HOMES = {
     "api.sweep_call": ["sweep"],
-    "api.live": ["Bench", "ab", "measure"],
+    "api.live.bench": ["Bench", "ab", "measure"],
     "api.results": ["Comparison", "Result", "Results", "load"],
     "core.errors": ["Skip", "StorageError", "UsageError"],
     "workloads.base": ["option"],

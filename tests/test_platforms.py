@@ -74,6 +74,6 @@ def test_a_jobs_result_is_not_taken_until_its_roof_is_added(tmp_path, monkeypatc
     written = [result(folder, job(1), details={AWAITS_ROOF: True}), result(folder, job(1), bound="compute")]
     queue, launch = iter(written), mock.Mock()
     launch.ended = lambda wait_s: folder.save(next(queue)) and set()
-    monkeypatch.setattr(measuring, "Launch", lambda *arguments: launch)
+    monkeypatch.setattr(measuring, "LauncherJobs", lambda *arguments: launch)
     measuring.measure(folder, folder.jobs, Pool(), {"_target_": "SlurmLauncher"}, observer)
     assert observer.group_finished.call_args_list == [mock.call(written[1:])]

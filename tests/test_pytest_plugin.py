@@ -63,7 +63,7 @@ def test_disabled_it_calls_each_function_once_and_still_checks(bench):
     assert (bench.path / "calls").read_text() == "mnmnab" and not bench.outputs.exists()
 
 
-@pytest.mark.parametrize(("given", "words"), [("nmae=x", "Did you mean name?"), ("size=8", "no say")])
+@pytest.mark.parametrize(("given", "words"), [("nmae=x", "Did you mean name?"), ("size=8", "does not apply")])
 def test_a_mistake_is_found_before_any_test_runs(bench, given, words):
     assert words in run_pytest(bench, "--tensorbench", given, status=4) and not (bench.path / "calls").exists()
 
