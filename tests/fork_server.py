@@ -5,8 +5,8 @@ framework. A fork server imports one such set once, and forks a process on reque
 and stands for the forked process until that ends.
 
 One server forks the `tensorbench` command, and there is one for each entry of TEMPLATES. A forked process runs the same
-entry point as a new interpreter would. Templates for NumPy, for the user's own backends, and for tasks that set
-variables or several threads always start in a new interpreter.
+entry point as a new interpreter would. A template still starts in a new interpreter if the command did, or if it is for
+the user's own backend, an accelerator, several threads or a task that sets variables.
 """
 
 import contextlib
@@ -43,6 +43,7 @@ MLFLOW_MODULES = ["alembic.command", "mlflow.store.db.utils", "sqlalchemy.dialec
 
 # Each server's backend. Where the backend's `preload` is slow, the server calls it for a task with these fields.
 TEMPLATES = {
+    "numpy": ("runner.backends.numpy.NumpyBackend", None),
     "torch": ("runner.backends.torch.TorchBackend", {"passes": "backward"}),
     "torch compiled": ("runner.backends.torch.TorchBackend", {"mode": "compiled"}),
     "tinygrad": ("runner.backends.tinygrad.TinygradBackend", {"mode": "eager"}),

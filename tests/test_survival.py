@@ -13,8 +13,6 @@ import pytest
 from conftest import BRIEF
 from support import CUSTOM, RECORDING, by, processes_in, recorded, wait_until, with_mount
 
-pytestmark = pytest.mark.console_script
-
 RECORD = [*CUSTOM, "workload.function=ops.py:record"]
 
 TROUBLE = """
@@ -69,6 +67,7 @@ def runs(bench):
         ).fetchall()
 
 
+@pytest.mark.console_script
 def test_a_task_that_goes_wrong_fails_alone_with_its_cause(bench):
     bench.write("ops.py", TROUBLE)
     hows = f"workload.args.how={','.join(CAUSES)},chatter"
@@ -81,6 +80,7 @@ def test_a_task_that_goes_wrong_fails_alone_with_its_cause(bench):
     assert "Traceback" not in bench.last.stderr and not processes_in(bench.path)
 
 
+@pytest.mark.console_script
 def test_a_task_that_hangs_is_ended_with_all_that_it_started(bench):
     bench.write("ops.py", TROUBLE)
     (result,) = bench.sweep(
@@ -188,6 +188,7 @@ def test_an_edit_does_not_change_a_running_sweep_and_an_infinite_rate_does_not_e
     assert result["metrics"]["rounds"] == 3 and "gflops" not in result["metrics"]
 
 
+@pytest.mark.console_script
 def test_a_crash_while_looking_for_devices_is_not_taken_for_having_none(bench):
     crashing = "import os\nfrom runner.backends.numpy import NumpyBackend\nclass B(NumpyBackend):\n"
     bench.write("mine/framework/bad.py", crashing + "    best_device = classmethod(lambda cls: os.abort())\n")
