@@ -23,9 +23,10 @@ def server(tmp_path_factory):
 
 
 @contextlib.contextmanager
-def relay(server, passes):
+def relay(server, passes, refusal=None):
     """An address for the server. `passes(path)` is asked about each request, and may take its time. It may return
-    a status to answer with. If that is negative, the server handles the request and its JSON gets that status."""
+    a status to answer with. If that is negative, the server handles the request and its JSON gets that status.
+    `refusal` replaces that JSON."""
 
     class Handler(http.server.BaseHTTPRequestHandler):
         def forward(self):
@@ -39,7 +40,7 @@ def relay(server, passes):
                 response = upstream.getresponse()
                 self.send_response_only(-verdict if verdict < 0 else response.status)
                 self.end_headers()
-                self.wfile.write(response.read())
+                self.wfile.write(refusal if refusal and verdict < 0 else response.read())
 
         do_GET = do_POST = do_PUT = forward
 
@@ -124,16 +125,17 @@ def test_a_busy_server_is_asked_again_and_no_run_is_doubled(tmp_path, server, st
     assert not any(refusals.values())
 
 
-def test_a_refusal_in_json_is_not_taken_for_a_busy_server(tmp_path, server):
+@pytest.mark.parametrize(("body", "requests"), [(b'{"error_code": "PERMISSION_DENIED"}', 1), (b"{}", 6)])
+def test_a_refusal_in_json_is_not_retried_or_only_briefly_if_it_has_no_code(tmp_path, server, body, requests):
     paths = []
 
     def answer(path):
         paths.append(path.rpartition("/")[2])
         return -403 if path.endswith("runs/log-batch") else True
 
-    with relay(server, answer) as address:
-        [warning] = follow_sweep(make_sweep(tmp_path), Tracking(address, "forbidden"))
-    assert paths.count("log-batch") == 1 and "tensorbench sync" in warning
+    with relay(server, answer, body) as address:
+        [warning] = follow_sweep(make_sweep(tmp_path), Tracking(address, f"forbidden {requests}"))
+    assert paths.count("log-batch") == requests and "tensorbench sync" in warning
 
 
 def test_a_server_that_stays_busy_is_given_up_on(tmp_path, server):

@@ -232,7 +232,7 @@ class Store:
         tags = {**mlflow_view.KIND_TAG, mlflow_view.VIEW_TAG: mlflow_view.VIEW}
         create = partial(self._store.create_experiment, name, None, [ExperimentTag(*tag) for tag in tags.items()])
         try:
-            self._request(create, create_again=create)
+            self._request(create)
         except MlflowException as error:
             if error.error_code != "RESOURCE_ALREADY_EXISTS":  # another machine, or an earlier attempt, made it
                 raise

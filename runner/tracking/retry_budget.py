@@ -45,7 +45,7 @@ class RetryBudget:
                     return call()
                 except Exception as error:
                     is_in_time = time.monotonic() + 1.5 * pause_s <= self._deadline
-                    if not (is_in_time and _is_busy(error, is_creating=create_again is not None)):
+                    if not (is_in_time and _is_busy(error, is_early=pause_s < _LONGEST_PAUSE_S)):
                         raise
                 time.sleep(pause_s)
                 call, pause_s = create_again or call, min(2 * pause_s, _LONGEST_PAUSE_S)
@@ -54,17 +54,15 @@ class RetryBudget:
             self._deadline = math.inf
 
 
-def _is_busy(error: Exception, is_creating: bool) -> bool:
+def _is_busy(error: Exception, is_early: bool) -> bool:
     """Returns whether the error stands for one of `_BUSY_STATUSES`. No error of MLflow's has the response itself.
 
-    For a request that is safe to repeat, the message names a busy status whatever the body was. A request that
-    creates something is different if the body is JSON: then MLflow derives the status from the body's `error_code`,
-    and gives 500 if a proxy's JSON has none. So for such a request, 500 may hide a busy status and is retried too.
+    If the answer is JSON, MLflow drops its status, and keeps only an `error_code`. An answer without one is a proxy's,
+    which may be busy or may be refusing us. That is retried only while it `is_early`, for about three seconds.
     """
     from mlflow.exceptions import RestException
 
     if isinstance(error, RestException):
-        status = error.get_http_status_code()
-        return status in _BUSY_STATUSES or (status == 500 and is_creating)
+        return error.get_http_status_code() in _BUSY_STATUSES if "error_code" in error.json else is_early
     match = _STATUS_IN_MESSAGE.search(str(error))
     return match is not None and int(match[1]) in _BUSY_STATUSES
