@@ -226,6 +226,7 @@ def test_ab_gives_the_verdict_of_the_times(monkeypatch):
 
 FRAMEWORKS = """
 import json, os, sys, tensorbench
+import threadpoolctl  # importing it sets a variable
 name = sys.argv[1]
 library = __import__(name)
 x = {"torch": library, "paddle": library, "tinygrad": library.Tensor}[name].rand((8, 8))

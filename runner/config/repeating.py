@@ -15,8 +15,12 @@ _FOLDER_FLAGS = ("--config-dir", "-cd", "--config-path", "-cp")
 
 def sources(manifest: Manifest) -> list[str]:
     """Returns the flags of the sweep's command that say where the user's workloads and frameworks are."""
-    words = [part for word in manifest.command for part in (word.split("=", 1) if word.startswith("--") else [word])]
-    return [word for flag, folder in pairwise(words) if flag in _FOLDER_FLAGS for word in ("--config-dir", folder)]
+    words, flags = list[str](), list[str]()
+    for word in manifest.command:  # `--flag=value` counts as two words
+        words += word.split("=", 1) if word.startswith("--") else [word]
+    for flag, folder in pairwise(words):
+        flags += ["--config-dir", folder] if flag in _FOLDER_FLAGS else []
+    return flags
 
 
 def overrides(job: Job, manifest: Manifest) -> list[str]:
@@ -26,7 +30,7 @@ def overrides(job: Job, manifest: Manifest) -> list[str]:
 
 def command(job: Job, manifest: Manifest) -> str:
     """Returns a shell command that runs the job's task, with the same measuring settings and on the same host."""
-    if manifest.program != "tensorbench":
+    if manifest.program != "tensorbench":  # the sweep was made by pytest
         return shlex.join([manifest.program, *manifest.command])
     values = {f"measure.{name}": value for name, value in vars(job.measure).items() if value != getattr(Measure, name)}
     values |= flatten({"expect": job.expect}) | {"timeout": job.timeout if job.timeout != Job.timeout else None}

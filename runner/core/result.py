@@ -37,9 +37,9 @@ class Round:
         """Returns this round's time_s or device_time_s, or None if it has no device time that can be trusted."""
         if metric == "time_s":
             return self.median_s
-        return None if self.missed_work() else self.readings.get(metric)
+        return None if self.device_time_is_partial() else self.readings.get(metric)
 
-    def missed_work(self) -> bool:
+    def device_time_is_partial(self) -> bool:
         """Says whether the device's time is less than any kernel takes, or far below what the host waited for."""
         if (device_s := self.readings.get("device_time_s")) is None:
             return False
@@ -65,19 +65,19 @@ class Result:
     details: dict[str, Any] = field(default_factory=dict)  # such as the roof, a profile or a timeline
     environment: dict[str, Any] = field(default_factory=dict)
     side: str | None = None
-    pair: int | None = None
+    pair: int | None = None  # under `ab`: the number of the comparison that it is a side of
     started_at: float | None = None  # seconds since 1970
     ended_at: float | None = None
     label: str | None = None
     tags: dict[str, str] = field(default_factory=dict)
-    parts: list[dict[str, Any]] = field(default_factory=list)  # this is copied from the job
+    parts: list[dict[str, Any]] = field(default_factory=list)  # under suite=llm: the model's operators that it is
     comparison: dict[str, Any] | None = None  # on side B: the verdict and the ratio, with its interval
     commit: str | None = None  # the git commit of the working directory when this was measured
     files: dict[str, str] = field(default_factory=dict)  # the hash of each of the user's files that ran
     declared: Declaration = field(default_factory=Declaration)
     rounds: list[Round] = field(default_factory=list)
-    node: str | None = None  # this is copied from the job
-    accept: bool = False
+    node: str | None = None  # the host that was asked for with hosts=, by Slurm's name for it
+    accept: bool = False  # its sweep ends in a verdict on whether the machine is sound
 
     @classmethod
     def of(cls, job: Job, sweep: str = "", status: Status = "pending", host: str | None = None, **known: Any) -> Result:

@@ -115,7 +115,7 @@ def diagnose(
         yield warning("too_few_operations", counted=metrics.get("counted_flops", 0), flops=work.flops)
     if work.asynchronous and time_s > 1e-3 and metrics["queue_s"] > 0.9 * time_s:
         yield warning("blocking_calls", percent=100 * metrics["queue_s"] / time_s, time_s=time_s)
-    if misses_work(rounds):
+    if device_times_are_partial(rounds):
         yield warning("missed_stream")
 
     if job.side is None:  # under `ab` drift cancels, and it is the ratio's interval that counts
@@ -142,9 +142,9 @@ def busy_cores(rounds: list[Round], cores: int) -> float | None:
     return others_s / wall_s if others_s > max(0.1, wall_s * max(0.4, cores / 4)) else None
 
 
-def misses_work(rounds: list[Round]) -> bool:
+def device_times_are_partial(rounds: list[Round]) -> bool:
     """Says whether the device's clock missed some of the work in most rounds."""
-    return 2 * sum(taken.missed_work() for taken in rounds) > len(rounds)
+    return 2 * sum(taken.device_time_is_partial() for taken in rounds) > len(rounds)
 
 
 def change_within(samples: list[float]) -> float:

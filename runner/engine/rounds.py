@@ -5,7 +5,7 @@ from __future__ import annotations
 import math
 import socket
 import time
-from collections import defaultdict
+from collections import ChainMap
 from dataclasses import replace
 from statistics import median
 from typing import Any
@@ -17,7 +17,7 @@ from runner.core.result import Result, Round
 from runner.core.statistics import Estimate, geometric_mean, is_precise, sequential_mean
 from runner.core.task import Job, field_values
 from runner.engine.bound import Roof, place_under_roof
-from runner.engine.diagnosis import diagnose, misses_work
+from runner.engine.diagnosis import diagnose, device_times_are_partial
 from runner.engine.processes.worker import TaskEnded
 from runner.engine.reference_check import ReferenceCheck, StartWorker
 from runner.worker.protocol import RoundReport, RunRound
@@ -43,7 +43,7 @@ class TaskRounds:
         self.comparison: dict[str, Any] | None = None
         self.roof: Roof | None = None
         self._started_at: float | None = None
-        self._probed: dict[str, list[float]] = defaultdict(list)  # each probe's metric, from each round that has it
+        self._probed: list[dict[str, float]] = []  # the probes' metrics, from each round
         self._notices: dict[object, Notice] = {}
 
     def next_request(self) -> RunRound:
@@ -58,8 +58,10 @@ class TaskRounds:
             readings = {name: value for name, value in taken.readings.items() if name != "device_time_s"}
             taken = replace(taken, samples_s=[sample + unseen_s for sample in taken.samples_s], readings=readings)
         self.taken.append(taken)
-        for name, value in report.metrics.items():
-            self._probed[name].append(value)
+        self._probed.append(report.metrics)
+
+    def drop_last(self) -> None:
+        del self.taken[-1], self._probed[-1]
 
     def check_recorded_outputs(self, report: RoundReport, start_worker: StartWorker) -> None:
         """Has the outputs of the user's code compared with its reference. Raises TaskEnded if one is wrong."""
@@ -176,7 +178,7 @@ class TaskRounds:
             "time_lo_s": estimate.lo,
             "time_hi_s": estimate.hi,
             "queue_s": across_rounds([median(taken.queue_samples_s) for taken in rounds]),
-            "device_time_s": None if misses_work(rounds) else across_rounds(self.times_s("device_time_s")),
+            "device_time_s": None if device_times_are_partial(rounds) else across_rounds(self.times_s("device_time_s")),
             "first_call_s": first_readings.get("first_call_s"),  # later rounds find the compiler's caches warm
             "iters_per_s": 1 / time_s,
             "flops": work.flops,
@@ -189,7 +191,7 @@ class TaskRounds:
             "rel_error": first_readings.get("rel_error", self.reference_check.error),
             "reference_s": across_rounds([taken.readings["reference_s"] for taken in rounds]),
             "rounds": len(rounds),
-            **{name: median(values) for name, values in self._probed.items()},
+            **{name: median(m[name] for m in self._probed if name in m) for name in ChainMap(*self._probed)},
             **self.counts,
         }
         for phase in (phases := rounds[0].phase_samples_s):

@@ -51,7 +51,7 @@ class RunRound(Request):
     hints: Hints = Hints()
     # If this is not None, the worker records the outputs of the user's code. It leaves out those with these digests.
     checked_digests: list[str] | None = None
-    records_later_calls: bool = True
+    records_later_calls: bool = True  # and not only the first
     # The rest is for a worker that runs in step with others.
     in_step: bool = False
     rank: int = 0
@@ -84,7 +84,7 @@ class Timed:
 
     blocks: list[Block]
     findings: dict[str, Any]  # the operation's own, such as the mismatches of a stress test
-    queues: bool
+    queues: bool  # the framework's calls return before the device has done the work
 
 
 @dataclass
@@ -124,7 +124,7 @@ class RoundReport:
     imported: dict[str, str] = field(default_factory=dict)  # the hash of each of the user's files that was run
     trace: str | None = None  # the profiler's, in Chrome's format
     hints: Hints = Hints()
-    unseen_s: float | None = None  # see checking/replay.py
+    unseen_s: float | None = None  # how much longer a call takes on input values that it has never seen
     digests: list[str] = field(default_factory=list)  # of the recorded outputs
     outputs: list[dict[str, Any]] = field(default_factory=list)  # where those are in the shared file, if any is new
     lost_peer: bool = False  # this rank failed only because another one did

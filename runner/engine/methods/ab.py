@@ -75,5 +75,6 @@ class AbPairs:
     def _drop_if_disturbed(self) -> bool:
         a, b = (rounds.taken for rounds in self._sides)
         if disturbed := self._metric == "time_s" and is_disturbed(a[-1].samples_s, b[-1].samples_s, BLOCKS):
-            del a[-1], b[-1]
+            for rounds in self._sides:
+                rounds.drop_last()
         return disturbed

@@ -52,7 +52,7 @@ class StressTest(Plan):
         queue_samples_s = [median(report.round.queue_samples_s) for report in reports]
         merged = reports[0]
         merged.round = Round(samples_s, queue_samples_s, iters=self._total("copies"), readings=merged.round.readings)
-        merged.checked = True
+        merged.checked, merged.notices = True, [notice for report in reports for notice in report.notices]
         self._rounds.add(merged)
 
     def is_done(self) -> bool:

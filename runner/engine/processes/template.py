@@ -18,7 +18,7 @@ from runner.worker.channel import Channel
 from runner.worker.protocol import Request
 
 MIN_LOAD_S = 120.0  # importing a framework from a cold network disk is slow, whatever a round's timeout
-BORROWED = ("threadpoolctl", "pynvml", "colorlog")  # pure-Python modules that we lend to another interpreter
+BORROWED = ("threadpoolctl", "pynvml", "colorlog")  # another interpreter imports these pure-Python modules from ours
 
 
 def worker_variables(task: Task) -> dict[str, str]:
@@ -78,6 +78,7 @@ class Template:
             self._ready = self._failure is None
 
     def start_worker(self, timeout_s: float, request: Request, file: HasDescriptor | None) -> Worker:
+        """`file` is an open file or socket to share with the worker, such as the one that it records outputs in."""
         self.wait_ready(timeout_s)
         if self._failure is not None:
             raise self._failure

@@ -1,15 +1,19 @@
-"""The interface of a probe. To add a probe, put a subclass of `Probe` in a new file in this folder.
+"""The interface of a probe. To add a probe, put a direct subclass of `Probe` in a new file in this folder.
 
 A probe overrides only the methods that it needs, and writes what it finds to `self.trial.report`:
 
 - `report.metrics["name_unit"] = 1.5` becomes a metric of the result, in `export` and in MLflow. If several rounds
-  report it, the result has their median. It can have a column or a pass mark once it is listed in core/metrics.py.
-- `report.notices.append(Notice.of(...))` becomes a warning under the table.
+  report it, the result has their median. That takes no other file. To give it a column in the table or a pass mark
+  too, list it in core/metrics.py, as in `Metric("s", "heading", "table")`.
+- `report.notices.append(Notice.of(...))` becomes a warning under the table, with the figures of the first round that
+  gives it. A warning that should weigh all the rounds goes in engine/diagnosis.py instead.
 - `report.details["name"]` takes anything else that JSON can hold, from the first round.
 - `report.round.readings["name"]` is stored with this round's samples, for the parent to weigh over all rounds.
+  Readings are not exported.
 
 A probe runs in the worker, so it may import only the standard library, NumPy and the layers below `worker`. It
-reaches the framework through `self.trial.backend`. It never changes a measured time.
+reaches the framework through `self.trial.backend`. It never changes a measured time. If a task has several processes,
+its result has the first one's metrics and the notices of all. The live API has no worker, and runs no probes.
 """
 
 from __future__ import annotations
@@ -24,7 +28,8 @@ from runner.worker.trial import Trial
 #   make_inputs  the workload allocates its inputs
 #   compile      the first calls under mode=compiled, and what the checks need to keep
 #   warm_up      the calls that are not kept
-#   time         the timed blocks. A worker that runs in step with others enters this stage once for each step
+#   time         the timed blocks, and the untimed work between them, such as evicting the cache or looking at an
+#                output. A worker that runs in step with others enters this stage once for each step
 #   check        an output is checked. This may happen several times, and under measure.duration within "time"
 # Every probe's `report` is called between the timing and the last check.
 Stage = Literal["open", "make_inputs", "compile", "warm_up", "time", "check"]

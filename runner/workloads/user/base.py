@@ -136,8 +136,8 @@ class UserWorkload(BaseWorkload):
     renews_forward = True  # A backward pass that the user wrote may consume what its forward pass saved.
     counts_flops: ClassVar[bool] = False  # The FLOPs come from the framework's counter, run on the reference.
     required_options: ClassVar[tuple[str, ...]] = ()
-    set_ups: ClassVar[tuple[str, ...]]  # These options name functions that get all their arguments by name.
-    steps: ClassVar[tuple[str, ...]] = ()  # These name functions that get the inputs as their first arguments.
+    set_up_options: ClassVar[tuple[str, ...]]  # These name functions that make something, from arguments by name.
+    step_options: ClassVar[tuple[str, ...]] = ()  # These name functions that are called on the inputs.
 
     @classmethod
     def is_complete(cls, options: dict[str, Any]) -> bool:
@@ -177,7 +177,7 @@ class UserWorkload(BaseWorkload):
         definitions = {option: definition(option, target) for option, target in self.targets().items()}
         functions = {option: function for option, function in definitions.items() if function}
         if functions and len(functions) == len(definitions):  # A function that cannot be read may take any argument.
-            set_ups = [function for option, function in functions.items() if option in self.set_ups]
+            set_ups = [function for option, function in functions.items() if option in self.set_up_options]
             check_arguments(set_ups, self.args, [*functions.values()])
 
     def resolved(self, n: int) -> UserWorkload:
@@ -194,7 +194,7 @@ class UserWorkload(BaseWorkload):
 
     def targets(self) -> dict[str, str]:
         """Returns the options that name a function, each with its target."""
-        values = {option: getattr(self, option) for option in (*self.steps, *self.set_ups)}
+        values = {option: getattr(self, option) for option in (*self.step_options, *self.set_up_options)}
         return {option: value for option, value in values.items() if isinstance(value, str)}
 
 

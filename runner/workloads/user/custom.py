@@ -22,7 +22,7 @@ class Custom(UserWorkload):
     args: dict[str, Any] = field(default_factory=dict)
 
     required_options = ("function",)
-    set_ups = ("function", "reference", "flops", "bytes")
+    set_up_options = ("function", "reference", "flops", "bytes")
 
     def declaration(self) -> Declaration:
         """Declares that functions with the same reference do the same work.
@@ -31,7 +31,7 @@ class Custom(UserWorkload):
         """
         if self.reference:
             return self.declared_with(["function", "flops", "bytes"], ("reference",), "reference")
-        return self.declared_with(["flops", "bytes"], self.set_ups, None)
+        return self.declared_with(["flops", "bytes"], self.set_up_options, None)
 
     def candidate_operation(self, set_up: SetUp, float64: bool) -> UserOperation:
         flops, size_bytes = set_up.cost(self.flops), set_up.cost(self.bytes)

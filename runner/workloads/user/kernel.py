@@ -28,12 +28,12 @@ class Kernel(UserWorkload):
 
     known_passes = ("forward", "backward", "both")
     required_options = ("inputs", "function")
-    set_ups = ("inputs", "flops")
-    steps = ("function", "reference")
+    set_up_options = ("inputs", "flops")
+    step_options = ("function", "reference")
 
     def declaration(self) -> Declaration:
         settings = ["function", "flops", "mutates"]
-        return self.declared_with(settings, ("inputs", "reference"), "reference" if self.reference else None)
+        return self.declared_with(settings, defining=("inputs", "reference"), check=self.reference and "reference")
 
     def validate(self, n: int) -> None:
         super().validate(n)
@@ -56,6 +56,7 @@ class Kernel(UserWorkload):
     def candidate_operation(self, set_up: SetUp, float64: bool) -> UserOperation:
         flops = set_up.cost(self.flops)
         operation = self._operation_for(str(self.function), set_up, float64, eager=float64)
+        # A backward pass is taken to cost twice its forward pass.
         operation.flops = None if flops is None else cost(set_up.task.passes, flops, 2 * flops)
         return operation
 

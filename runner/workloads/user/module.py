@@ -36,8 +36,8 @@ class Module(UserWorkload):
 
     counts_flops = True
     known_passes = ("forward", "backward", "both", "train")
-    set_ups = ("module", "inputs")
-    steps = ("reference",)
+    set_up_options = ("module", "inputs")
+    step_options = ("reference",)
 
     @classmethod
     def is_complete(cls, options: dict[str, Any]) -> bool:
@@ -50,7 +50,7 @@ class Module(UserWorkload):
             return replace(declaration, settings=["solution", "tolerance"], subjects=["tolerance"], check=check)
         if self.reference:
             return self.declared_with(["module"], ("inputs", "reference"), check)
-        return self.declared_with([], self.set_ups, check)
+        return self.declared_with([], self.set_up_options, check)
 
     def expanded_points(self, n: int) -> list[tuple[BaseWorkload, int]]:
         """Expands a pattern into one task for each problem file. A problem fixes its own shapes, so its size is 1."""
