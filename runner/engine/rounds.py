@@ -17,7 +17,7 @@ from runner.core.result import Result, Round
 from runner.core.statistics import Estimate, geometric_mean, is_precise, sequential_mean
 from runner.core.task import Job, field_values
 from runner.engine.bound import Roof, place_under_roof
-from runner.engine.diagnosis import diagnose, device_times_are_partial
+from runner.engine.diagnosis import device_times_are_partial, diagnose
 from runner.engine.processes.worker import TaskEnded
 from runner.engine.reference_check import ReferenceCheck, StartWorker
 from runner.worker.protocol import RoundReport, RunRound
