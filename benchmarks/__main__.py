@@ -6,7 +6,20 @@ import sys
 import tempfile
 from pathlib import Path
 
-from benchmarks import clock, collectives, devices, gate, llm, python, rates, sharing, stores, sweeps, verdicts
+from benchmarks import (
+    checking,
+    clock,
+    collectives,
+    devices,
+    gate,
+    llm,
+    python,
+    rates,
+    sharing,
+    stores,
+    sweeps,
+    verdicts,
+)
 from benchmarks.harness import Bench
 
 PARTS = {
@@ -27,6 +40,8 @@ PARTS = {
     "ab_small": verdicts.ab_small,
     "compare": verdicts.compare,
     "kernel": gate.kernel,
+    "large_kernel": checking.large_kernel,
+    "mutants": checking.mutants,
     "tune": gate.tune,
     "collective": collectives.against_plain_loop,
     "outliers": stores.outliers,

@@ -66,3 +66,21 @@ def product_as_custom(size: int) -> Callable[[], Any]:
 def tunable(size: int, setting: int) -> Callable[[], Any]:
     """Setting 17 is the best of 24, and each step from it is 2% more work, so three are within 3%."""
     return mm(size, 50 + abs(setting - 17))
+
+
+def vector(size: int) -> Any:
+    import torch
+
+    return torch.randn(size)
+
+
+def doubled(x: Any) -> Any:
+    return 2 * x
+
+
+def added(x: Any) -> Any:
+    return x + x
+
+
+def tripled(x: Any) -> Any:
+    return 3 * x

@@ -31,6 +31,7 @@ expect: {}       # pass marks: expect.gbps.min=20
 timeout: 300     # seconds for one round, set-up included
 # passes: forward, backward, both, or for a module train
 # profile: true adds a pass under the framework's profiler
+# check:  standard; none runs no reference and no extra calls; thorough also tries awkward sizes and layouts
 # hosts:  a Slurm host list, 'node[01-20]': each task runs on each host
 # accept: true ends the sweep in a verdict on the machine
 # label:  text that names a row in every output

@@ -5,10 +5,13 @@ import pytest
 from support import by
 
 from runner.backends.numpy import NumpyOps
-from runner.check import compare
+from runner.check import compare, copies
+from runner.check.arrays import in_memory
+from runner.check.tolerance import MEAN_SHARE, Tolerance, error_limit
 from runner.core.errors import WrongOutput
 from runner.core.inputs import PERIOD, identity, random_bytes, random_values
 from runner.core.task import Task
+from runner.workloads.exact_run import sample_rows
 from runner.workloads.mha import Attention
 
 # A framework with one fault at a time, chosen by a variable.
@@ -48,6 +51,10 @@ class Backend(NumpyBackend):
 """
 
 
+def check(actual, expected, *limits):
+    return compare.check(in_memory(actual), in_memory(expected), Tolerance(*limits))
+
+
 def test_each_fault_is_caught_and_no_speed_is_reported(bench):
     bench.write("mine/framework/faulty.py", FAULTY)
     bench.write("mine/framework/faulty.yaml", "_target_: faulty.py:Backend\n")
@@ -80,36 +87,36 @@ def test_each_fault_is_caught_and_no_speed_is_reported(bench):
 def test_one_bad_value_among_many_is_wrong(bad):
     expected = np.ones(200_000)
     actual = expected.astype(np.float32)
-    assert compare.check_close(actual, expected, 1e-6) == 0
+    assert check(actual, expected, 1e-6) == 0
     actual[-1] = bad
     with pytest.raises(WrongOutput):
-        compare.check_close(actual, expected, 1e-6)
+        check(actual, expected, 1e-6)
 
 
 def test_an_outlier_in_the_reference_excuses_nothing():
     expected = np.array([-1e30, np.inf, *np.linspace(1, 2, 50)])
-    assert compare.check_close(expected, expected, 1e-6) == 0
+    assert check(expected, expected, 1e-6) == 0
     with pytest.raises(WrongOutput):
-        compare.check_close(expected + 0.01, expected, 1e-6)
+        check(expected + 0.01, expected, 1e-6)
 
 
 def test_a_mask_over_most_of_the_output_excuses_nothing():
     expected = np.concatenate([np.linspace(1, 2, 50), np.full(500, -1e9)])
     with pytest.raises(WrongOutput):
-        compare.check_close(np.where(expected > 0, 123, expected), expected, 1e-5)
+        check(np.where(expected > 0, 123, expected), expected, 1e-5)
 
 
 def test_the_tolerance_follows_the_dtype_and_the_length_of_the_sum():
-    limits = [compare.tolerance(dtype, 3, 1024) for dtype in ("float64", "float32", "float16", "bfloat16")]
+    limits = [error_limit(dtype, 3, 1024) for dtype in ("float64", "float32", "float16", "bfloat16")]
     assert limits == sorted(limits) and limits[1] < 2e-5
-    assert compare.tolerance("float32", 3, 1) < limits[1] < compare.tolerance("float32", 3, 2**20)
-    assert compare.tolerance("float32", 3, 1024, tf32=True) > 1e-3
+    assert error_limit("float32", 3, 1) < limits[1] < error_limit("float32", 3, 2**20)
+    assert error_limit("float32", 3, 1024, tf32=True) > 1e-3
 
 
 def test_sampled_rows_leave_no_wide_gap():
-    rows = compare.sample_rows(4096, 4096**2, 2 * 4096**3, seed=0)
+    rows = sample_rows(4096, 4096**2, 2 * 4096**3, seed=0)
     assert (rows[0], rows[-1]) == (0, 4095) and len(rows) < 100 and np.diff(rows).max() <= 128
-    assert compare.sample_rows(1024, 1024**2, 2 * 1024**3, seed=0) is None
+    assert sample_rows(1024, 1024**2, 2 * 1024**3, seed=0) is None
 
 
 def test_inputs_follow_their_seed_and_name_and_any_rows_can_be_made_again():
@@ -124,9 +131,9 @@ def test_inputs_follow_their_seed_and_name_and_any_rows_can_be_made_again():
 def test_bytes_are_compared_one_by_one():
     content = random_bytes("x", 9 * PERIOD + 3, 0)
     copy = content.stored()
-    assert compare.compare_bytes(copy, content) is None
+    assert copies.compare_bytes(copy, content) is None
     copy[[5 * PERIOD, -1]] ^= 1
-    assert compare.compare_bytes(copy, content) == compare.Mismatch(5 * PERIOD, 2)
+    assert copies.compare_bytes(copy, content) == copies.Mismatch(5 * PERIOD, 2)
 
 
 def test_the_reference_for_attention_is_the_textbooks():
@@ -145,10 +152,10 @@ def test_the_reference_for_attention_is_the_textbooks():
 
 def test_a_small_error_everywhere_is_wrong_even_in_bfloat16():
     expected = np.random.default_rng(0).normal(size=1000)
-    limit = compare.tolerance("bfloat16", Attention().roundings(), 800)
-    assert compare.check_close(expected * 1.05, expected, limit) < limit
+    limit = error_limit("bfloat16", Attention().roundings(), 800)
+    assert check(expected * 1.05, expected, limit) < limit
     with pytest.raises(WrongOutput, match="on average"):
-        compare.check_close(expected * 1.05, expected, limit, limit * compare.MEAN_SHARE)
+        check(expected * 1.05, expected, limit, limit * MEAN_SHARE)
 
 
 def test_a_check_that_could_not_fail_is_not_claimed(bench):

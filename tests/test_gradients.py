@@ -4,7 +4,7 @@ import numpy as np
 import pytest
 from support import by
 
-from runner.check.gradients import FiniteDifferences
+from runner.check.finite_differences import FiniteDifferences
 from runner.core.errors import Uncheckable, WrongOutput
 
 OPS = """
@@ -140,3 +140,48 @@ def test_an_embeddings_padding_is_meant_to_have_no_gradient(bench):
     )
     (result,) = bench.sweep(*MODULE, "framework=torch", "passes=both")
     assert (result["status"], result["checked"]) == ("ok", True)
+
+
+IN_PLACE = """
+import ctypes, torch
+class Tanh(torch.autograd.Function):
+    @staticmethod
+    def forward(context, x):
+        context.save_for_backward(y := x.tanh())
+        return y
+    @staticmethod
+    def backward(context, incoming): return incoming.mul_(1 - context.saved_tensors[0] ** 2)
+def floats(x): return torch.frombuffer((ctypes.c_float * x.numel()).from_address(x.data_ptr()), dtype=torch.float32)
+def scaled(x, factor):
+    floats(out := torch.zeros_like(x)).copy_(factor * floats(x.contiguous()))
+    return out
+class Twice(torch.autograd.Function):
+    forward = staticmethod(lambda context, x: scaled(x, 2))
+    backward = staticmethod(lambda context, incoming: scaled(incoming, 2))
+def make(size): return torch.randn(size, size)
+def tanh(x): return x.tanh()
+def thrifty(x): return Tanh.apply(x)
+def branches(x): return x.sin() + tanh(x)
+def thrifty_branches(x): return x.sin() + thrifty(x)
+def by_pointer(x): return Twice.apply(x)
+def twice(x): return 2 * x
+def too_steep(x): return 3 * x - x.detach()
+"""
+
+
+@pytest.mark.parametrize(
+    ("function", "reference", "status"),
+    [
+        ("thrifty", "tanh", "ok"),
+        ("thrifty_branches", "branches", "wrong"),  # both branches share the gradient that is overwritten
+        ("twice", "by_pointer", "ok"),
+        ("too_steep", "by_pointer", "wrong"),
+    ],
+)
+def test_a_backward_may_overwrite_its_incoming_gradient_or_read_it_through_a_pointer(
+    bench, function, reference, status
+):
+    bench.write("ops.py", IN_PLACE)
+    args = [f"workload.function=ops.py:{function}", f"workload.reference=ops.py:{reference}", "passes=backward,both"]
+    results = bench.sweep(*KERNEL, *args, status=int(status == "wrong"))
+    assert [(result["status"], result["checked"]) for result in results] == [(status, True)] * 2

@@ -98,3 +98,20 @@ def test_arrays_that_the_task_cannot_wait_for_are_refused(bench):
     bench.write("ops.py", OPS)
     jax_on_numpy, foreign = bench.sweep(*CUSTOM, "workload.function=ops.py:closure,ops.py:foreign", status=1)
     assert "Use framework=jax" in jax_on_numpy["reason"] and "cannot wait for" in foreign["reason"]
+
+
+DONATING = """
+import jax, numpy as np
+def make(size): return tuple(jax.numpy.array(np.random.rand(size).astype("float32")) + 0 for _ in range(2))
+def plain(weights, gradients): return weights - 0.1 * gradients
+donating = jax.jit(plain, donate_argnums=0)
+"""
+
+
+def test_a_function_may_donate_an_input_that_it_mutates(bench):
+    bench.write("ops.py", DONATING)
+    targets = ["workload.inputs=ops.py:make", "workload.function=ops.py:donating", "workload.reference=ops.py:plain"]
+    args = ["workload=kernel", "framework=jax", "size=64", *targets, "workload.mutates=[],[0]"]
+    refused, allowed = bench.sweep(*args, status=1)
+    assert "it donates input 0. Set workload.mutates=[0]" in refused["reason"]
+    assert (allowed["status"], allowed["checked"]) == ("ok", True)

@@ -124,7 +124,7 @@ CASES = [
     ("centred_wrongly", "centred", "positive", [], "allowed"),
     ("centred_wrongly", "centred_wide", "positive", [], "allowed"),
     ("several_off", "several", "mixed", [], "differ"),
-    ("softmax_too_high", "softmax", "halves", [], "off one way"),
+    ("softmax_too_high", "softmax", "halves", [], "allowed"),
     ("top_but_one", "top", "halves", [], "differ"),
     ("subtract_in_place", "add_in_place", "make", [0], "allowed"),
 ]

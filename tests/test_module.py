@@ -81,7 +81,7 @@ def test_a_solution_is_timed_against_its_model_and_is_wrong_with_a_step_left_out
             "--format",
             "json",
         ]
-        return json.loads(bench.run("ab", *args, *quiet, status=None).stdout)[0]
+        return json.loads(bench.run("ab", *args, *quiet, "--fail-on", "broken", status=int(name != "right")).stdout)[0]
 
     assert (
         (right := verdict("right"))["checked"] and right["ratio"] and bench.export()[1]["details"]["check"] == "Model"
@@ -126,3 +126,57 @@ def test_a_mistake_is_found_before_anything_runs(cli, bench, args, words):
     bench.write("p.py", PROBLEM)
     status, _, stderr = cli("workload=module", *args)
     assert status == 2 and words in stderr
+
+
+ODD = """
+import torch
+from torch import nn
+
+class Turn(nn.Module):
+    def __init__(self, sign):
+        super().__init__()
+        self.sign = sign
+        self.register_buffer("turns", torch.polar(torch.ones(8), torch.arange(8.0)))
+    def forward(self, x):
+        turns = self.turns if self.sign > 0 else self.turns.conj()
+        return torch.view_as_real(torch.view_as_complex(x) * turns)
+def turn(): return Turn(1)
+def turn_back(): return Turn(-1)
+def pairs(): return torch.randn(4, 8, 2)
+
+def paddle_turn():
+    import paddle
+    class Turn(paddle.nn.Layer):
+        def forward(self, x):
+            assert self.turns.is_complex() and self.order.dtype == paddle.int64
+            return (paddle.as_complex(x) * self.turns).imag()
+    layer = Turn()
+    layer.register_buffer("turns", paddle.as_complex(paddle.rand([8, 2])))
+    layer.register_buffer("order", paddle.arange(8))
+    return layer
+def paddle_pairs(): return __import__("paddle").rand([4, 8, 2])
+
+def deep():
+    layers = [nn.TransformerEncoderLayer(32, 4, 64, batch_first=True) for _ in range(8)]
+    for layer in layers:
+        layer.self_attn.in_proj_weight.data *= 2.3
+    return nn.Sequential(nn.Embedding(50, 32), *layers)
+def tokens(): return torch.randint(50, (4, 32))
+"""
+
+
+def test_a_complex_buffer_stays_complex(bench):
+    bench.write("nets.py", ODD)
+    args = ["workload.module=nets.py:turn,nets.py:turn_back", "workload.reference=null,nets.py:turn"]
+    results = bench.sweep(*MODULE, "framework=torch", "workload.inputs=nets.py:pairs", *args, status=1)
+    assert [(result["status"], result["checked"]) for result in results] == [("ok", True)] * 3 + [("wrong", True)]
+    args = ["workload.module=nets.py:paddle_turn", "workload.inputs=nets.py:paddle_pairs"]
+    assert bench.sweep(*MODULE, "framework=paddle", *args)[0]["checked"]
+
+
+def test_a_deep_module_is_not_wrong_for_the_rounding_of_its_own_dtype(bench):
+    bench.write("nets.py", ODD)
+    args = ["workload.module=nets.py:deep", "workload.inputs=nets.py:tokens", "framework=torch", "dtype=bfloat16"]
+    for result in bench.sweep(*MODULE, *args, "passes=forward,both"):
+        assert result["status"] == "ok" and result["checked"], result["warnings"]
+        assert result["metrics"]["rel_error"] > 0.07  # this is more than any output of bfloat16 is allowed at first

@@ -28,6 +28,7 @@ def opencl(shared_bench):
     (result,) = shared_bench.sweep(*OPENCL, "size=256", "profile=true", "measure.sync=each", status=None)
     if "finds no opencl" in (result["reason"] or ""):
         pytest.skip("needs an OpenCL driver")
+    assert result["status"] == "ok", result["reason"]
     return result
 
 

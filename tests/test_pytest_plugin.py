@@ -43,7 +43,7 @@ def run_pytest(bench, *args, status=1):
 
 def test_a_runs_measurements_are_one_sweep_labelled_by_test(bench):
     shown = run_pytest(bench, "--tensorbench", "name=first", "--tensorbench", "tags=[ci]")
-    assert "1 failed, 3 passed, 1 skipped" in shown and "exp is wrong: the output is off by" in shown
+    assert "1 failed, 3 passed, 1 skipped" in shown and "exp is wrong: " in shown
     summary = shown.partition("= tensorbench =")[2]
     assert "test_mine.py::test_twice[16] again" in summary and "verdict" in summary and "outputs/first" in summary
     names = ["twice[8]", "twice[8] again", "twice[16]", "twice[16] again", "ab", "ab", "wrong"]

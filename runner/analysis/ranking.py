@@ -71,13 +71,15 @@ def _work(result: Result) -> object:
 
 def _split_by_conditions(entries: list[E]) -> list[list[E]]:
     """Splits results of the same work into groups whose conditions are equal, or differ in just one condition."""
-    tasks = [{**entry.result.task.flat(), "sweep": entry.result.sweep} for entry in entries if entry.timed]
+    tasks = [{**entry.result.task_as_run.flat(), "sweep": entry.result.sweep} for entry in entries if entry.timed]
     differing = {name for task in tasks for name in task | tasks[0] if task.get(name) != tasks[0].get(name)}
     conditions = [names for names in _CONDITIONS if differing.intersection(names)]
     if differing <= {name for names in conditions for name in names}:
         del conditions[:1]  # only conditions differ, so the first of them is what the user is comparing
     fields = [name for names in conditions for name in names]
-    return list(grouped(entries, lambda entry: tuple(getattr(entry.result.task, name) for name in fields)).values())
+    return list(
+        grouped(entries, lambda entry: tuple(getattr(entry.result.task_as_run, name) for name in fields)).values()
+    )
 
 
 def _rank_group(entries: list[Entry]) -> None:

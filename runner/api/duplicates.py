@@ -6,7 +6,7 @@ from dataclasses import replace
 
 from runner.config import llm
 from runner.core.messages import warn
-from runner.core.task import Job
+from runner.core.task import CHECKS, Job
 
 
 def without_duplicates(jobs: list[Job]) -> list[Job]:
@@ -32,6 +32,7 @@ def merged(first: Job, second: Job) -> Job:
         label=(llm.label_of(parts) if first.parts and second.parts else _joined(first.label, second.label)) or None,
         tags=first.tags | {name: _joined(first.tags.get(name), value) for name, value in second.tags.items()},
         parts=parts,
+        check=max(first.check, second.check, key=CHECKS.index),
         **{
             name: max(getattr(first, name), getattr(second, name))
             for name in ("profile", "accept", "roofline", "timeout")

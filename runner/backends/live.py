@@ -8,12 +8,13 @@ from __future__ import annotations
 import functools
 import math
 from collections.abc import Callable
-from contextlib import AbstractContextManager
+from contextlib import AbstractContextManager, nullcontext
 from typing import Any
 
 import numpy as np
 
-from runner.check.compare import identical
+from runner.check.arrays import Chunked, LiveView, identical, in_memory
+from runner.core.errors import Skip
 
 
 class LiveArrays:
@@ -44,9 +45,22 @@ class LiveArrays:
         """Returns the values as a NumPy array, which may share the array's memory."""
         return np.asarray(array)
 
+    def chunked(self, array: Any) -> Chunked:
+        """Returns a view for the checker. A framework that can read a part of an array cheaply overrides this."""
+        whole = functools.cache(lambda: in_memory(self.read(array)))
+        return LiveView(shape=self.shape(array), dtype=self.dtype(array), reader=lambda a, b: whole().read(a, b))
+
+    def shape(self, array: Any) -> tuple[int, ...]:
+        """Returns the shape of what `read` returns."""
+        return tuple(array.shape)
+
+    def is_deleted(self, array: Any) -> bool:
+        """Says whether a call has taken the array's memory for its own output, which JAX calls donating it."""
+        return False
+
     def equal(self, first: Any, second: Any) -> bool:
         """Says whether two arrays are equal. It compares them on the device if the framework can."""
-        return identical([self.read(first)], [self.read(second)])
+        return identical([self.chunked(first)], [self.chunked(second)])
 
     def size_bytes(self, array: Any) -> int:
         return math.prod(array.shape) * (array.element_size() if hasattr(array, "element_size") else array.itemsize)
@@ -60,11 +74,25 @@ class LiveArrays:
 
         A framework whose arrays are immutable returns a new array instead.
         """
+        if 0 in array.strides and array.size:  # A broadcast array is read-only, but the values that it repeats are not.
+            index = tuple(slice(0, 1) if stride == 0 else slice(None) for stride in array.strides)
+            array, source = array[index], np.asarray(source)[index]
+            array.flags.writeable = True
         array[...] = source
 
+    def laid_out(self, array: Any, layout: str) -> Any:
+        """Copies the values to new memory: "strided" leaves a gap after each, and "offset" one before them all."""
+        if not isinstance(array, np.ndarray):
+            raise Skip("the framework has no such layout")
+        return laid_out(array, layout, lambda shape: np.zeros(shape, array.dtype))
+
     def widened(self, array: Any) -> Any:
-        """Returns a float64 copy of an array of floats."""
-        return array.astype(np.float64)
+        """Returns a float64 copy of an array of floats, or a complex128 copy of a complex one."""
+        return array.astype(np.result_type(array, np.float64))
+
+    def allowing_float64(self) -> AbstractContextManager[Any]:
+        """Returns a context in which the framework computes in float64 wherever the code leaves that to it."""
+        return nullcontext()
 
     def forcing(self, step: Callable[..., Any]) -> Callable[..., Any]:
         """Wraps the step, on a lazy framework, so that it really computes what it returns."""
@@ -77,6 +105,17 @@ class LiveArrays:
     def threads(self) -> int:
         """Returns how many CPU threads the framework uses."""
         return pool_threads("blas") or 1
+
+
+def laid_out(array: Any, layout: str, zeros: Callable[[tuple[int, ...]], Any]) -> Any:
+    """Implements `LiveArrays.laid_out` for a framework whose slices are views, as NumPy's are."""
+    shape = tuple(array.shape)
+    if layout == "strided" and shape:
+        view = zeros((*shape[:-1], 2 * shape[-1]))[..., ::2]
+    else:
+        view = zeros((math.prod(shape) + 1,))[1:].reshape(shape)
+    view[...] = array
+    return view
 
 
 def pool_threads(user_api: str, prefix: str = "") -> int | None:

@@ -1,167 +1,70 @@
-"""Are gradients right? They must predict what the forward pass does along random directions, by finite differences.
+"""Compares a gradient with the reference's as a whole, when some of its elements are too far off.
 
-The loss is the sum of the outputs times their cotangents. A variable's direction is as large as its values, and leans
-towards its gradient, since a gradient that is only too long is hardly seen from a random side.
+Rounding may take a value across a kink, as of a ReLU, and so change some elements of a right gradient entirely.
 """
 
 from __future__ import annotations
 
-import itertools
 import math
-from collections.abc import Callable
-from dataclasses import dataclass, field
-from statistics import median
+from typing import Literal
 
 import numpy as np
 
-from runner.check.compare import USELESS
+from runner.check.arrays import Chunked
+from runner.check.noise import EXPLAINED, ROUGH
+from runner.check.reference import FLOAT64, Change, Reference
+from runner.check.tolerance import error_limit
 from runner.core.dtypes import FLOATS
-from runner.core.errors import Uncheckable, WrongOutput
-from runner.core.inputs import generator
-
-Arrays = list[np.ndarray]
-
-STEPS = (1e-7, 1e-5, 1e-3, 1e-2)  # the longer ones are for code that works in float32 whatever it is given
-DIRECTIONS = 2
-GROUPS = 4  # of variables that move together. One that fails is halved
-LEAN = 4
-LEAST_LIMIT = 1e-6  # what float64 differences can tell
-NOTHING = 1e-9  # of its terms: what is left in float64 of a sum that cancels
-MASK = 1e4  # a variable's largest value is taken for a mask from this size on, and is not moved
-DOUBTS = 4  # a slope may be off by this many times what it is seen to be uncertain by
 
 
-def norm(array: np.ndarray) -> float:
-    """Of its finite values."""
-    flat = np.asarray(array, np.float64).reshape(-1)
-    with np.errstate(all="ignore"):
-        return size if math.isfinite(size := math.sqrt(flat @ flat)) else float(np.linalg.norm(flat[np.isfinite(flat)]))
+def closeness(
+    actual: Chunked, target: Chunked, expected: Chunked, reference: Reference, use_float64: bool
+) -> Literal["near", "cancels", "far", "unknown"]:
+    """Says how `actual` compares with `target`, given the rounding errors of the reference's own `expected`.
 
-
-def rms(array: np.ndarray) -> float:
-    return norm(array) / math.sqrt(max(array.size, 1))
+    It "cancels" if both are only what is left of terms that add up to nothing. It is "unknown" if the reference's
+    errors are so large that a gradient which is half as long again would pass.
+    """
+    dtype, size = reference.dtype_for(expected), rms(expected)
+    limit, largest = error_limit(dtype, tf32=reference.tf32), max(map(rms, reference.output.gradients))
+    # Reruns to either side show the kinks nearby, and the rounding errors with them.
+    ahead, behind = (reference.rerun_of(expected, Change(reach=sign * rounding_reach(dtype))) for sign in (1, -1))
+    doubt = distance(ahead, expected, behind) if ahead and behind else 0.0
+    if doubt >= size / 2 and size <= math.sqrt(limit) * largest:
+        return "cancels" if distance(actual, target) <= math.sqrt(limit) * largest else "far"
+    is_rough = not doubt <= ROUGH * size
+    # The limit of a half type is for its worst element, and far too wide for the gradient as a whole.
+    allowed = (FLOATS[dtype].epsilon if FLOATS[dtype].item_bytes == 2 else limit) * size + (
+        0 if is_rough else 2 * doubt
+    )
+    if distance(actual, target) > allowed:
+        exact = reference.rerun_of(expected, FLOAT64) if use_float64 else None
+        if not exact or not (own_error := distance(exact, expected)) <= min(EXPLAINED * allowed, ROUGH * size):
+            return "unknown" if is_rough else "far"
+        if distance(actual, exact) > (allowed := allowed + 2 * own_error):
+            return "far"
+    return "near" if allowed < size / 2 else "unknown"
 
 
 def rounding_reach(dtype: str) -> float:
-    """A relative move that crosses every kink, as of a ReLU, which rounding in this type may have crossed."""
+    """Returns a relative move that crosses every kink, as of a ReLU, which rounding in this type may have crossed."""
     return FLOATS[dtype].epsilon * (4 if FLOATS[dtype].item_bytes == 2 else 64)
 
 
-@dataclass
-class FiniteDifferences:
-    forward: Callable[[Arrays], Arrays]
-    values: Arrays  # of the variables, in float64
-    cotangents: Arrays
-    gradients: Arrays
-    names: list[str]
-    dtype: str  # that the gradients were computed in
-    limit: float
-    fixed_rows: dict[str, int] = field(default_factory=dict)  # by name: a row that is meant to get no gradient
+def rms(array: Chunked) -> float:
+    """Returns the root mean square of the finite values."""
+    total = sum(float(np.square(chunk, dtype=float).sum(where=np.isfinite(chunk))) for chunk in array.chunks())
+    return math.sqrt(total / max(array.size, 1))
 
-    def check(self) -> float:
-        """The largest error of a slope, relative to a typical slope. Raises WrongOutput or Uncheckable."""
-        for name, values, gradient in zip(self.names, self.values, self.gradients, strict=True):
-            if gradient.shape != values.shape:
-                raise WrongOutput(f"the gradient of {name} has shape {gradient.shape}, for {values.shape}")
-            if not np.isfinite(gradient).all():
-                raise WrongOutput(f"the gradient of {name} is not finite")
-        self._draw, self._terms = generator(0, "directions"), self._weighted(self.values)
-        self._movable = [self._may_move(each, name) for each, name in zip(self.values, self.names, strict=True)]
-        self._sizes = [rms(each[free]) or 1.0 for each, free in zip(self.values, self._movable, strict=True)]
-        self._lengths = [norm(each[free]) for each, free in zip(self.gradients, self._movable, strict=True)]
-        groups = np.array_split(np.arange(len(self.values)), min(GROUPS, len(self.values)))
-        return max(self._halving(group.tolist()) for group in groups)
 
-    def _may_move(self, values: np.ndarray, name: str) -> np.ndarray:
-        sizes = np.abs(values)
-        movable = np.array(sizes < max(MASK, sizes.max(where=np.isfinite(sizes), initial=0)))
-        if name in self.fixed_rows:
-            movable[self.fixed_rows[name]] = False
-        return movable
+def distance(first: Chunked, centre: Chunked, *others: Chunked) -> float:
+    """Returns the root mean square of the summed differences from `centre`, where that is finite.
 
-    def _halving(self, group: list[int]) -> float:
-        try:
-            return max(self._along_a_direction(group) for _ in range(DIRECTIONS))
-        except WrongOutput:
-            if len(group) == 1:
-                raise
-        return max(self._halving(group[: len(group) // 2]), self._halving(group[len(group) // 2 :]))
-
-    def _along_a_direction(self, group: list[int]) -> float:
-        direction, spread = self._direction(group)
-        claimed = sum(float(np.vdot(self.gradients[index], each)) for index, each in direction.items())
-        limit = max(self.limit, LEAST_LIMIT)
-        # Gradients below the smallest normal number are rounded coarsely.
-        floor = FLOATS[self.dtype].smallest * FLOATS[self.dtype].epsilon * math.hypot(*map(norm, direction.values()))
-        tries = []
-        for step in STEPS:
-            slopes, roughness = self._slopes(direction, step)
-            scale = max(spread, norm(slopes)) + DOUBTS * floor / limit
-            gap = abs(claimed - float(slopes.sum()))
-            if gap <= limit * scale:
-                return gap / scale if gap else 0.0
-            tries.append((slopes, roughness, scale, gap / scale))
-        # Where the output does not follow the variable at all, the gradient is what is left of terms that cancel.
-        strongest = max(
-            size * max(length, *map(norm, self.cotangents))
-            for size, length in zip(self._sizes, self._lengths, strict=True)
-        )
-        if (
-            norm(tries[2][0]) <= min(10 * tries[2][1], 1e-3 * strongest)
-            and abs(claimed) <= math.sqrt(limit) * strongest
-        ):
-            return 0.0
-        unresolved = norm(self._terms) * FLOATS["float64"].epsilon  # a huge output absorbs a small change
-        # Rounding spoils the short steps, and bends and kinks the long. The best agrees most with the next.
-        doubt, error, slopes, scale = min(
-            (
-                ((roughness + unresolved / step + norm(slopes - longer[0])) / scale, error, slopes, scale)
-                for step, ((slopes, roughness, scale, error), longer) in zip(
-                    STEPS, itertools.pairwise(tries), strict=False
-                )
-            ),
-            key=lambda each: each[0] if math.isfinite(each[0]) else math.inf,
-        )
-        if not doubt < USELESS / DOUBTS:
-            raise Uncheckable("it is too rough for finite differences to check its gradients")
-        kinks = 0.0
-        if (reach := rounding_reach(self.dtype)) > STEPS[1]:
-            kinks = norm(self._slopes(direction, reach)[0] - slopes) / scale
-        if error > (allowed := min(limit + DOUBTS * (doubt + kinks), max(limit, 2 * USELESS))):
-            raise WrongOutput(
-                f"the gradient of {self.names[group[0]]} is off by {error:.2g} where {allowed:.2g} is allowed: "
-                f"a slope of {claimed:.6g} for {slopes.sum():.6g} by finite differences. "
-                "A part that is detached counts as wrong"
-            )
-        return error
-
-    def _direction(self, group: list[int]) -> tuple[dict[int, np.ndarray], float]:
-        """And the size of slope that the gradients lead one to expect. The strong do not drown the others."""
-        sizes, lengths = self._sizes, self._lengths
-        usual = median([sizes[index] * lengths[index] for index in group if lengths[index]] or [0])
-        direction, slopes = {}, []
-        for index in group:
-            size, length = sizes[index], lengths[index]
-            size = min(size, usual / length) if length else size
-            drawn = self._draw.standard_normal(self.values[index].shape)
-            direction[index] = (
-                size * self._movable[index] * (drawn + self.gradients[index] * np.float64(LEAN / (length or 1)))
-            )
-            slopes.append(size * length)
-        return direction, math.hypot(*slopes)
-
-    def _slopes(self, direction: dict[int, np.ndarray], step: float) -> tuple[np.ndarray, float]:
-        """Of each term of the loss, and by how much they differ between the two sides."""
-        ahead, behind = (
-            self._weighted([x + sign * step * direction[n] if n in direction else x for n, x in enumerate(self.values)])
-            for sign in (1, -1)
-        )
-        with np.errstate(all="ignore"):
-            slopes, bends = (ahead - behind) / (2 * step), (ahead + behind - 2 * self._terms) / (2 * step)
-        left_domain = np.any(np.isfinite(self._terms) & ~np.isfinite(slopes))
-        return np.where(np.isfinite(slopes), slopes, 0), math.inf if left_domain else norm(bends)
-
-    def _weighted(self, values: Arrays) -> np.ndarray:
-        with np.errstate(all="ignore"):
-            pairs = zip(self.forward(values), self.cotangents, strict=True)
-            return np.concatenate([np.ravel(np.asarray(output, np.float64) * weights) for output, weights in pairs])
+    Given two runs on opposite sides of `centre`, their slopes cancel, and only kinks and rounding errors are left.
+    """
+    total = 0.0
+    for span in centre.spans():
+        middle = centre.read(*span).astype(float)
+        gaps = sum(array.read(*span) - middle for array in (first, *others))
+        total += float(np.square(gaps).sum(where=np.isfinite(middle)))
+    return math.sqrt(total / max(centre.size, 1)) if math.isfinite(total) else math.inf

@@ -162,6 +162,7 @@ def _job(tree: Tree, config: PointConfig, folders: list[Path], target: str, case
         profile=config.profile,
         node=None if config.hosts is None else _host_list(config.hosts),
         accept=config.accept,
+        check=config.check,
         size_name=choose(str(config.size), config.workload.get("sizes") or ()),
         skip=case.skip,
         label=_as_text(tree.get("label")),

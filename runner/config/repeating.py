@@ -35,6 +35,7 @@ def command(job: Job, manifest: Manifest) -> str:
     values = {f"measure.{name}": value for name, value in vars(job.measure).items() if value != getattr(Measure, name)}
     values |= flatten({"expect": job.expect}) | {"timeout": job.timeout if job.timeout != Job.timeout else None}
     values |= {"profile": job.profile or None, "hosts": job.node, "device.index": "all" if job.task.together else None}
+    values |= {"check": job.check if job.check != Job.check else None}
     words = ["tensorbench", *sources(manifest), *overrides(job, manifest)]
     words += [override(key, value) for key, value in values.items() if value is not None]
     if job.node or job.task.nodes > 1:

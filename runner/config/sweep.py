@@ -244,7 +244,7 @@ def _user_keys(tree: Tree, expansion: Expansion, point: Point) -> set[str]:
         unknown = f"unknown key {unused}: nothing refers to it as ${{{unused}}}. {suggest(unused, all_keys())}"
         raise UsageError("llm is for suite=llm. Add suite=llm, or drop llm." if unused == "llm" else unknown)
     defined = {*expansion.base, *(axis.key.partition(".")[0] for axis, _ in point if axis.added)}
-    return keys | {key for key in defined & {"passes", "profile", "hosts", "accept"} if is_referred_to(key)}
+    return keys | {key for key in defined & {"passes", "profile", "hosts", "accept", "check"} if is_referred_to(key)}
 
 
 def _job_tree(expansion: Expansion, point: Point, number: int) -> Tree:

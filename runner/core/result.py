@@ -5,7 +5,7 @@ from __future__ import annotations
 import statistics
 from collections import Counter
 from collections.abc import Sequence
-from dataclasses import dataclass, field
+from dataclasses import dataclass, field, replace
 from typing import Any, Literal
 
 from runner.core.notice import Notice
@@ -87,6 +87,11 @@ class Result:
     @property
     def key(self) -> str:
         return result_key(self.task, self.side, self.pair, self.node)
+
+    @property
+    def task_as_run(self) -> Task:
+        """The task, with the dtype that really ran, where a kernel's `inputs` chose another than the default."""
+        return replace(self.task, dtype=self.details["dtype"]) if "dtype" in self.details else self.task
 
     @property
     def warnings(self) -> list[str]:

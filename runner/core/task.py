@@ -20,6 +20,8 @@ FIRST_FIELDS = 15
 # device's index or a number of threads.
 AUTO, INSTALLED, ALL, ALL_CORES = "auto", "installed", "all", 0
 
+CHECKS = ("none", "standard", "thorough")  # how much is checked, from least to most
+
 
 def device_name(kind: str, index: int | str) -> str:
     return kind if index == 0 else f"{kind}:{index}"
@@ -156,6 +158,7 @@ class Job:
     timeout: float = 300.0
     roofline: bool = True
     profile: bool = False
+    check: str = "standard"  # one of CHECKS
     larger: list[dict[str, Any]] = field(default_factory=list)  # under size=peak: see engine/peak_size.py
     hardware: str | None = None  # under size=peak: the model of the device that chose the size
     node: str | None = None  # the host that is to run it; until `hosts` is expanded, the whole list

@@ -16,6 +16,7 @@ from runner.core.redaction import redact
 from runner.core.result import Result, Round
 from runner.core.statistics import Estimate, geometric_mean, is_precise, sequential_mean
 from runner.core.task import Job, field_values
+from runner.engine.awkward_inputs import try_awkward_inputs
 from runner.engine.bound import Roof, place_under_roof
 from runner.engine.diagnosis import device_times_are_partial, diagnose
 from runner.engine.processes.worker import TaskEnded
@@ -42,31 +43,46 @@ class TaskRounds:
         self.counts: dict[str, float] = {}  # metrics that hold even for a wrong result, such as its mismatches
         self.comparison: dict[str, Any] | None = None
         self.roof: Roof | None = None
+        self._has_first = False
         self._started_at: float | None = None
         self._probed: list[dict[str, float]] = []  # the probes' metrics, from each round
         self._notices: dict[object, Notice] = {}
 
     def next_request(self) -> RunRound:
         self._started_at = self._started_at or time.time()
-        request = RunRound(self.job, first=not self.taken, hints=self.first_report.hints)
+        request = RunRound(self.job, first=not self._has_first, hints=self.first_report.hints)
         return self.reference_check.with_recording(request)
 
     def add(self, report: RoundReport) -> None:
         self._absorb(report)
-        taken = report.round
-        if unseen_s := self.first_report.unseen_s:  # the device's time was taken on values that it had seen
-            readings = {name: value for name, value in taken.readings.items() if name != "device_time_s"}
-            taken = replace(taken, samples_s=[sample + unseen_s for sample in taken.samples_s], readings=readings)
-        self.taken.append(taken)
+        self._has_first = True
+        self.taken.append(report.round)
         self._probed.append(report.metrics)
 
     def drop_last(self) -> None:
         del self.taken[-1], self._probed[-1]
 
+    def restart_on_new_values(self) -> None:
+        """Drops the samples so far, which are of values that the function had seen. What else was found still holds."""
+        self.first_report.hints = replace(self.first_report.hints, needs_new_values=True)
+        self.taken.clear()
+
     def check_recorded_outputs(self, report: RoundReport, start_worker: StartWorker) -> None:
         """Has the outputs of the user's code compared with its reference. Raises TaskEnded if one is wrong."""
         for notice in self.reference_check.check(report, self.first_report, start_worker):
             self.notify(notice)
+        if report is self.first_report and self.job.check == "thorough" and self.reference_check.against:
+            self._try_awkward_inputs(start_worker)
+
+    def _try_awkward_inputs(self, start_worker: StartWorker) -> None:
+        if not self.first_report.recordings[0].inputs:
+            message = "check=thorough has no effect, since the function makes its own inputs."
+            return self.notify(Notice("not_thorough", message, "Use workload=kernel."))
+        spent_s, self.details["declined"] = self.spent_s, try_awkward_inputs(self.job, start_worker)
+        self.spent_s = spent_s  # measure.max_time is for timing
+        if names := ", ".join(declined["input"] for declined in self.details["declined"]):
+            message = "it was not checked on {names}, which it declined."
+            self.notify(Notice.of("declined", message, "details.declined has the reasons.", "note", names=names))
 
     def notify(self, notice: Notice) -> None:
         """Adds a notice to the result, unless an earlier round gave one with the same wording."""
@@ -154,7 +170,7 @@ class TaskRounds:
 
     def _absorb(self, report: RoundReport) -> None:
         """Takes what counts from any report, whether or not its round got as far as a time."""
-        if not self.taken:
+        if not self._has_first:
             self.first_report = report
         for notice in report.notices:
             self.notify(notice)
@@ -165,7 +181,7 @@ class TaskRounds:
 
     def _metrics(self) -> dict[str, float]:
         rounds, work, estimate = self.taken, self.first_report.work, self.estimate()
-        time_s, first_readings = estimate.value, rounds[0].readings
+        time_s, first_readings = estimate.value, self.first_report.round.readings
 
         def across_rounds(values: list[float]) -> float | None:
             return geometric_mean([max(value, SHORTEST_S) for value in values]).value if values else None

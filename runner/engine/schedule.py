@@ -10,6 +10,7 @@ from functools import partial
 from typing import Any
 
 from runner.core.loading import file_hash
+from runner.core.notice import Notice
 from runner.core.result import Result
 from runner.core.task import Job
 from runner.engine.bound import BEATEN_PCT
@@ -60,6 +61,8 @@ class Schedule:
         if _may_be_fault_of_sharing(group.ranks[0]):
             return self.round_alone(rounds)
         self._add_group(group, [rounds])
+        if _restart_on_new_values(group, [rounds]):
+            self.round_alone(rounds)
 
     def round_in_step(self, tasks: Sequence[TaskRounds], take_turns: bool, **request: Any) -> bool:
         """Takes one round of each task, in workers that take turns or all run at the same moment.
@@ -76,6 +79,8 @@ class Schedule:
                 sample_sides(plans, group.run, take_turns)
             group.finish()
         self._add_group(group, tasks)
+        if _restart_on_new_values(group, tasks):
+            return self.round_in_step(tasks, take_turns, **request)
         return not any(rounds.ended for rounds in tasks)
 
     def worker(
@@ -171,6 +176,23 @@ class Schedule:
         commit = (rounds.job.revision or {}).get("commit", self._commit)
         rounds.details |= {"restarts": self.restarts} if self.restarts else {}
         return replace(rounds.result(self.folder.name), commit=commit, files=files | rounds.imported)
+
+
+def _restart_on_new_values(group: WorkerGroup, tasks: Sequence[TaskRounds]) -> bool:
+    """Says whether the round must be taken again, because a task has proved slower on values that it has not seen.
+
+    Refilling the inputs moves a time by itself, so the tasks that it is compared with get new values too.
+    """
+    slower = [
+        t for t, rank in zip(tasks, group.ranks, strict=True) if rank.report and rank.report.hints.needs_new_values
+    ]
+    if not slower or any(rounds.ended for rounds in tasks):
+        return False
+    for rounds in tasks:
+        rounds.restart_on_new_values()
+        if rounds not in slower:
+            rounds.notify(Notice("on_new_values", "it was timed on new values in every call, as the other side was."))
+    return True
 
 
 def _may_be_fault_of_sharing(rank: Rank) -> bool:

@@ -4,9 +4,11 @@ from __future__ import annotations
 
 import contextlib
 import os
+import tempfile
 import uuid
 from collections.abc import Iterator
 from pathlib import Path
+from typing import IO
 
 from runner.core.errors import StorageError
 
@@ -81,6 +83,23 @@ def cache_dir() -> Path:
     if chosen := os.environ.get("TENSORBENCH_CACHE_DIR"):
         return Path(chosen).absolute()
     return Path(os.environ.get("XDG_CACHE_HOME") or Path.home() / ".cache") / "tensorbench"
+
+
+def temporary_file_on_disk() -> IO[bytes]:
+    """Opens a file that has no name, so that no crash leaves it behind. It avoids a folder that is held in memory."""
+    import psutil  # only the parent has it
+
+    mounts = {Path(mount.mountpoint): mount.fstype for mount in psutil.disk_partitions(all=True)}
+
+    def is_in_memory(folder: Path) -> bool:
+        return next((mounts[path] for path in (folder, *folder.parents) if path in mounts), "") in ("tmpfs", "ramfs")
+
+    try:
+        folders = [Path(folder).resolve() for folder in (tempfile.gettempdir(), "/var/tmp", cache_dir(), Path.cwd())]
+        usable = [folder for folder in folders if os.access(folder, os.W_OK) and not is_in_memory(folder)]
+        return tempfile.TemporaryFile(dir=next(iter(usable), None))
+    except OSError as error:
+        raise StorageError(f"cannot make a temporary file: {error}. Point TMPDIR at a writable folder.") from error
 
 
 def write_cached(path: Path, content: str | bytes, mode: int = 0o666) -> bool:

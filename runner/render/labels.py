@@ -35,7 +35,7 @@ def result_fields(results: Sequence[Result]) -> list[Fields]:
     several_sweeps, edited_files = len({result.sweep for result in results}) > 1, set(mixed_files(results))
     rows = []
     for result in results:
-        values = {**result.task.flat(), **flatten(result.declared.omitted, "options."), "side": result.side}
+        values = {**result.task_as_run.flat(), **flatten(result.declared.omitted, "options."), "side": result.side}
         values |= {f"options.{name}": _SAME_AS_SIZE for _, name, _ in sized_options(result) - explicit}
         values = {name: value for name, value in values.items() if title(name) not in result.declared.in_label}
         values |= {"label": result.label, "size": _size_text(result), "sweep": result.sweep if several_sweeps else None}

@@ -6,7 +6,7 @@ others sends `Timed` once it has warmed up, and again after each `Step` that the
 
 from __future__ import annotations
 
-from dataclasses import dataclass, field
+from dataclasses import dataclass, field, replace
 from typing import TYPE_CHECKING, Any
 
 from runner.core.notice import Notice
@@ -17,6 +17,8 @@ from runner.worker.timer import Block
 
 if TYPE_CHECKING:  # a template reports a missing NumPy, so it must be able to import this file without one
     from runner.backends.group import Rendezvous
+    from runner.check.arrays import ArrayFile, Chunked
+    from runner.check.output import Output
 
 
 @dataclass(frozen=True)
@@ -25,6 +27,22 @@ class Hints:
 
     caches: str | None = None  # the framework's compiled kernels, in base64
     warm_up_calls: int | None = None  # None leaves each round to find out how many it needs
+    needs_new_values: bool = False  # it is quicker on values that it has seen, so it is timed on new ones in every call
+
+
+@dataclass(frozen=True)
+class Recording:
+    """One call of the timed code. Its arrays are in the file that the two processes share."""
+
+    output: Output
+    call: int = 1  # how many calls the process had made, with this one
+    seeded: bool = True  # the random generators were seeded just before the call
+    is_on_new_values: bool = False  # its inputs were drawn from another seed than the task's
+    inputs: list[Chunked] = field(default_factory=list)
+    plain_inputs: str = ""  # the numbers and strings among its arguments
+
+    def read_from(self, file: ArrayFile) -> Recording:
+        return replace(self, output=self.output.mapped(file.adopt), inputs=list(map(file.adopt, self.inputs)))
 
 
 @dataclass
@@ -52,6 +70,7 @@ class RunRound(Request):
     # If this is not None, the worker records the outputs of the user's code. It leaves out those with these digests.
     checked_digests: list[str] | None = None
     records_later_calls: bool = True  # and not only the first
+    layout: str | None = None  # under check=thorough, how the inputs are to lie in memory: "strided" or "offset"
     # The rest is for a worker that runs in step with others.
     in_step: bool = False
     rank: int = 0
@@ -63,11 +82,11 @@ class RunRound(Request):
 
 @dataclass
 class CheckOutputs(Request):
-    """Asks for outputs that another worker recorded to be compared with a reference. See worker/checking/."""
+    """Asks for outputs that another worker recorded to be compared with a reference. The answer is a `CheckReport`."""
 
-    outputs: list[dict[str, Any]] = field(default_factory=list)
-    first: bool = False
-    slopes: bool = False  # also check the gradients by finite differences
+    recordings: list[Recording] = field(default_factory=list)
+    first: bool = False  # also count the FLOPs, and make the checks that are needed only once
+    may_use_float64: bool = True
     is_side: bool = False  # the reference is the job's own function, which is side A of an `ab`
     tolerance: float | None = None
     modes_differ: bool = False  # one side is compiled and the other is not
@@ -124,10 +143,21 @@ class RoundReport:
     imported: dict[str, str] = field(default_factory=dict)  # the hash of each of the user's files that was run
     trace: str | None = None  # the profiler's, in Chrome's format
     hints: Hints = Hints()
-    unseen_s: float | None = None  # how much longer a call takes on input values that it has never seen
     digests: list[str] = field(default_factory=list)  # of the recorded outputs
-    outputs: list[dict[str, Any]] = field(default_factory=list)  # where those are in the shared file, if any is new
+    recordings: list[Recording] = field(default_factory=list)  # the outputs themselves, if any of them is new
     lost_peer: bool = False  # this rank failed only because another one did
+
+
+@dataclass
+class CheckReport:
+    error: float | None = None  # the largest. It is None if nothing could be compared
+    wrong: str = ""  # what is wrong with an output, if anything
+    unproven: str = ""  # why the outputs do not count as checked, if they do not
+    notices: list[Notice] = field(default_factory=list)
+    own: Recording | None = None  # with `wrong`: the reference's own first call, for another process to check
+    flops: float | None = None
+    reference_kind: str = "pure"  # see `ReferenceRunner.kind`
+    reference_time_s: float = 0.0
 
 
 @dataclass

@@ -7,6 +7,7 @@ import contextlib
 import math
 import time
 from collections.abc import Callable, Iterator
+from dataclasses import replace
 from functools import partial
 from typing import Any
 
@@ -19,7 +20,8 @@ from runner.host import machine
 from runner.host.cpu_sensors import CpuSensors
 from runner.worker import plans
 from runner.worker.channel import Channel
-from runner.worker.checking.recorded import check_recorded
+from runner.worker.checking import replay
+from runner.worker.checking.first_output import inspect_first_output
 from runner.worker.checking.recorder import OutputRecorder
 from runner.worker.probes import PROBES
 from runner.worker.probes.base import Stage
@@ -66,14 +68,25 @@ class RoundRunner:
         with self._stage("make_inputs"):
             operation = trial.workload.operation(task, backend, self._context)
             backend.settle()
+        if isinstance(operation, UserOperation):
+            operation.inspect_first = partial(inspect_first_output, trial, operation)
+            if request.hints.needs_new_values and operation.inputs:
+                replay.use_new_values(operation)
+        if request.job.check == "none":
+            operation.check = operation.recheck = None
         trial.timer = timer = Timer(operation, task.sync == "each", evict)
         trial.report.work = from_fields(Work, vars(operation))
         trial.report.notices += operation.notices
         with self._stage("compile"):
-            if isinstance(operation, UserOperation):
+            if (
+                isinstance(operation, UserOperation)
+                and request.job.check != "none"
+                and not request.hints.needs_new_values
+            ):
                 # In step, outputs are recorded only between steps, or the side that is checked would be slower for it.
                 every_s = math.inf if request.in_step or self._measure.duration else self._measure.time / 8
-                self._recorder = OutputRecorder(operation, trial, every_s)
+                descriptor = None if request.checked_digests is None else self._parent.descriptors[0]
+                self._recorder = OutputRecorder(operation, trial, descriptor, every_s)
             if task.mode == "compiled":
                 trial.report.round.readings["first_call_s"] = timer.block(1).timed_s
                 timer.block(CAPTURE_CALLS)
@@ -129,7 +142,20 @@ class RoundRunner:
                 except Uncheckable as why:
                     report.notices.append(Notice.of("unchecked", "{why}", why=str(why)))
             if self._recorder:
-                check_recorded(self._recorder, trial, self._parent.descriptors)
+                self._check_users_code(self._recorder)
+
+    def _check_users_code(self, recorder: OutputRecorder) -> None:
+        """The first round makes more calls, to see more outputs and try new values. The parent has them compared."""
+        report, is_first = self._trial.report, self._request.first
+        if is_first:
+            recorder.look_closely()
+        recorder.stop_watching()
+        if is_first and recorder.inputs:
+            report.hints = Hints(
+                needs_new_values=replay.is_slower_on_new_values(recorder, self._trial.timer, report.notices)
+            )
+        elif is_first:
+            report.notices += recorder.doubts()
 
     def _time_alone(self) -> None:
         trial, timer, measure = self._trial, self._trial.timer, self._measure
@@ -243,7 +269,9 @@ class RoundRunner:
             may_skip = backend.on_cpu and not backend.compiles_eagerly and self._request.stay_alive
             calls = plans.warm_up_calls_needed(self._warm_up_blocks, trial.blocks, self._measure.time, may_skip)
             caches = backend.save_caches()
-            report.hints = Hints(base64.b64encode(caches).decode() if caches else None, calls)
+            report.hints = replace(
+                report.hints, caches=base64.b64encode(caches).decode() if caches else None, warm_up_calls=calls
+            )
 
     @contextlib.contextmanager
     def _stage(self, stage: Stage) -> Iterator[None]:

@@ -117,7 +117,9 @@ class _Handler:
     def _run_round(self, trial: Trial) -> RoundReport:
         if rendezvous := trial.request.rendezvous:  # rank 0 is given the socket on which the others connect
             rendezvous = replace(rendezvous, listener=next(iter(self._channel.descriptors), None))
-        RoundRunner(trial, Context(self._code, trial.request.rank, rendezvous), self._channel).run()
+        RoundRunner(
+            trial, Context(self._code, trial.request.rank, rendezvous, trial.request.layout), self._channel
+        ).run()
         if self._revision:
             self._revision.verify()
         return trial.report

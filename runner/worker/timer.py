@@ -68,10 +68,10 @@ class Timer:
             timed_s, queue_s, wall_s = operation.slowest([block.timed_s, block.queue_s, block.wall_s])
             block = Block(iters, timed_s, queue_s, wall_s)
         self.calls += iters
-        self.after_block(block)
         if operation.inspect_first:
             operation.inspect_first(self.output)
             operation.inspect_first = None
+        self.after_block(block)
         return block
 
     def call(self, iters: int = 1) -> None:
@@ -109,12 +109,11 @@ class Timer:
 
     def _one_by_one(self, iters: int) -> Block:
         wait, clock = self.operation.wait, self.clock
-        phases = list((self.operation.phases or {"": self.operation.run}).items())
-        phases_s, queue_s = dict.fromkeys(dict(phases), 0.0), 0.0
+        phases_s, queue_s = dict.fromkeys(self.operation.phases or [""], 0.0), 0.0
         began = clock()
         for _ in range(iters):
             self.prepare()
-            for name, phase in phases:
+            for name, phase in (self.operation.phases or {"": self.operation.run}).items():  # `prepare` may rebind it
                 start = clock()
                 self.output = None
                 self.output = phase()

@@ -150,3 +150,4 @@ class Context:
     code: UserCode = field(default_factory=UserCode)
     rank: int = 0  # This is the process's number among those that run the task in step.
     rendezvous: Rendezvous | None = None  # Only the ranks of a collective have one.
+    layout: str | None = None  # Under `check=thorough`, the user's inputs are laid out so. See `LiveArrays.laid_out`.

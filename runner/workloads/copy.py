@@ -8,7 +8,7 @@ from functools import partial
 from typing import Any, ClassVar, Literal
 
 from runner.backends.base import Array, Backend, Place
-from runner.check.compare import check_bytes
+from runner.check.copies import check_bytes
 from runner.core.errors import Skip
 from runner.core.inputs import BLANK, blank, random_bytes
 from runner.core.operation import Operation

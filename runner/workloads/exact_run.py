@@ -1,4 +1,4 @@
-"""Checks a workload's output and gradients against the same step, run by NumPy in float64."""
+"""Provides the reference of a built-in workload: the same step, run by NumPy in float64. check/ does the comparing."""
 
 from __future__ import annotations
 
@@ -12,15 +12,19 @@ import numpy as np
 from runner.backends.base import Array, Backend
 from runner.backends.live import one_blas_thread
 from runner.check import compare
-from runner.check.gradients import FiniteDifferences
+from runner.check.arrays import in_memory
+from runner.check.finite_differences import FiniteDifferences
+from runner.check.tolerance import USELESS, Tolerance, error_limit
 from runner.core.dtypes import FLOATS
 from runner.core.errors import Uncheckable, WrongOutput
-from runner.core.inputs import Values, flat_rows
+from runner.core.inputs import Values, flat_rows, generator
 from runner.core.nesting import leaves
 from runner.workloads.passes import Outcome, Passes
 
 # A check of gradients runs the reference about this many times, so it samples this many times fewer rows.
 GRADIENT_CHECK_COST = 4
+# An output within both budgets is checked whole.
+FLOP_BUDGET, ELEMENT_BUDGET = 2**31, 2**21
 
 
 @dataclass
@@ -49,8 +53,9 @@ class ExactRun:
             slack = FLOATS[dtype].smallest * FLOATS[dtype].epsilon * self.roundings
         else:  # Products of 8-bit values are exact, but a GPU sums float8 products with fewer bits than it returns.
             dtype, slack = self.backend.live.dtype(output), 0
-            limit = 0 if task.dtype == "int8" else compare.tolerance(dtype, self.roundings, self.depth, tf32=True)
-        return compare.check_close(self._read(output, rows), expected, limit, limit * compare.MEAN_SHARE, slack)
+            limit = 0 if task.dtype == "int8" else error_limit(dtype, self.roundings, self.depth, tf32=True)
+        actual = replace(in_memory(self._read(output, rows)), rows=None if rows is None else (self.axis, rows))
+        return compare.check(actual, in_memory(expected), Tolerance.for_limit(limit, slack))
 
     def check_gradients(self, outcome: Outcome, passes: Passes) -> float:
         """Checks the output, and then the gradients by finite differences. Returns the largest error."""
@@ -86,7 +91,7 @@ class ExactRun:
         count = self.inputs[self.rowwise[0]].shape[self.axis]
         if shape[self.axis : self.axis + 1] != (count,):
             raise WrongOutput(f"the output has shape {shape}, where {count} rows are expected")
-        return compare.sample_rows(count, math.prod(shape), cost * self.flops, self.backend.task.seed)
+        return sample_rows(count, math.prod(shape), cost * self.flops, self.backend.task.seed)
 
     def _exact_inputs(self, rows: np.ndarray | None) -> dict[str, np.ndarray]:
         return {name: x.exact(rows if name in self.rowwise else None, self.axis) for name, x in self.inputs.items()}
@@ -102,10 +107,20 @@ class ExactRun:
     def _tolerance(self, roundings: float, depth: int) -> float:
         """Returns the relative error allowed. Raises Uncheckable if it is so large that a check would prove nothing."""
         task = self.backend.task
-        limit = compare.tolerance(task.dtype, roundings, depth, task.tf32 and not self.backend.on_cpu)
-        if limit > compare.USELESS:
+        limit = error_limit(task.dtype, roundings, depth, task.tf32 and not self.backend.on_cpu)
+        if limit > USELESS:
             raise Uncheckable(f"rounding alone may change the output by {limit:.0%}. Use a wider dtype to check it.")
         return limit
+
+
+def sample_rows(rows: int, elements: int, flops: float, seed: int) -> np.ndarray | None:
+    """Returns the rows to check, or None for all: the first, the last, and a random one from each of equal bands."""
+    share = min(FLOP_BUDGET / max(flops, 1), ELEMENT_BUDGET / max(elements, 1))
+    bands = min(max(4, int(rows * share)), 2**18)
+    if share >= 1 or bands + 2 >= rows:
+        return None
+    picks = (np.arange(bands) + generator(seed, "rows").random(bands)) * (rows / bands)
+    return np.concatenate([[0], np.minimum(picks.astype(np.int64), rows - 1), [rows - 1]])
 
 
 class Rechecks:
@@ -126,5 +141,5 @@ class Rechecks:
             return
         for current, first in zip(leaves(output), self._first, strict=True):
             if not live.equal(current, first):  # A kernel may sum in a different order each time.
-                limit = compare.usual_tolerance(task.dtype if task.dtype in FLOATS else "float32")
-                compare.check_close(live.read(current), live.read(first), limit)
+                limit = error_limit(task.dtype if task.dtype in FLOATS else "float32")
+                compare.check(live.chunked(current), live.chunked(first), Tolerance(limit))

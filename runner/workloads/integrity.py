@@ -12,7 +12,7 @@ from typing import Any
 import numpy as np
 
 from runner.backends.base import Array, Backend
-from runner.check.compare import compare_bytes
+from runner.check.copies import compare_bytes
 from runner.core.errors import UsageError, WrongOutput
 from runner.core.inputs import Values, generator
 from runner.core.notice import Notice

@@ -9,7 +9,7 @@ from typing import Any
 from runner.backends.base import Array, Backend, Place
 from runner.backends.offloading import Offloader
 from runner.backends.streams import SingleQueue
-from runner.check.compare import check_bytes
+from runner.check.copies import check_bytes
 from runner.core.inputs import blank, random_bytes
 from runner.core.notice import Notice
 from runner.core.operation import Operation

@@ -55,6 +55,8 @@ class Passes:
             if not self.autograd.parameters:
                 raise Skip("it has no parameters to train. Use passes=both.")
             self._update, self.run = self.autograd.optimizer(), self._train
+        if renews:
+            self._guard_cotangents(outputs)
 
     def gradients_for(self, cotangents: Arrays) -> Arrays:
         """Runs one more iteration with these cotangents in place of the usual ones, and returns its gradients."""
@@ -63,6 +65,22 @@ class Passes:
         if self.prepare:
             self.prepare()
         return self.autograd.backward(cotangents)
+
+    def _guard_cotangents(self, outputs: Arrays) -> None:
+        """A user's backward pass may overwrite its incoming gradient. If this one does, `prepare` restores that."""
+        live, prepare = self.backend.live, self.prepare
+        written = list(map(live.clone, self.cotangents))
+        self.autograd.probe_backward(outputs, self.arrays, written)
+        if all(map(live.equal, written, self.cotangents)):
+            return
+        originals = list(map(live.clone, self.cotangents))
+
+        def restore() -> None:
+            for array, original in zip(self.cotangents, originals, strict=True):
+                live.write(array, original)
+            (prepare or self.backend.wait)()
+
+        self.prepare = restore
 
     def _forward(self) -> None:
         self._outputs = self.autograd.forward(self.arrays)

@@ -10,6 +10,7 @@ from statistics import median
 from typing import Any
 
 from runner.api.live.call import Arguments, LiveCall
+from runner.api.live.checking import LiveCheck
 from runner.api.results import Comparison, Result
 from runner.core.errors import Uncheckable, UsageError, WrongOutput
 from runner.core.notice import Notice
@@ -49,7 +50,7 @@ class Bench:
         _require_amounts(tolerance=tolerance, flops=flops)
         side = _Side(function, (args, kwargs), reference is not None, label)
         if reference is not None:
-            side.check(LiveCall(reference, (args, kwargs), compared=True), tolerance)
+            side.check(LiveCall(reference, (args, kwargs), compared=True), tolerance, not self.once)
         if not side.rounds.ended and not self.once:
             side.load.start()
             side.warm_up(MEASURE_S)
@@ -74,7 +75,7 @@ class Bench:
         if threshold >= 1:
             raise UsageError(f"threshold={threshold} is a share, so that is {threshold:.0%}. Write 3% as 0.03.")
         sides = [_Side(function, (args, kwargs), True, label, name) for name, function in (("a", a), ("b", b))]
-        sides[1].check(sides[0].call, tolerance)
+        sides[1].check(sides[0].call, tolerance, not self.once)
         ratio, ratios, began = None, [], time.monotonic()
         for side in sides:
             if not self.once and not side.rounds.ended:
@@ -98,7 +99,7 @@ class _Side:
         side: str | None = None,
     ) -> None:
         began = time.perf_counter()
-        self.call, self._arguments = LiveCall(function, arguments, compared), arguments
+        self.call = LiveCall(function, arguments, compared)
         self.timer, self.load = Timer(self.call.operation(), wait_each=False), machine.Load()
         first_s = time.perf_counter() - began
         self.guide = Block(1, first_s, first_s, first_s)  # a recent block, by which the next is sized
@@ -114,14 +115,25 @@ class _Side:
         if not self.call.sees_arrays and machine.may_have_accelerator():
             self._warn("no_array", "it takes and returns no array, so no device was waited for.", "Return the result.")
 
-    def check(self, reference: LiveCall, tolerance: float | None) -> None:
+    def check(self, reference: LiveCall, tolerance: float | None, calls_again: bool) -> None:
         try:
-            self._report.round.readings["rel_error"] = self.call.check_against(reference, self._arguments, tolerance)
-            self._report.checked = True
-        except Uncheckable as why:
-            self._report.notices.insert(0, Notice.of("unchecked", "{why}", why=str(why)))
+            with LiveCheck(self.call, reference, tolerance) as check:
+                verdict = check.judge(calls_again)
+            self._report.round.readings["rel_error"], why = verdict.error, verdict.unproven
+            self._report.notices += verdict.notices
+        except Uncheckable as error:
+            why = str(error)
         except WrongOutput as wrong:
-            self.rounds.end(TaskEnded("wrong", str(wrong)))
+            return self.rounds.end(TaskEnded("wrong", str(wrong)))
+        self._report.checked = not why
+        if why:
+            message = "it is unchecked. As for {name}: {why}."
+            self._report.notices.insert(
+                0,
+                Notice.of(
+                    "unchecked", message, name="its reference" if self.rounds.job.side is None else "side A", why=why
+                ),
+            )
 
     def warm_up(self, time_s: float) -> None:
         self.guide = sample(plans.WarmUp([self.guide], time_s), self.timer.run)[-1]

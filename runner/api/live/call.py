@@ -1,25 +1,24 @@
-"""A function with its arguments, in the caller's own process: which arrays it has, and whether its output is right."""
+"""A function with its arguments, in the caller's own process: which arrays it has, and how to wait for them."""
 
 from __future__ import annotations
 
 import copy
 import inspect
 import io
-import itertools
 import math
 import sys
 from collections.abc import Callable, Iterator
+from dataclasses import replace
 from functools import cache, partial
-from numbers import Number
 from typing import Any
-
-import numpy as np
 
 from runner.backends.catalog import frameworks
 from runner.backends.live import LiveArrays
-from runner.check import compare
+from runner.check.arrays import Chunked, identical
+from runner.check.output import Output
+from runner.check.tolerance import narrowest_float
 from runner.core.dtypes import FLOATS
-from runner.core.errors import Uncheckable, UsageError, WrongOutput
+from runner.core.errors import UsageError
 from runner.core.loading import load
 from runner.core.nesting import leaves, mapped
 from runner.core.operation import Operation
@@ -36,17 +35,34 @@ class LiveCall:
         if not callable(function):
             raise UsageError(f"give a function and then its arguments, as in f, x. Got a {type(function).__name__}.")
         self.name = getattr(function, "__qualname__", type(function).__name__)
-        self._function, self._arguments, self.writes = function, arguments, False
+        self.function, self.arguments, self.writes = function, arguments, False
         self._seen: dict[tuple[str, str], tuple[LiveArrays, Callable[[], None] | None]] = {}  # by framework and device
         self._given = self._note(arguments)
-        own = _copied(arguments) if compared else arguments
-        output = self._bound(own)()
+        self.first_arguments = copied(arguments) if compared else arguments
+        output = self._bound(self.first_arguments)()
         self._made = self._note(output)
         self._force(output)
-        self.first_output = _read(output) if compared else []
-        if compared and not compare.identical(after := _read(own, only_data=True), _read(arguments, only_data=True)):
-            self.writes = True
-            self.first_output = self.first_output or after
+        if compared:
+            is_donated = any(live.is_deleted(array) for live, array in arrays_in(self.first_arguments))
+            self.writes = is_donated or not identical(
+                *(_read(side).arrays for side in (self.first_arguments, arguments))
+            )
+        self.first_output = (
+            self._as_output(output, self.first_arguments).mapped(Chunked.copied) if compared else Output([])
+        )
+
+    def output_on(self, arguments: Arguments, function: Callable[..., Any] | None = None) -> Output:
+        """Calls the function, or a changed copy of it. The output is not copied, so the next call may change it."""
+        return self._as_output(
+            self._forcing(partial(function or self.function, *arguments[0], **arguments[1]))(), arguments
+        )
+
+    def _as_output(self, value: Any, arguments: Arguments) -> Output:
+        """A function that returns nothing is judged by what it writes to its arguments."""
+        output = _read(value)
+        if output.arrays or not self.writes:
+            return output
+        return Output([replace(array, name=f"argument {n}") for n, array in enumerate(_read(arguments).arrays)])
 
     def operation(self) -> Operation:
         waiters = [wait for _, wait in self._seen.values() if wait]
@@ -55,38 +71,17 @@ class LiveCall:
             for wait in waiters:
                 wait()
 
-        self._force(self._arguments)  # left lazy, they would be computed again in every iteration
+        self._force(self.arguments)  # left lazy, they would be computed again in every iteration
         wait_for_all()
         if not self.writes:
-            return Operation(self._bound(self._arguments), wait_for_all)
+            return Operation(self._bound(self.arguments), wait_for_all)
         fresh: list[Callable[[], Any]] = []
 
         def prepare() -> None:  # or a sort would be timed on sorted values
-            fresh[:] = [self._bound(_copied(self._arguments))]
+            fresh[:] = [self._bound(copied(self.arguments))]
             wait_for_all()
 
         return Operation(lambda: fresh[0](), wait_for_all, prepare=prepare)
-
-    def check_against(self, reference: LiveCall, arguments: Arguments, tolerance: float | None) -> float:
-        """The largest error. Raises WrongOutput or Uncheckable."""
-        if not reference.first_output:
-            raise Uncheckable(f"{reference.name} returns nothing to check against. Make both return their result.")
-        if any(each.dtype == object for each in reference.first_output):
-            raise Uncheckable(f"{reference.name} returns more than arrays and plain values, so nothing is checked.")
-        # A function does not get to widen its own tolerance by returning a narrower type than it was given.
-        given = [dtype for dtype, _ in self._given if dtype in FLOATS]
-        made = [dtype for dtype, _ in reference._made + ([] if given else self._made) if dtype in FLOATS]
-        limit = max(map(compare.usual_tolerance, given + made or ["float64"])) if tolerance is None else tolerance
-        try:
-            return compare.check_all(self.first_output, reference.first_output, limit)
-        except WrongOutput:
-            try:
-                compare.check_all(
-                    LiveCall(reference._function, arguments, True).first_output, reference.first_output, limit
-                )
-            except WrongOutput:
-                raise Uncheckable(f"{reference.name} differs from call to call, so nothing is checked.") from None
-            raise
 
     @property
     def sees_arrays(self) -> bool:
@@ -97,11 +92,11 @@ class LiveCall:
 
     @property
     def queues(self) -> bool:
-        """Whether it returns before the work is done."""
+        """Says whether it returns before the work is done."""
         return any(device != "cpu" or live.queues_on_cpu for (_, device), (live, _) in self._seen.items())
 
     def task(self) -> Task:
-        """Its size is the elements of its largest array."""
+        """The task's size is the number of elements in its largest array."""
         arrays = self._given or self._made
         framework, device = max(
             self._seen, key=lambda key: (key[1] != "cpu", key[0] != "numpy"), default=("python", "cpu")
@@ -117,7 +112,7 @@ class LiveCall:
         )
 
     def _bound(self, arguments: Arguments) -> Callable[[], Any]:
-        return self._forcing(partial(self._function, *arguments[0], **arguments[1]))
+        return self._forcing(partial(self.function, *arguments[0], **arguments[1]))
 
     def _force(self, values: Any) -> None:
         self._forcing(lambda: values)()
@@ -128,10 +123,10 @@ class LiveCall:
         return step
 
     def _note(self, values: Any) -> list[tuple[str, int]]:
-        """The dtype and the elements of each array among them."""
+        """Remembers the devices of the arrays among the values, and returns each one's dtype and size."""
         found = []
-        for value in (each for each in leaves(values) if not isinstance(each, _PLAIN)):
-            if known := _framework_of(value):
+        for value in (leaf for leaf in leaves(values) if not isinstance(leaf, _PLAIN)):
+            if known := framework_of(value):
                 name, live = known
                 self._seen.setdefault((name, live.device(value)), (live, live.waiter(value)))
                 found.append((live.dtype(value), int(math.prod(value.shape))))
@@ -145,41 +140,35 @@ class LiveCall:
         return found
 
 
-def _framework_of(value: Any) -> tuple[str, LiveArrays] | None:
+def framework_of(value: Any) -> tuple[str, LiveArrays] | None:
     return _framework_of_type(value.__class__)
 
 
 @cache
 def _framework_of_type(kind: type) -> tuple[str, LiveArrays] | None:
     """Only a framework that the caller has imported is loaded."""
-    makers = {each.__module__.partition(".")[0] for each in kind.__mro__}
+    makers = {base.__module__.partition(".")[0] for base in kind.__mro__}
     for framework in frameworks():
         if framework.name in makers and issubclass(kind, (live := load(framework.target).live).kind):
             return framework.name, live
     return None
 
 
-def _copied(value: Any) -> Any:
-    """Arrays, and the plain containers around them. Anything else, such as a model, is passed as it is."""
+def arrays_in(values: Any) -> list[tuple[LiveArrays, Any]]:
+    return [(known[1], leaf) for leaf in leaves(values) if (known := framework_of(leaf))]
 
-    def clone(each: Any) -> Any:
-        if known := _framework_of(each):
-            return known[1].clone(each)
-        return copy.copy(each) if isinstance(each, set | bytearray) else each
+
+def copied(value: Any, float64: bool = False) -> Any:
+    """Copies arrays, and the plain containers around them. Anything else, such as a model, is passed as it is."""
+
+    def clone(leaf: Any) -> Any:
+        if known := framework_of(leaf):
+            live = known[1]
+            return live.widened(leaf) if float64 and narrowest_float([live.dtype(leaf)]) else live.clone(leaf)
+        return copy.copy(leaf) if isinstance(leaf, set | bytearray) else leaf
 
     return mapped(value, clone)
 
 
-def _read(values: Any, only_data: bool = False) -> list[np.ndarray]:
-    """What is neither an array nor a plain value is held as an object, or with `only_data` left out."""
-    found = []
-    for is_number, run in itertools.groupby(leaves(values), lambda value: isinstance(value, Number | np.bool_)):
-        values = list(run)
-        # A list of numbers is one array. In a short mixed one, a whole number is still to be exact.
-        merged = is_number and (len(values) > 16 or len(set(map(type, values))) == 1)
-        for value in [np.array(values).squeeze()] if merged else map(np.asarray, values) if is_number else values:
-            if known := _framework_of(value):
-                found.append(np.array(known[1].read(value)))
-            elif isinstance(value, _PLAIN) or not only_data:
-                found.append(np.array(value if isinstance(value, _PLAIN) else None))
-    return [each for each in found if not (only_data and each.dtype == object)]
+def _read(values: Any) -> Output:
+    return Output.of(values, lambda leaf: known[1].chunked(leaf) if (known := framework_of(leaf)) else None)

@@ -56,6 +56,12 @@ class JaxArrays(LiveArrays):
         host = np.asarray(jax.random.key_data(array) if _is_key(array) else array)
         return host if host.dtype.isbuiltin == 1 else host.astype(np.float32)  # NumPy lacks bfloat16 and float8.
 
+    def shape(self, array: Array) -> tuple[int, ...]:
+        return (jax.random.key_data(array) if _is_key(array) else array).shape
+
+    def is_deleted(self, array: Array) -> bool:
+        return array.is_deleted()
+
     def equal(self, first: Array, second: Array) -> bool:
         return bool(jnp.array_equal(first, second))
 
@@ -73,7 +79,10 @@ class JaxArrays(LiveArrays):
         return jax.device_put(new, array.sharding) if array.committed else new
 
     def widened(self, array: Array) -> Array:
-        return array.astype(jnp.float64)
+        return array.astype(jnp.complex128 if jnp.iscomplexobj(array) else jnp.float64)
+
+    def allowing_float64(self) -> Any:
+        return jax.enable_x64()
 
     def waiter(self, array: Array) -> Callable[[], None]:
         return waiter_for(array.devices())

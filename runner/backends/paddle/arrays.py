@@ -40,7 +40,7 @@ class PaddleArrays(LiveArrays):
             array.copy_(source.astype(array.dtype), True)
 
     def widened(self, array: Array) -> Array:
-        return array.detach().astype("float64").clone()
+        return array.detach().astype("complex128" if array.is_complex() else "float64").clone()
 
     def waiter(self, array: Array) -> Callable[[], None] | None:
         return None if self.device(array) == "cpu" else partial(paddle.device.synchronize, array.place)

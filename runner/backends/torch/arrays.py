@@ -2,7 +2,8 @@
 
 from __future__ import annotations
 
-from collections.abc import Callable
+import contextlib
+from collections.abc import Callable, Iterator
 from functools import partial
 from typing import Any
 
@@ -10,7 +11,8 @@ import numpy as np
 import torch
 
 from runner.backends.base import Array
-from runner.backends.live import LiveArrays
+from runner.backends.live import LiveArrays, laid_out
+from runner.check.arrays import Chunked, LiveView
 from runner.core.task import device_name
 
 
@@ -34,6 +36,13 @@ class TorchArrays(LiveArrays):
         numpy_lacks_dtype = host.is_floating_point() and host.element_size() <= 2 and host.dtype != torch.float16
         return (host.float() if numpy_lacks_dtype else host).numpy(force=True)
 
+    def chunked(self, array: Array) -> Chunked:
+        is_shared = array.is_cpu and array.element_size() >= 4  # NumPy can read it where it is.
+        if is_shared or array.layout != torch.strided:
+            return super().chunked(array)
+        flat = torch.Tensor.detach(array).reshape(-1)
+        return LiveView(shape=self.shape(array), dtype=self.dtype(array), reader=lambda a, b: self.read(flat[a:b]))
+
     def equal(self, first: Array, second: Array) -> bool:
         return torch.equal(first, second)
 
@@ -41,10 +50,26 @@ class TorchArrays(LiveArrays):
         return type(array) in (torch.Tensor, torch.nn.Parameter)
 
     def write(self, array: Array, source: Any) -> None:
-        array.data.copy_(torch.as_tensor(source).detach())  # Writing through `data` leaves autograd's version alone.
+        # Writing through `data` leaves autograd's version alone. A broadcast array holds each repeated value once.
+        index = tuple(slice(0, 1) if stride == 0 else slice(None) for stride in array.stride())
+        array.data[index].copy_(torch.as_tensor(source).detach()[index])
+
+    def laid_out(self, array: Array, layout: str) -> Array:
+        return laid_out(array.detach(), layout, array.new_zeros).requires_grad_(array.requires_grad)
 
     def widened(self, array: Array) -> Array:
-        return array.detach().to(torch.float64, copy=True).requires_grad_(array.requires_grad)
+        dtype = torch.complex128 if array.is_complex() else torch.float64
+        return array.detach().to(dtype, copy=True).requires_grad_(array.requires_grad)
+
+    @contextlib.contextmanager
+    def allowing_float64(self) -> Iterator[None]:
+        """Tables that the code makes for itself, as with `arange`, get the default dtype."""
+        before = torch.get_default_dtype()
+        torch.set_default_dtype(torch.float64)
+        try:
+            yield
+        finally:
+            torch.set_default_dtype(before)
 
     def waiter(self, array: Array) -> Callable[[], None] | None:
         return None if array.is_cpu else partial(torch.accelerator.synchronize, array.device)

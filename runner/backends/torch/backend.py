@@ -166,10 +166,14 @@ class TorchBackend(Backend):
         if not isinstance(module, torch.nn.Module):
             raise UsageError(f"framework=torch needs a torch.nn.Module, and got a {type(module).__name__}.")
         torch.set_grad_enabled(self.task.passes != "forward")
-        module.to(self.device, self.dtype).train(training)
+        # `to(dtype)` would also cast complex tensors, and drop their imaginary parts. These methods cast only floats.
+        cast = {"float16": "half", "float32": "float", "float64": "double"}.get(self.task.dtype, self.task.dtype)
+        getattr(torch.nn.Module, cast)(module.to(self.device)).train(training)
         if float64:
             module.double()
         tensors = (*module.parameters(), *module.buffers())
+        for tensor in (tensor for tensor in tensors if tensor.is_complex() and (float64 or cast == "double")):
+            tensor.data = tensor.data.to(torch.complex128)
         return sum(tensor.nbytes for tensor in tensors if not torch.nn.parameter.is_lazy(tensor))
 
     def place_array(self, array: Array) -> Array:

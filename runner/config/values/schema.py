@@ -10,7 +10,7 @@ from dataclasses import dataclass, field
 from typing import Any, Literal
 
 from runner.core.dtypes import DTYPES
-from runner.core.task import Measure
+from runner.core.task import CHECKS, Measure
 
 # These keys hold for a whole sweep, so they cannot be swept or set by a suite's block.
 SWEEP_KEYS = ("name", "output_dir", "tracking", "strict", "dry_run", "max_tasks")
@@ -21,7 +21,7 @@ OPEN_KEYS = ("env", "expect", "framework.compile", "workload.args")
 # These keys were added after the first release, so a user's config may already have a key or group of the same name,
 # which must keep its meaning. Therefore conf/config.yaml does not set them, and when the user defines one and an
 # interpolation refers to it, it may have any value.
-LATER_KEYS = ("label", "tags", "passes", "llm", "profile", "hosts", "accept")
+LATER_KEYS = ("label", "tags", "passes", "llm", "profile", "hosts", "accept", "check")
 # Each of these keys is also a Hydra config group: a folder of YAML files, of which a task uses one.
 GROUPS = ("workload", "framework", "device")
 
@@ -90,6 +90,7 @@ class PointConfig:
     profile: bool = False
     hosts: Any = None
     accept: bool = False
+    check: Literal[*CHECKS] = "standard"  # type: ignore[valid-type]
 
 
 @dataclass(frozen=True)

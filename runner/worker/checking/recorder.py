@@ -1,137 +1,191 @@
-"""Watches the outputs of the user's code through a round, and keeps the few that a judge needs to see.
+"""Watches the outputs of the user's code through a round, and records the few that the reference needs to see.
 
-Each is held against the first. Of those that differ, the earliest, the farthest and the last stand for all.
+Each output that it looks at is compared with the first. Of those that differ, it records the earliest and the farthest.
 """
 
 from __future__ import annotations
 
 import contextlib
 import math
-import sys
+import os
 import time
+from dataclasses import replace
 from typing import Any
 
 import numpy as np
 
-from runner.backends.catalog import other_frameworks
-from runner.check.compare import identical, typical_size
-from runner.core.errors import WrongOutput
+from runner.check.arrays import ArrayFile, Chunked, identical
+from runner.check.compare import compare
+from runner.check.output import Output
+from runner.check.tolerance import Tolerance
+from runner.core.errors import NoRoom, WrongOutput
 from runner.core.nesting import leaves
 from runner.core.notice import Notice, doubt
-from runner.worker.checking.output import Output, refuse_unforced
+from runner.core.task import digest
+from runner.core.units import byte_size
+from runner.host import machine
+from runner.worker.checking.outputs import lazy_type, read_output
+from runner.worker.protocol import Recording
 from runner.worker.timer import Block
 from runner.worker.trial import Trial
 from runner.workloads.user.base import UserOperation
 
 CLOSE_CALLS = (10, 100)  # the least and the most calls in a row that are each looked at
-CLOSE_S = 0.1
+CLOSE_S = (0.5, 0.1)  # how long the first of those calls may take, and how long all of them
+DEVICE_COPY_BYTES = 2**30  # a first output up to this size is also kept on an accelerator, to compare later ones there
 
 
 class OutputRecorder:
-    def __init__(self, operation: UserOperation, trial: Trial, every_s: float) -> None:
-        """It looks at a block's last output after `every_s` of timing, which is too seldom to move a median."""
-        self.operation, self.backend, self.timer, self.every_s = operation, trial.backend, trial.timer, every_s
-        self.inputs, self.judged = operation.inputs, trial.request.checked_digests is not None
-        self._notices = trial.report.notices
-        self.kept: dict[str, Output] = {}
-        self._blocks = 0
+    def __init__(self, operation: UserOperation, trial: Trial, descriptor: int | None, every_s: float) -> None:
+        """`descriptor` is the file for the recordings. It is None if there is no reference, and then only the inputs
+        are watched. A block's last output is looked at after `every_s` of timing, too seldom to move a median."""
+        self.operation, self.inputs, self._trial, self._every_s = operation, operation.inputs, trial, every_s
+        self._backend, self._timer, self._descriptor = trial.backend, trial.timer, descriptor
+        self._file = None if descriptor is None else ArrayFile(descriptor)
+        self._recordings: list[Recording] = []  # on the task's own values: the first, the earliest and the farthest
+        self._on_device: list[Any] = []
+        self._lazy_type: str | None = None
+        self._blocks = self._farthest_offset = 0
         self._unseen_s = self._farthest = 0.0
-        self.fingerprints = self.inputs.fingerprints() if self.inputs else []
-        self.given = self._unrepeatable_values() if self.judged else []
-        self.timer.after_block = self._after
+        self.checksums = self.inputs.checksums() if self.inputs else []  # of the values that the inputs should have
+        self._timer.after_block = self._after_block
 
     def look(self) -> None:
-        """At the last output."""
+        """Looks at the output of the last call."""
         self._unseen_s = 0.0
-        if not self.judged or not self.kept["first"].arrays:
+        if not self._file or not self._recordings or self._is_same_on_device():
             return
-        output, first = self.read(seeded=False), self.kept["first"]
-        if not identical(output.arrays, first.arrays):
-            self.kept["last"] = output = output.copied()
-            self.kept.setdefault("earliest", output)
-            if (distance := _distance(output.arrays, first.arrays)) > self._farthest:
-                self._farthest, self.kept["farthest"] = distance, output
+        output, first = self.read(), self._recordings[0].output
+        if identical(output.arrays, first.arrays) or (distance := _distance(output, first)) <= self._farthest:
+            return
+        if len(self._recordings) == 3:
+            self._file.truncate(self._farthest_offset)
+        self._farthest, self._farthest_offset = distance, self._file.end
+        self._recordings[2:] = [Recording(output.mapped(self._file.keep), self._timer.calls, seeded=False)]
 
     def look_closely(self) -> None:
-        """At every one of some more calls, since a fault may miss the end of each block."""
+        """Makes some more calls and looks at every output, since a fault may miss the end of each block."""
         began, (least, most) = time.perf_counter(), CLOSE_CALLS
-        for count in range(most if self.judged and self.kept["first"].arrays else 0):
-            if time.perf_counter() - began > (CLOSE_S if count >= least else 10 * CLOSE_S):
+        for count in range(most if self._recordings and self._recordings[0].output.arrays else 0):
+            if time.perf_counter() - began > CLOSE_S[count >= least]:
                 break
-            self.timer.block(1)
+            self._timer.block(1)
             self.look()
 
-    def read(self, **known: Any) -> Output:
-        known = {"call": self.timer.calls, "inputs": self.fingerprints, "given": self.given, **known}
-        output = Output.of(self.timer.output, self.backend, self.inputs, **known)
-        if output.odd and self.inputs:
-            raise WrongOutput(f"it returns a {output.odd[0]}, which may compute only when read. Return a plain array")
-        return output
+    def read(self) -> Output:
+        if (name := lazy_type(self._timer.output, self._backend)) and self.inputs:
+            raise WrongOutput(f"it returns a {name}, which may compute only when read. Return a plain array")
+        self._lazy_type = self._lazy_type or name
+        return read_output(self._timer.output, self.operation, self._backend)
 
     def check_inputs(self) -> None:
-        if self.inputs and (now := self.inputs.fingerprints()) != self.fingerprints:
-            changed = [n for n, a, b in zip(self.inputs.positions, now, self.fingerprints, strict=False) if a != b]
-            which = (
-                f"input {changed[0]}. If it may, set workload.mutates=[{changed[0]}]"
-                if changed
-                else "a list among its inputs"
-            )
-            raise WrongOutput(f"it changed {which}")
+        if self.inputs and (now := self.inputs.checksums()) != self.checksums:
+            for position, old, new in zip(self.inputs.positions, self.checksums, now, strict=False):
+                if old != new:
+                    raise WrongOutput(f"it changed input {position}. If it may, set workload.mutates=[{position}]")
+            raise WrongOutput("it changed a list among its inputs")
+
+    def stop_watching(self) -> None:
+        """Tells the report what was seen. If any of it is new to the parent, the inputs are recorded with it."""
+        request, report = self._trial.request, self._trial.report
+        self._timer.after_block, self._on_device = lambda block: None, []
+        self.check_inputs()
+        recordings = self._recordings if request.records_later_calls else self._recordings[:1]
+        report.digests = [
+            digest([[array.checksum() for array in recording.output.arrays], self.checksums, recording.seeded])
+            for recording in recordings
+        ]
+        if not set(report.digests) <= set(request.checked_digests or ()):
+            given = self._record_inputs()
+            report.recordings = [replace(recording, **given) for recording in recordings]
+
+    def record_on_new_values(self, keep: bool) -> None:
+        """Reads the last output twice, so that work which was left running shows. With `keep` it is recorded too."""
+        output = self.read()
+        if self._file and keep:
+            output = output.mapped(self._file.keep)
+            is_finished = identical(output.arrays, self.read().arrays)
+            recording = Recording(output, self._timer.calls, is_on_new_values=True, **self._record_inputs())
+            self._trial.report.recordings.append(recording)
+        else:
+            is_finished = [a.checksum() for a in output.arrays] == [a.checksum() for a in self.read().arrays]
+        if not is_finished:
+            raise WrongOutput("its output was still being written after it had returned and the device was waited for")
 
     def doubts(self) -> list[Notice]:
-        """Of code that keeps its inputs to itself. This spoils its last output, so it comes last."""
-        if self.inputs or not self.judged or not self.kept["first"].arrays:
+        """Looks for signs of a replayed result in code that keeps its inputs to itself. This spoils its last output."""
+        if self.inputs or not self._recordings or not self._recordings[0].output.arrays:
             return []
-        if odd := self.kept["first"].odd:
-            return [doubt("it returns a {type}, which may compute only when it is read.", type=odd[0])]
-        with contextlib.suppress(Exception):  # an output may be read-only, and the code may not bear the spoiling
-            self.timer.after_block = lambda block: None
-            before = self.read().copied()
-            for array in filter(self.backend.is_array, leaves(self.timer.output)):
-                spoilt = math.nan if "float" in self.backend.live.dtype(array) else 0
-                self.backend.live.write(array, np.full(tuple(array.shape), spoilt))
-            written = self.read().copied()
-            self.timer.block(1)
-            for old, spoilt_one, new in zip(before.returned, written.returned, self.read().returned, strict=True):
-                if not identical([old], [spoilt_one]) and np.array_equal(new, spoilt_one, equal_nan=True):
-                    return [doubt("its output lives on between calls, so it may be replayed.")]
+        if self._lazy_type:
+            return [doubt("it returns a {type}, which may compute only when it is read.", type=self._lazy_type)]
+        live = self._backend.live
+        with contextlib.suppress(Exception):  # an output may be read-only, and the code may not bear being spoilt
+            before = [array.checksum() for array in self.read().returned]
+            for array in filter(self._backend.is_array, leaves(self._timer.output)):
+                live.write(array, np.full(tuple(array.shape), math.nan if "float" in live.dtype(array) else 0))
+            spoilt = [array.checksum() for array in self.read().returned]
+            self._timer.block(1)
+            after = [array.checksum() for array in self.read().returned]
+            if any(old != written == new for old, written, new in zip(before, spoilt, after, strict=True)):
+                return [doubt("its output lives on between calls, so it may be replayed.")]
         return []
 
-    def _after(self, block: Block) -> None:
+    def _after_block(self, block: Block) -> None:
         self._blocks, self._unseen_s = self._blocks + 1, self._unseen_s + block.timed_s
         if self._blocks == 1:
-            refuse_unforced(self.timer.output, self.backend)
-            if not any(self.backend.is_array(each) or hasattr(each, "__array__") for each in leaves(self.timer.output)):
-                message = "it imports {name} and returns no array, and what {name} has queued is not waited for."
-                self._notices += [
-                    Notice.of("other_framework", message, "If it computes there, use framework={name}.", name=name)
-                    for name in sorted(other_frameworks(self.backend.name) & sys.modules.keys())
-                ]
-            if self.judged or self.inputs:
-                self.kept["first"] = self.read().copied()
-                self.check_inputs()
-        elif self._blocks == 2 or self._unseen_s >= self.every_s:
+            self._record_first()
+        elif self._blocks == 2 or self._unseen_s >= self._every_s:
             self.look()
 
-    def _unrepeatable_values(self) -> list[np.ndarray]:
-        """The inputs' values if the same seed gives others, since the judge could then not make them for itself."""
-        if self.inputs is None:
-            return []
-        again, values = self.inputs.draw(0), self.inputs.read()
-        repeats = again is not None and identical([self.backend.live.read(each) for each in again], values)
-        self.operation.seed()
-        return [] if repeats else [np.array(each) for each in values]
+    def _record_first(self) -> None:
+        output = self.read() if self._file or self.inputs else Output([])
+        if self._trial.request.first:
+            self._require_room(output.arrays)
+        if self._file:
+            self._recordings.append(Recording(output.mapped(self._file.keep), self._timer.calls))
+            arrays = self._device_arrays()
+            is_whole = len(arrays) == len(output.arrays)
+            if is_whole and not self._backend.on_cpu and _bytes(output.arrays) <= DEVICE_COPY_BYTES:
+                self._on_device = list(map(self._backend.live.clone, arrays))
+        self.check_inputs()
+
+    def _record_inputs(self) -> dict[str, Any]:
+        if not (self.inputs and self._file):
+            return {}
+        return {"inputs": list(map(self._file.keep, self.inputs.read())), "plain_inputs": self.inputs.plain_values()}
+
+    def _device_arrays(self) -> list[Any]:
+        return list(filter(self._backend.is_array, leaves(self._timer.output)))
+
+    def _is_same_on_device(self) -> bool:
+        arrays, equal = self._device_arrays(), self._backend.live.equal
+        return 0 < len(self._on_device) == len(arrays) and all(map(equal, arrays, self._on_device))
+
+    def _require_room(self, outputs: list[Chunked]) -> None:
+        """Raises NoRoom if the check could not finish. It makes the inputs a second time, and it stores the inputs and
+        both sides' outputs, for the task's own values and for new ones."""
+        input_bytes = _bytes(self.inputs.read()) if self.inputs else 0
+        demands = [
+            (input_bytes, machine.available_memory_bytes(), "memory beside what the task takes", "Use a smaller size")
+        ]
+        if self._descriptor is not None:
+            disk, needed = os.fstatvfs(self._descriptor), 2 * input_bytes + 5 * _bytes(outputs)
+            demands.append((needed, disk.f_bavail * disk.f_frsize, "disk", "Point TMPDIR at a larger disk"))
+        for needed, free, what, remedy in demands:
+            if needed > free:
+                problem = f"its check needs {byte_size(needed)} of {what}, and {byte_size(free)} is available."
+                raise NoRoom(f"{problem} {remedy}, or use check=none.")
 
 
-def _distance(arrays: list[np.ndarray], first: list[np.ndarray]) -> float:
-    if [(each.shape, each.dtype) for each in arrays] != [(each.shape, each.dtype) for each in first]:
+def _bytes(arrays: list[Chunked]) -> int:
+    return sum(array.size_bytes for array in arrays)
+
+
+def _distance(output: Output, first: Output) -> float:
+    """Returns the largest error of any element, if the first output is taken to be right."""
+    if len(output.arrays) != len(first.arrays):
         return math.inf
-    worst = 0.0
-    with np.errstate(all="ignore"):
-        for now, then in zip(arrays, first, strict=True):
-            if now.dtype.kind not in "fc":
-                worst = max(worst, math.inf if np.any(now != then) else 0.0)
-            elif np.any(differs := (now != then) & ~(np.isnan(now) & np.isnan(then))):
-                gaps = np.abs(now - then)[differs] / (np.abs(then)[differs] + typical_size(then.reshape(-1)))
-                worst = max(worst, float(np.nan_to_num(gaps, nan=math.inf, posinf=math.inf).max()))
-    return worst
+    differences = (
+        compare(now, then, Tolerance(math.inf)) for now, then in zip(output.arrays, first.arrays, strict=True)
+    )
+    return max(math.inf if difference.overall else difference.error for difference in differences)

@@ -1,277 +1,227 @@
-"""Holds the outputs that a timed process kept against a reference, in a process that never runs the timed code."""
+"""Runs the reference on the inputs of recorded calls, in a process that never runs the timed code, and has the checker
+compare the two outputs."""
 
 from __future__ import annotations
 
 import contextlib
 import functools
-import sys
 import time
-from collections.abc import Callable, Iterator
+from collections.abc import Callable
 from dataclasses import replace
-from typing import Any
-
-import numpy as np
+from functools import cached_property, partial
 
 from runner.backends.base import Backend
-from runner.check import compare
-from runner.check.tolerance import Allowance, are_ties
+from runner.check import checker
+from runner.check.arrays import ArrayFile, Chunked, identical
+from runner.check.checker import Verdict
+from runner.check.noise import roughly_agree
+from runner.check.output import Output
+from runner.check.reference import FLOAT64, Change, Reference, is_movable
+from runner.check.tolerance import error_limit, narrowest_float
 from runner.core.dtypes import FLOATS
-from runner.core.errors import Uncheckable, WrongOutput
-from runner.worker.checking.gradients import GradientChecker
-from runner.worker.checking.output import Output
-from runner.worker.protocol import CheckOutputs
+from runner.core.errors import NoRoom, Uncheckable, WrongOutput
+from runner.core.units import byte_size
+from runner.host import machine
+from runner.worker.checking.gradients import check_slopes
+from runner.worker.checking.outputs import read_output
+from runner.worker.protocol import CheckOutputs, CheckReport, Recording
 from runner.workloads.base import Context
 from runner.workloads.user.base import OWN_RUN, SetUp, UserOperation, UserWorkload
 
-CATCH_UP_S = 1.0  # for a reference that keeps state to reach the call that is in question
-TIE_BREAKS = 48  # runs of the reference that may be needed to break every tie both ways
-Values = list[np.ndarray]
-
-
-class ReferenceChecker:
-    def __init__(
-        self, make: Callable[[bool], UserOperation], backend: Backend, tolerance: float | None, is_own: bool
-    ) -> None:
-        """`make(wide)` sets the reference up. If it `is_own`, it is the timed code itself, and only float64 counts."""
-        self._make, self._backend, self._tolerance, self._is_own = make, backend, tolerance, is_own
-        self.operation = make(False)
-        self._inputs = self.operation.inputs
-        self._calls = 0
-        self._outputs = sys.maxsize  # the arrays after so many are gradients
-        self.kind = "pure"  # or "random": the seed decides its output. Or "stateful": earlier calls do
-        self.time_s = 1e9  # of its quickest call
-
-    def begin(self, first: Output) -> Output:
-        """Finds out what kind of function the reference is, and returns its own first output."""
-        if self._is_own and (self._backend.task.dtype, self._backend.task.mode) == ("float64", "eager"):
-            raise Uncheckable("that is the very run that is timed. Give it a reference")
-        values = self._values(first)
-        self._first = self._answer(values)
-        if not self._first.arrays:
-            raise Uncheckable("it returns nothing to check against. Make both functions return their result")
-        if passes := self.operation.passes:
-            self._outputs = len(passes.cotangents)
-            parameters = self._outputs + len(passes.autograd.wanted)
-            if len({tuple(each.shape for each in side.returned[parameters:]) for side in (first, self._first)}) > 1:
-                raise Uncheckable("it has other parameters, so their gradients cannot be compared. Use passes=forward")
-        self._latest = self._answer(values, seeded=False)
-        if not self._agrees(self._latest, self._first):
-            self.kind = "random" if values and self._agrees(self._answer(values), self._first) else "stateful"
-        return replace(first, returned=self._first.returned, written=self._first.written)
-
-    def is_random(self) -> bool:
-        """Whether its first call draws random numbers."""
-        if self._inputs:
-            return self.kind == "random"
-        self.operation = self._make(False)
-        self._backend.seed(self._backend.task.seed + 1)
-        return not self._agrees(self._answer([]), self._first)
-
-    def check(self, output: Output) -> float | None:
-        """Its largest error, or None if the reference has nothing to say of that call. Raises WrongOutput."""
-        if output.call > 1 and self._backend.task.passes == "train":  # its weights have moved
-            return None
-        if output.call == 1 or self.kind == "pure" or (output.seeded and self.kind == "random"):
-            values = self._values(output)
-            return self._compare(output, self._answer(values) if output.draw else self._first, values)
-        if self._inputs or self._calls > output.call:
-            return None
-        with contextlib.suppress(WrongOutput):  # it may keep no state, where its reference works in place
-            return self._compare(output, self._first, [])
-        if (output.call - self._calls) * max(self.time_s, 1e-3) > CATCH_UP_S:
-            return None
-        while self._calls < output.call:
-            self._latest = self._answer([])
-        return self._compare(output, self._latest, [], calls=output.call)
-
-    def check_slopes(self, first: Output) -> float:
-        """Of the gradients in the first output, if it has any. Raises WrongOutput."""
-        if not (gradients := first.returned[self._outputs :]):
-            return 0.0
-        allowance = self._allowance(self._first, self._outputs)
-        return self._gradient_judge(self._values(first), allowance.dtype).check_slopes(gradients, allowance.limit)
-
-    def _gradient_judge(self, values: Values, dtype: str) -> GradientChecker:
-        try:
-            return GradientChecker(self._make(True), values, dtype)
-        except Exception:  # the reference or the device has no float64
-            return GradientChecker(self._make(False), values, dtype)
-
-    def _values(self, output: Output) -> Values:
-        if self._inputs is None:
-            return []
-        self._inputs.refill(output.given or self._inputs.draw(output.draw) or self._inputs.arrays)
-        if self._inputs.fingerprints() != output.inputs:
-            raise Uncheckable("`inputs` gives other values in another process. Draw them from the seeded generators")
-        return [np.array(each) for each in self._inputs.read()]
-
-    def _answer(self, values: Values, seeded: bool = True, operation: UserOperation | None = None) -> Output:
-        operation = operation or self.operation
-        if operation.inputs:
-            operation.inputs.refill(values)
-        if seeded:
-            operation.seed()
-        if operation.prepare:
-            operation.prepare()
-        self._calls += operation is self.operation
-        run = operation.passes.both if operation.passes and not operation.prepare else operation.run  # never trains
-        began, output = time.perf_counter(), run()
-        operation.wait()
-        self.time_s = min(self.time_s, time.perf_counter() - began)
-        return Output.of(output, self._backend, operation.inputs).copied()
-
-    def _exactly(self, values: Values) -> Output | None:
-        """In float64, if the reference and the device bear that."""
-        try:
-            if self.kind == "stateful":
-                vars(self).pop("_wide", None)
-            inputs = self._wide.inputs
-            assert inputs
-            inputs.refill(values)
-            if not all(np.array_equal(a, b, a.dtype.kind in "fc") for a, b in zip(inputs.read(), values, strict=True)):
-                raise ValueError("its inputs cannot be refilled")
-            return self._answer(values, operation=self._wide)
-        except Exception as error:
-            if self._is_own:
-                raise Uncheckable(
-                    f"it does not run in float64 ({type(error).__name__}). Give it a reference"
-                ) from error
-            return None
-
-    @functools.cached_property
-    def _wide(self) -> UserOperation:
-        return self._make(True)
-
-    def _agrees(self, one: Output, other: Output) -> bool:
-        with contextlib.suppress(WrongOutput):
-            for index, (actual, expected) in enumerate(zip(one.arrays, other.arrays, strict=False)):
-                self._allowance(other, index).check(actual, expected)
-            return len(one.arrays) == len(other.arrays)
-        return False
-
-    def _compare(self, output: Output, expected: Output, values: Values, calls: int = 1) -> float:
-        exact = self._exactly(values) if self._is_own else expected
-        assert exact is not None
-        errors, runs, as_a_whole = [], None, None
-        for ours, theirs in self._pairs(output, expected, values):
-            actual, allowance = output.arrays[ours], self._allowance(expected, theirs, calls)
-            if not allowance.tells_anything(exact.arrays[theirs]) or allowance.limit > compare.USELESS >= (
-                self._tolerance or 0
-            ):
-                continue
-            try:
-                errors.append(allowance.check(actual, exact.arrays[theirs]))
-            except WrongOutput as wrong:
-                if theirs >= self._outputs:
-                    as_a_whole = as_a_whole or self._gradient_judge(values, allowance.dtype)
-                    honest = None if self._is_own else expected.arrays[theirs]
-                    if as_a_whole.is_near(theirs - self._outputs, actual, allowance.limit, honest):
-                        continue
-                    raise WrongOutput(
-                        str(wrong).replace("the output", as_a_whole.name(theirs - self._outputs))
-                    ) from None
-                if not values or self._tolerance is not None:
-                    raise
-                moved = self._moved(values, allowance.dtype, 0 if self.kind == "stateful" else TIE_BREAKS)
-                if are_ties(actual, exact.arrays[theirs], (self._answer(each).arrays[theirs] for each in moved)):
-                    errors.append(0.0)
-                    continue
-                runs = runs or self._runs(expected, values, allowance.dtype)
-                sizes = [compare.typical_size(each.reshape(-1)) for each in values if each.dtype.kind == "f"]
-                own = [(narrow.arrays[theirs], wide.arrays[theirs]) for narrow, wide in runs]
-                errors.append(allowance.check_allowing(actual, own, max(sizes, default=0), self._is_own))
-        if not errors and output.call == 1:
-            raise Uncheckable("its output is all NaN or infinite, or has underflowed, which proves nothing")
-        return max(errors, default=0.0)
-
-    def _pairs(self, output: Output, expected: Output, values: Values) -> Iterator[tuple[int, int]]:
-        """Which of the arrays are to agree. One side may write in place what the other returns."""
-        returned, wanted, writable = (
-            len(output.returned),
-            len(expected.returned),
-            self._inputs.writable if self._inputs else [],
-        )
-        changed = [
-            n for n, index in enumerate(writable) if not compare.identical([expected.written[n]], [values[index]])
-        ]
-        yield from ((returned + n, wanted + n) for n in changed)
-        if returned == wanted:
-            yield from ((index, index) for index in range(wanted))
-        elif not returned and len(others := [n for n in range(len(writable)) if n not in changed]) == wanted:
-            yield from zip(others, range(wanted), strict=True)
-        elif not changed or (returned and wanted):
-            raise WrongOutput(f"the output has {returned} arrays, and the reference {wanted}")
-
-    def _runs(self, expected: Output, values: Values, dtype: str) -> list[tuple[Output, Output]]:
-        runs = [(expected, self._exactly(values) or expected)]
-        for moved in self._moved(values, dtype, 2):
-            narrow = self._answer(moved)
-            runs.append((narrow, self._exactly(moved) or narrow))
-        return runs if self.kind != "stateful" else runs[:1] * 2
-
-    def _moved(self, values: Values, dtype: str, times: int) -> Iterator[Values]:
-        """The floats among the values, each moved up or down by one rounding."""
-        assert self._inputs
-        draw, epsilon = np.random.default_rng(0), FLOATS[dtype].epsilon
-        for _ in range(times):
-            moved = [
-                a * (1 + epsilon * draw.choice([-1.0, 1.0], a.shape)) if a.dtype.kind == "f" else a for a in values
-            ]
-            self._inputs.refill([np.asarray(each) for each in moved])
-            yield [np.array(each) for each in self._inputs.read()]  # as they were rounded
-
-    def _allowance(self, expected: Output, index: int, calls: int = 1) -> Allowance:
-        task = self._backend.task
-        # A GPU sums float8 with about as few bits as TF32 has.
-        tf32 = (task.tf32 or task.dtype == "float8_e4m3") and not self._backend.on_cpu
-        dtype = task.dtype if task.dtype in FLOATS else "float32"
-        if self._inputs is None:  # nothing is known of its sums
-            usual = Allowance(dtype, compare.usual_tolerance(dtype, tf32) * calls)
-        else:
-            dtypes = [each for each in self._inputs.dtypes if each in FLOATS] or [dtype]
-            largest = max((int(np.prod(tuple(each.shape))) for each in self._inputs.arrays), default=1)
-            usual = Allowance.usual(
-                dtypes, expected.dtypes[index], tf32, largest // max(expected.arrays[index].size, 1)
-            )
-        return usual if self._tolerance is None else Allowance(usual.dtype, self._tolerance * calls)
+CATCH_UP_S = 1.0  # a reference that keeps state has this long to reach the call that is in question
 
 
 def check_outputs(
     request: CheckOutputs, workload: UserWorkload, backend: Backend, context: Context, descriptor: int
-) -> dict[str, Any]:
-    """Compares the outputs in the shared file with the job's reference, or under `ab` with the job's own function."""
-    job, reply = request.job, dict[str, Any]()
+) -> CheckReport:
+    """Compares the recordings with the job's reference, or under `ab` with the job's own function."""
+    job, file, report = request.job, ArrayFile(descriptor), CheckReport()
     set_up = SetUp(job.task, backend, context, workload.args)
     make = functools.partial(workload.candidate_operation if request.is_side else workload.reference_operation, set_up)
-    is_own = not request.is_side and job.declared.check == OWN_RUN
-    with open(descriptor, "r+b") as file:
-        outputs = [Output.load(file, saved) for saved in request.outputs]
-        checker, own = ReferenceChecker(make, backend, request.tolerance, is_own), None
-        try:
-            own = checker.begin(outputs[0])
-            reply["error"] = max(filter(None, (_checked(checker, output) for output in outputs)), default=0.0)
-            if request.slopes:
-                own = None  # the reference's own gradients are no excuse
-                reply["error"] = max(reply["error"], checker.check_slopes(outputs[0]))
-        except Uncheckable as why:
-            reply["unchecked"] = str(why)
-        except WrongOutput as wrong:
-            reply |= {"wrong": str(wrong), "own": own and own.save(file)}
-            if request.modes_differ and checker.is_random():
-                reply = {"unchecked": "it draws random numbers, which a compiler draws differently"}
+    runner, recordings = ReferenceRunner(make, backend, file, request), [r.read_from(file) for r in request.recordings]
+    try:
+        report.own = runner.begin(recordings[0])
+        verdicts = [verdict for recording in recordings if (verdict := _checked(runner, recording))]
+        report.own = None  # what follows is a fault of the code, even if the reference differs between processes
+        if request.first and runner.is_own:
+            verdicts.append(runner.check_by_float64(recordings[0]))
+        if request.first and recordings[0].output.gradients:
+            verdicts.append(Verdict(runner.check_slopes(recordings[0])))
+        report.error = max(verdict.error for verdict in verdicts)
+        report.unproven = next((verdict.unproven for verdict in verdicts if verdict.unproven), "")
+        report.notices = [notice for verdict in verdicts for notice in verdict.notices]
+    except Uncheckable as why:
+        report.unproven = str(why)
+    except WrongOutput as wrong:
+        report.wrong = str(wrong)
+        if request.modes_differ and runner.is_random():
+            report = CheckReport(unproven="it draws random numbers, which a compiler draws differently")
     if request.first and workload.counts_flops and not (request.is_side and job.task.mode == "compiled"):
         with contextlib.suppress(Exception):
-            if checker.operation.prepare:
-                checker.operation.prepare()
-            reply["flops"] = backend.count_flops(checker.operation.run)
-    return {**reply, "reference_kind": checker.kind, "reference_time_s": checker.time_s}
+            if runner.operation.prepare:
+                runner.operation.prepare()
+            report.flops = backend.count_flops(runner.operation.run)
+    return replace(report, reference_kind=runner.kind, reference_time_s=runner.time_s)
 
 
-def _checked(checker: ReferenceChecker, output: Output) -> float | None:
+def _checked(runner: ReferenceRunner, recording: Recording) -> Verdict | None:
     try:
-        return checker.check(output)
-    except WrongOutput as wrong:
-        if output.call == 1:
+        return runner.check(recording)
+    except Uncheckable:
+        if recording.call == 1:
             raise
-        when = "on new values in the same buffers" if output.draw else f"in iteration {output.call:,}"
+        return None
+    except WrongOutput as wrong:
+        if runner.kind == "random":
+            wrong.args = (f"{wrong}. The reference draws random numbers, and the function must draw the same ones",)
+        if recording.call == 1:
+            raise
+        when = "on new values in the same buffers" if recording.is_on_new_values else f"in iteration {recording.call:,}"
         raise WrongOutput(f"right in its first iteration, but {when} {wrong}") from None
+
+
+class ReferenceRunner:
+    def __init__(
+        self, make: Callable[[bool], UserOperation], backend: Backend, file: ArrayFile, request: CheckOutputs
+    ) -> None:
+        """`make(float64)` sets the reference up."""
+        self._make, self._backend, self._file, self._request = make, backend, file, request
+        self.operation = make(False)
+        self.is_own = request.job.declared.check == OWN_RUN and not request.is_side  # it is the timed code itself
+        self._calls = 0
+        self.kind = "pure"  # or "random" if the seed decides its output, or "stateful" if earlier calls do
+        self.time_s = 1e9  # of its quickest call
+
+    def begin(self, first: Recording) -> Recording:
+        """Finds out what kind of function the reference is, and returns a recording of its own first call."""
+        self._first = self._reference(self._call(first).mapped(self._file.keep), first)
+        if len({tuple(tuple(g.shape) for g in side.output.gradients) for side in (first, self._first)}) > 1:
+            raise Uncheckable("it has other parameters, so their gradients cannot be compared. Use passes=forward")
+        if self._first.output.arrays and not checker.agree(self._call(first, seeded=False), self._first):
+            self.kind = "random" if first.inputs and checker.agree(self._call(first), self._first) else "stateful"
+        return replace(first, output=self._first.output)
+
+    def is_random(self) -> bool:
+        """Says whether the reference's first call draws random numbers."""
+        if self.operation.inputs:
+            return self.kind == "random"
+        self.operation = self._make(False)
+        self._backend.seed(self._backend.task.seed + 1)
+        return not checker.agree(self._call(Recording(Output([]))), self._first)
+
+    def check(self, recording: Recording) -> Verdict | None:
+        """Returns None if the reference has nothing to say of that call. Raises WrongOutput or Uncheckable."""
+        actual, call = recording.output, recording.call
+        if call > 1 and self._backend.task.passes == "train":  # its weights have moved
+            return None
+        if call == 1 or self.kind == "pure" or (recording.seeded and self.kind == "random"):
+            if not recording.is_on_new_values:
+                return checker.judge(actual, self._first)
+            return checker.judge(actual, self._reference(self._call(recording).mapped(self._file.keep), recording))
+        if self.operation.inputs or self._calls > call:
+            return None
+        with contextlib.suppress(WrongOutput):  # the timed code may keep no state, where its reference works in place
+            return checker.judge(actual, self._first)
+        if (call - self._calls) * max(self.time_s, 1e-3) > CATCH_UP_S:
+            return None
+        while self._calls < call:
+            self._call(recording)
+        return checker.judge(actual, replace(self._reference(self._latest, recording), calls=call))
+
+    def check_by_float64(self, first: Recording) -> Verdict:
+        if (self._backend.task.dtype, self._backend.task.mode) == ("float64", "eager"):
+            raise Uncheckable("that is the very run that is timed. Give it a reference")
+        return checker.judge_by_float64(first.output, self._first, is_random=self.kind != "pure")
+
+    def check_slopes(self, first: Recording) -> float:
+        """Checks gradients by finite differences, which owe nothing to the framework's autograd."""
+        expected, gradients = self._first.output, first.output.gradients
+        dtype = narrowest_float([array.dtype for array in (*first.inputs, *gradients)]) or "float32"
+        exact = self._first.kept(FLOAT64)
+        is_sound = bool(exact and all(map(roughly_agree, exact.returned, expected.returned)))
+        if exact and is_sound and self.is_own:
+            # These were compared with the timed code's above, and they are free of its dtype's rounding.
+            gradients, dtype = exact.gradients, "float32"
+        self._require_room(12 * 8 * sum(array.size for array in (*expected.returned, *gradients)), Uncheckable)
+        vars(self).pop("_float64_operation", None)
+        limit = self._request.tolerance or error_limit(dtype, tf32=self._first.tf32)
+        return check_slopes(self._make(is_sound), first.inputs, gradients, dtype, limit)
+
+    def _reference(self, output: Output, recording: Recording) -> Reference:
+        task, inputs = self._backend.task, self.operation.inputs
+        return Reference(
+            output,
+            task.dtype if task.dtype in FLOATS else "float32",
+            recording.inputs,
+            inputs.writable if inputs else [],
+            partial(self._rerun, recording, output) if inputs else None,
+            self._file.keep,
+            # A GPU sums float8 with about as few bits as TF32 has.
+            tf32=(task.tf32 or task.dtype == "float8_e4m3") and not self._backend.on_cpu,
+            tolerance=self._request.tolerance,
+        )
+
+    def _rerun(self, recording: Recording, ordinary: Output, change: Change) -> Output | None:
+        self._latest = Output([])
+        if change.float64:
+            if not self._request.may_use_float64:
+                raise NoRoom("it crashed")
+            held_bytes = 8 * sum(array.size for array in (*recording.inputs, *ordinary.arrays))
+            self._require_room(2 * held_bytes + 4 * self.operation.held_bytes, NoRoom)
+            if self.kind == "stateful":
+                vars(self).pop("_float64_operation", None)
+            assert self._float64_operation  # it is made outside the context, where it would draw other random weights
+            # Code that is its own reference keeps its tables as they are, since their errors would count against it.
+            with contextlib.nullcontext() if self.is_own else self._backend.live.allowing_float64():
+                return self._call(recording, change)
+        if self.kind == "stateful" or not any(map(is_movable, [*recording.inputs, *self._parameters])):
+            return None
+        try:
+            self._write_parameters(change, len(recording.inputs))
+            return self._call(recording, change)
+        finally:
+            self._write_parameters(Change(), 0)
+
+    def _call(self, recording: Recording, change: Change = Change(), seeded: bool = True) -> Output:  # noqa: B008
+        """Calls the reference on the recording's inputs. The output lasts only until the next call."""
+        operation = self._float64_operation if change.float64 else self.operation
+        self._latest = Output([])  # this frees the last output before the next is made
+        if inputs := operation.inputs:
+            shapes = [[tuple(array.shape) for array in side] for side in (inputs.read(), recording.inputs)]
+            if is_same := shapes[0] == shapes[1] and inputs.plain_values() == recording.plain_inputs:
+                inputs.refill(change.values_for(array, n) for n, array in enumerate(recording.inputs))
+                unwritten = [[side[n] for n in inputs.unwritable] for side in (inputs.read(), recording.inputs)]
+                is_same = change.float64 or identical(*unwritten)
+            if not is_same:
+                raise Uncheckable(
+                    "`inputs` gives other values in another process. Draw them from the seeded generators"
+                )
+        if seeded:
+            operation.seed()
+        self._calls += not change.float64
+        if operation.prepare:
+            operation.prepare()
+        # A reference never takes a training step, so that its weights stay those of the timed code's first call.
+        run = operation.passes.both if operation.passes and self._backend.task.passes == "train" else operation.run
+        began, value = time.perf_counter(), run()
+        operation.wait()
+        self.time_s = min(self.time_s, time.perf_counter() - began)
+        self._latest = read_output(value, operation, self._backend)
+        return self._latest
+
+    def _write_parameters(self, change: Change, first_number: int) -> None:
+        for number, (parameter, values) in enumerate(zip(self.operation.parameters, self._parameters, strict=True)):
+            self._backend.live.write(parameter, change.values_for(values, first_number + number))
+
+    @cached_property
+    def _parameters(self) -> list[Chunked]:
+        """Holds the values of the reference's parameters, which a rerun moves as it moves the inputs."""
+        return [self._file.keep(self._backend.live.chunked(parameter)) for parameter in self.operation.parameters]
+
+    @cached_property
+    def _float64_operation(self) -> UserOperation:
+        return self._make(True)
+
+    def _require_room(self, needed: int, error: type[Exception]) -> None:
+        if needed > (free := machine.available_memory_bytes()):
+            raise error(f"that needs {byte_size(needed)} of memory, and {byte_size(free)} is available")

@@ -9,9 +9,10 @@ import inspect
 import math
 import os
 import random
+import re
 import sys
 from abc import abstractmethod
-from collections.abc import Callable
+from collections.abc import Callable, Sequence
 from dataclasses import dataclass, field, replace
 from functools import partial
 from pathlib import Path
@@ -21,10 +22,12 @@ import numpy as np
 
 from runner.backends.base import Array, Backend, Step
 from runner.backends.catalog import other_frameworks
+from runner.check.output import Output
 from runner.core.dtypes import FLOATS
 from runner.core.errors import Skip, UsageError
 from runner.core.loading import file_of
 from runner.core.nesting import leaves
+from runner.core.notice import Notice
 from runner.core.operation import Operation
 from runner.core.task import Declaration, Task
 from runner.workloads.base import BaseWorkload, Context
@@ -43,6 +46,14 @@ class UserOperation(Operation):
     seed: Callable[[], None] = lambda: None  # This resets the random generators to their state before the first call.
     held_bytes: int = 0  # A call reads this much besides its inputs, such as a module's parameters.
     passes: Passes | None = None  # This is None for `passes=forward`.
+    parameters: list[Array] = field(default_factory=list)  # These are a module's float parameters.
+
+    @property
+    def variable_names(self) -> list[str]:
+        """Names what each gradient is of."""
+        if not (self.passes and self.inputs):
+            return []
+        return [*map(self.inputs.name, self.passes.autograd.wanted), *self.passes.autograd.parameters]
 
 
 class SetUp:
@@ -50,6 +61,7 @@ class SetUp:
 
     def __init__(self, task: Task, backend: Backend, context: Context, args: dict[str, Any]) -> None:
         self.task, self.backend, self.code, self.args = task, backend, context.code, args
+        self._layout = context.layout
         self.arguments = {"size": task.size, "device": backend.device, "dtype": backend.dtype, **args}
 
     def seed(self, offset: int = 0) -> None:
@@ -68,6 +80,16 @@ class SetUp:
                 hint = f"did you mean framework={others[0]}? The function got {self.backend.name}'s device and dtype"
                 error.args = (f"{hint}: {error}",)
             raise
+
+    def inputs(self, make: Callable[[int], Any], mutates: Sequence[int], float64: bool) -> Inputs:
+        live, layout = self.backend.live, self._layout
+
+        def convert(array: Array) -> Array:
+            if layout:
+                return live.laid_out(array, layout)
+            return live.widened(array) if re.search("float|complex", live.dtype(array)) else array
+
+        return Inputs(make, self.backend, mutates, convert if float64 or layout else None)
 
     def cost(self, option: float | str | None) -> float | None:
         """Returns the value of `workload.flops` or `workload.bytes`, which is a number or names a function."""
@@ -104,15 +126,28 @@ class SetUp:
 
         def call(step: Step, arrays: list[Array]) -> list[Array]:
             args, kwargs = inputs.arguments(arrays)
-            outputs = list(filter(backend.is_array, leaves(step(*args, **kwargs))))
+            value = step(*args, **kwargs)
+            outputs = list(filter(backend.is_array, leaves(value)))
             if any("complex" in backend.live.dtype(output) for output in outputs):
                 raise Skip("the backward pass would leave out a complex output. Return its real and imaginary parts.")
-            return [output for output in outputs if backend.live.dtype(output) in FLOATS]
+            floats = [output for output in outputs if backend.live.dtype(output) in FLOATS]
+            if not first_values:
+                first_values.append((value, len(floats)))
+            return floats
 
+        first_values: list[Any] = []
         passes = Passes(backend, step, call, inputs.arrays, compiled, UserWorkload.renews_forward, module)
+        (value, count), first_values[0] = first_values[0], None
+        whole = Output.of(value, lambda leaf: backend.live.chunked(leaf) if backend.is_array(leaf) else None)
         self.seed()
         run, prepare = passes.run, passes.prepare
-        return UserOperation(run, backend.wait, prepare=prepare, inputs=inputs, seed=self.seed, passes=passes)
+        operation = UserOperation(run, backend.wait, prepare=prepare, inputs=inputs, seed=self.seed, passes=passes)
+        if others := len(whole.arrays) + len(whole.opaque) - count:
+            names = [*(a.name for a in whole.arrays if a.is_attribute or a.dtype not in FLOATS), *whole.opaque]
+            message = "with a backward pass only the float outputs are compared, and not {count} more, such as {name}."
+            remedy, name = "passes=forward compares all.", next(iter(names), "a plain number")
+            operation.notices.append(Notice.of("not_compared", message, remedy, "note", count=others, name=name))
+        return operation
 
 
 def accepted_arguments(function: Callable[..., Any], values: dict[str, Any], positional: int = 0) -> dict[str, Any]:

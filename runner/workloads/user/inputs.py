@@ -2,25 +2,14 @@
 
 from __future__ import annotations
 
-import contextlib
-import hashlib
-from collections.abc import Callable, Sequence
+from collections.abc import Callable, Iterable, Sequence
+from dataclasses import replace
 from typing import Any
 
-import numpy as np
-
 from runner.backends.base import Array, Backend
+from runner.check.arrays import Chunked
 from runner.core.errors import UsageError
 from runner.core.nesting import leaves, mapped
-
-
-def fingerprint(arrays: Sequence[np.ndarray]) -> str:
-    """Returns a hash of the arrays' dtypes, shapes and bytes."""
-    hashed = hashlib.sha1(usedforsecurity=False)
-    for array in arrays:
-        hashed.update(f"{array.dtype}{array.shape}".encode())
-        hashed.update(np.ascontiguousarray(array).reshape(-1).view(np.uint8).data)
-    return hashed.hexdigest()
 
 
 class Inputs:
@@ -28,15 +17,21 @@ class Inputs:
 
     `make(offset)` runs the user's function with that offset added to the task's seed. It returns a dict of keyword
     arguments, a sequence of positional ones, or a single one. `mutates` lists the positions of the arguments that the
-    timed code may write. With `float64`, arrays of floats are converted to float64.
+    timed code may write. `convert` is applied to each of the first arrays, as to widen it to float64.
     """
 
-    def __init__(self, make: Callable[[int], Any], backend: Backend, mutates: Sequence[int], float64: bool) -> None:
+    def __init__(
+        self,
+        make: Callable[[int], Any],
+        backend: Backend,
+        mutates: Sequence[int],
+        convert: Callable[[Array], Array] | None,
+    ) -> None:
         self._make, self._backend, self._live = make, backend, backend.live
         values = make(0)
-        if float64:
-            widened = {id(leaf): self._live.widened(leaf) for leaf in leaves(values) if self._is_float(leaf)}
-            values = mapped(values, lambda leaf: widened.get(id(leaf), leaf))
+        if convert:
+            converted = {id(array): convert(array) for array in self._arrays_in(values)}
+            values = mapped(values, lambda leaf: converted.get(id(leaf), leaf))
         values = values if isinstance(values, dict | tuple | list) else (values,)
         self.args, self.kwargs = ((), values) if isinstance(values, dict) else (tuple(values), {})
         arguments = [*self.args, *self.kwargs.values()]
@@ -49,6 +44,7 @@ class Inputs:
         self.writable = [index for index, position in enumerate(self.positions) if position in mutates]
         self._read_only_arguments = [value for position, value in enumerate(arguments) if position not in mutates]
         self._originals = {index: self._live.clone(self.arrays[index]) for index in self.writable}
+        self.unwritable: set[int] = set()  # The arrays with these indices have refused to be refilled.
         self.on_replaced: Callable[[], None] = lambda: None  # It is called when `args` and `kwargs` get new arrays.
 
     @property
@@ -71,39 +67,60 @@ class Inputs:
         arguments = self.args, self.kwargs
         return mapped(arguments, lambda leaf: changes.get(id(leaf), leaf)) if changes else arguments
 
-    def refill(self, values: Sequence[Any]) -> None:
+    def refill(self, values: Iterable[Any]) -> None:
         """Writes new values into the arrays. Where arrays are immutable, as on JAX, it replaces them."""
-        arrays = list(self.arrays)
-        for index, (array, source) in enumerate(zip(self.arrays, values, strict=True)):
-            # A sparse, broadcast or read-only array cannot be written, and keeps its values.
-            with contextlib.suppress(RuntimeError, ValueError):
-                if (new := self._live.write(array, source)) is not None:
-                    arrays[index] = new
+        replacements = {}
+        for index, source in enumerate(values):
+            try:
+                replacements[index] = self._live.write(self.arrays[index], source)
                 if index in self._originals and (new := self._live.write(self._originals[index], source)) is not None:
                     self._originals[index] = new
-        if any(new is not old for new, old in zip(arrays, self.arrays, strict=True)):
+            except (RuntimeError, ValueError):  # A sparse or read-only array cannot be written, and keeps its values.
+                self.unwritable.add(index)
+        self._replace(replacements)
+
+    def restore(self) -> None:
+        """Undoes what the last call wrote into the writable arrays, and makes up for any that it was donated."""
+        self._replace({index: self._live.write(self.arrays[index], saved) for index, saved in self._originals.items()})
+
+    def read(self) -> list[Chunked]:
+        """Returns the values that the arrays have when a call starts. They are not copied."""
+        return [self._chunked(index, self._originals.get(index, array)) for index, array in enumerate(self.arrays)]
+
+    def written(self) -> list[Chunked]:
+        """Returns the writable arrays as the last call left them. One that was donated counts as unchanged."""
+        arrays = {index: self.arrays[index] for index in self.writable}
+        return [self._chunked(n, self._originals[n] if self._live.is_deleted(x) else x) for n, x in arrays.items()]
+
+    def plain_values(self) -> str:
+        """Returns the numbers and strings among the arguments, as one text."""
+        return " ".join(repr(leaf) for leaf in leaves(self._read_only_arguments) if isinstance(leaf, int | float | str))
+
+    def checksums(self) -> list[str]:
+        """Returns a checksum of each array, followed by the plain values."""
+        return [*(array.checksum() for array in self.read()), self.plain_values()]
+
+    def name(self, index: int) -> str:
+        position = self.positions[index]
+        within = f"[{index - self.positions.index(position)}]" if self.positions.count(position) > 1 else ""
+        return f"input {position}{within}"
+
+    def _chunked(self, index: int, array: Array) -> Chunked:
+        if self._live.is_deleted(array):
+            position = self.positions[index]
+            raise UsageError(
+                f"it donates input {position}. Set workload.mutates=[{position}], so each call gets a new one."
+            )
+        return replace(self._live.chunked(array), name=self.name(index))
+
+    def _replace(self, replacements: dict[int, Array | None]) -> None:
+        """Takes what `LiveArrays.write` returned for some arrays, which is None for one that it wrote in place."""
+        if any(new is not None for new in replacements.values()):
+            arrays = [old if (new := replacements.get(index)) is None else new for index, old in enumerate(self.arrays)]
             self.args, self.kwargs = self.arguments(arrays)
             self.arrays[:] = self._arrays_in([*self.args, *self.kwargs.values()])
             self.on_replaced()
         self._backend.wait()
 
-    def restore(self) -> None:
-        """Undoes what the last call wrote into the writable arrays."""
-        for index, saved in self._originals.items():
-            self._live.write(self.arrays[index], saved)
-        self._backend.wait()
-
-    def read(self) -> list[np.ndarray]:
-        """Returns the values that the arrays have when a call starts. They may share the arrays' memory."""
-        return [self._live.read(self._originals.get(index, array)) for index, array in enumerate(self.arrays)]
-
-    def fingerprints(self) -> list[str]:
-        """Returns a hash of each array, followed by one hash of the numbers and strings among the arguments."""
-        plain = [repr(leaf) for leaf in leaves(self._read_only_arguments) if isinstance(leaf, int | float | str)]
-        return [fingerprint([array]) for array in (*self.read(), np.array(" ".join(plain)))]
-
     def _arrays_in(self, value: Any) -> list[Array]:
         return [leaf for leaf in leaves(value) if self._backend.is_array(leaf)]
-
-    def _is_float(self, value: Any) -> bool:
-        return self._backend.is_array(value) and "float" in self._live.dtype(value)

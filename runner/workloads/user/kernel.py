@@ -11,7 +11,6 @@ from runner.core.errors import Skip, UsageError
 from runner.core.task import Declaration, Task
 from runner.workloads.passes import cost
 from runner.workloads.user.base import SetUp, UserOperation, UserWorkload, accepted_arguments
-from runner.workloads.user.inputs import Inputs
 
 
 @dataclass(frozen=True)
@@ -65,7 +64,7 @@ class Kernel(UserWorkload):
 
     def _operation_for(self, target: str, set_up: SetUp, float64: bool, eager: bool) -> UserOperation:
         """Makes the inputs, and returns an operation that calls the target on them and on the args that it accepts."""
-        inputs = Inputs(partial(set_up.call, str(self.inputs)), set_up.backend, self._mutated_positions, float64)
+        inputs = set_up.inputs(partial(set_up.call, str(self.inputs)), self._mutated_positions, float64)
         if not callable(function := set_up.code.load(target)):
             raise UsageError(f"{target} is a {type(function).__name__}, which cannot be called.")
         try:

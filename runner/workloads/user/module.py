@@ -131,6 +131,7 @@ class Module(UserWorkload):
         held_bytes = set_up.backend.place_module(module, training, float64)
         operation = set_up.operation(module, eager, self._inputs(set_up, float64), module)
         operation.held_bytes = held_bytes
+        operation.parameters = [p for p in module.parameters() if set_up.backend.live.dtype(p) in FLOATS]
         return operation
 
     def _inputs(self, set_up: SetUp, float64: bool) -> Inputs:
@@ -146,4 +147,4 @@ class Module(UserWorkload):
                 values = get_inputs()
             return mapped(values, lambda leaf: backend.place_array(leaf) if backend.is_array(leaf) else leaf)
 
-        return Inputs(make, backend, (), float64)
+        return set_up.inputs(make, (), float64)

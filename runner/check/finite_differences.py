@@ -1,0 +1,165 @@
+"""Checks gradients without trusting any autograd: they must predict how the forward pass changes along a direction.
+
+The loss is the sum of the outputs times their cotangents. A variable's direction is random, and as large as its values.
+It also leans towards the gradient, since a gradient that is only too long barely shows along a purely random direction.
+"""
+
+from __future__ import annotations
+
+import itertools
+import math
+from collections.abc import Callable
+from dataclasses import dataclass, field
+from statistics import median
+
+import numpy as np
+
+from runner.check.gradients import rounding_reach
+from runner.check.tolerance import USELESS
+from runner.core.dtypes import FLOATS
+from runner.core.errors import Uncheckable, WrongOutput
+from runner.core.inputs import generator
+
+Arrays = list[np.ndarray]
+
+STEPS = (1e-7, 1e-5, 1e-3, 1e-2)  # the longer ones are for code that works in float32 whatever it is given
+DIRECTIONS = 2
+GROUPS = 4  # the variables move in this many groups. A group that fails is halved, until one variable is left
+LEAN = 4  # how far a direction leans towards the gradient, in standard deviations of its random part
+LEAST_LIMIT = 1e-6  # differences in float64 cannot show a smaller error
+MASK = 1e4  # a variable's largest value is taken for a mask from this size on, and is not moved
+DOUBTS = 4  # a slope may be off by this many times what it is seen to be uncertain by
+
+
+def norm(array: np.ndarray) -> float:
+    """Returns the Euclidean norm of the finite values."""
+    flat = np.asarray(array, np.float64).reshape(-1)
+    with np.errstate(all="ignore"):
+        return size if math.isfinite(size := math.sqrt(flat @ flat)) else float(np.linalg.norm(flat[np.isfinite(flat)]))
+
+
+def rms(array: np.ndarray) -> float:
+    return norm(array) / math.sqrt(max(array.size, 1))
+
+
+@dataclass
+class FiniteDifferences:
+    forward: Callable[[Arrays], Arrays]
+    values: Arrays  # of the variables, in float64
+    cotangents: Arrays
+    gradients: Arrays
+    names: list[str]
+    dtype: str  # that the gradients were computed in
+    limit: float
+    fixed_rows: dict[str, int] = field(default_factory=dict)  # by name: a row that is meant to get no gradient
+
+    def check(self) -> float:
+        """Returns the largest error of a slope, relative to a typical slope. Raises WrongOutput or Uncheckable."""
+        for name, values, gradient in zip(self.names, self.values, self.gradients, strict=True):
+            if gradient.shape != values.shape:
+                raise WrongOutput(f"the gradient of {name} has shape {gradient.shape}, for {values.shape}")
+            if not np.isfinite(gradient).all():
+                raise WrongOutput(f"the gradient of {name} is not finite")
+        self._draw, self._terms = generator(0, "directions"), self._weighted(self.values)
+        self._movable = [self._may_move(x, name) for x, name in zip(self.values, self.names, strict=True)]
+        self._sizes = [rms(x[free]) or 1.0 for x, free in zip(self.values, self._movable, strict=True)]
+        self._lengths = [norm(g[free]) for g, free in zip(self.gradients, self._movable, strict=True)]
+        groups = np.array_split(np.arange(len(self.values)), min(GROUPS, len(self.values)))
+        return max(self._halving(group.tolist()) for group in groups)
+
+    def _may_move(self, values: np.ndarray, name: str) -> np.ndarray:
+        sizes = np.abs(values)
+        movable = np.array(sizes < max(MASK, sizes.max(where=np.isfinite(sizes), initial=0)))
+        if name in self.fixed_rows:
+            movable[self.fixed_rows[name]] = False
+        return movable
+
+    def _halving(self, group: list[int]) -> float:
+        try:
+            return max(self._along_a_direction(group) for _ in range(DIRECTIONS))
+        except WrongOutput:
+            if len(group) == 1:
+                raise
+        return max(self._halving(group[: len(group) // 2]), self._halving(group[len(group) // 2 :]))
+
+    def _along_a_direction(self, group: list[int]) -> float:
+        direction, spread = self._direction(group)
+        claimed = sum(float(np.vdot(self.gradients[index], move)) for index, move in direction.items())
+        limit = max(self.limit, LEAST_LIMIT)
+        # Gradients below the smallest normal number are rounded coarsely.
+        floor = FLOATS[self.dtype].smallest * FLOATS[self.dtype].epsilon * math.hypot(*map(norm, direction.values()))
+        tries = []
+        for step in STEPS:
+            slopes, roughness = self._slopes(direction, step)
+            scale = max(spread, norm(slopes)) + DOUBTS * floor / limit
+            gap = abs(claimed - float(slopes.sum()))
+            if gap <= limit * scale:
+                return gap / scale if gap else 0.0
+            tries.append((slopes, roughness, scale, gap / scale))
+        # Where the output does not follow the variable at all, the gradient is what is left of terms that cancel.
+        strongest = max(
+            size * max(length, *map(norm, self.cotangents))
+            for size, length in zip(self._sizes, self._lengths, strict=True)
+        )
+        if (
+            norm(tries[2][0]) <= min(10 * tries[2][1], 1e-3 * strongest)
+            and abs(claimed) <= math.sqrt(limit) * strongest
+        ):
+            return 0.0
+        unresolved = norm(self._terms) * FLOATS["float64"].epsilon  # a huge output absorbs a small change
+        # Rounding spoils the short steps, and bends and kinks the long. The best step agrees most with the next.
+        doubt, error, slopes, scale = min(
+            (
+                ((roughness + unresolved / step + norm(slopes - longer[0])) / scale, error, slopes, scale)
+                for step, ((slopes, roughness, scale, error), longer) in zip(
+                    STEPS, itertools.pairwise(tries), strict=False
+                )
+            ),
+            key=lambda attempt: attempt[0] if math.isfinite(attempt[0]) else math.inf,
+        )
+        if not doubt < USELESS / DOUBTS:
+            raise Uncheckable("it is too rough for finite differences to check its gradients")
+        kinks = 0.0
+        if (reach := rounding_reach(self.dtype)) > STEPS[1]:
+            kinks = norm(self._slopes(direction, reach)[0] - slopes) / scale
+        if error > (allowed := min(limit + DOUBTS * (doubt + kinks), max(limit, 2 * USELESS))):
+            raise WrongOutput(
+                f"the gradient of {self.names[group[0]]} is off by {error:.2g} where {allowed:.2g} is allowed: "
+                f"a slope of {claimed:.6g} for {slopes.sum():.6g} by finite differences. "
+                "A part that is detached counts as wrong"
+            )
+        return error
+
+    def _direction(self, group: list[int]) -> tuple[dict[int, np.ndarray], float]:
+        """Returns a direction for these variables, and the size of the slope that their gradients predict along it.
+
+        Each variable's part is scaled, so that one large gradient cannot hide an error in a small one.
+        """
+        sizes, lengths = self._sizes, self._lengths
+        usual = median([sizes[index] * lengths[index] for index in group if lengths[index]] or [0])
+        direction, slopes = {}, []
+        for index in group:
+            size, length = sizes[index], lengths[index]
+            size = min(size, usual / length) if length else size
+            drawn = self._draw.standard_normal(self.values[index].shape)
+            direction[index] = (
+                size * self._movable[index] * (drawn + self.gradients[index] * np.float64(LEAN / (length or 1)))
+            )
+            slopes.append(size * length)
+        return direction, math.hypot(*slopes)
+
+    def _slopes(self, direction: dict[int, np.ndarray], step: float) -> tuple[np.ndarray, float]:
+        """Returns the slope of each term of the loss, and how much the slopes ahead and behind differ."""
+        ahead, behind = (
+            self._weighted([x + sign * step * direction[n] if n in direction else x for n, x in enumerate(self.values)])
+            for sign in (1, -1)
+        )
+        with np.errstate(all="ignore"):
+            slopes, bends = (ahead - behind) / (2 * step), (ahead + behind - 2 * self._terms) / (2 * step)
+        left_domain = np.any(np.isfinite(self._terms) & ~np.isfinite(slopes))
+        return np.where(np.isfinite(slopes), slopes, 0), math.inf if left_domain else norm(bends)
+
+    def _weighted(self, values: Arrays) -> np.ndarray:
+        with np.errstate(all="ignore"):
+            pairs = zip(self.forward(values), self.cotangents, strict=True)
+            return np.concatenate([np.ravel(np.asarray(output, np.float64) * weights) for output, weights in pairs])
