@@ -133,11 +133,12 @@ class PaddleBackend(Backend):
             paddle.device.synchronize(self.device if index is None else self._place(Place(index)))
 
     def compiled(self, step: Step) -> Step:
-        def iteration(arrays: tuple[Array, ...]) -> Any:  # `to_static` accepts no lambda, partial or *args.
-            return step(*arrays)
+        # `to_static` accepts no lambda, partial or *args.
+        def iteration(args: tuple[Any, ...], kwargs: dict[str, Any]) -> Any:
+            return step(*args, **kwargs)
 
         static = paddle.jit.to_static(iteration, **self.task.compile)
-        return lambda *arrays: static(arrays)
+        return lambda *args, **kwargs: static(args, kwargs)
 
     def eight_bit_matmul(self, transposed: bool) -> Step:
         if self.kind != "cuda" or paddle.is_compiled_with_rocm():

@@ -44,8 +44,8 @@ class TinygradArrays(LiveArrays):
         return array.cast(dtypes.float64).clone().realize()
 
     def forcing(self, step: Step) -> Step:
-        def realized(*arrays: Array) -> Any:
-            output = step(*arrays)
+        def realized(*args: Any, **kwargs: Any) -> Any:
+            output = step(*args, **kwargs)
             if output is not None and (tensors := [leaf for leaf in leaves(output) if isinstance(leaf, Tensor)]):
                 Tensor.realize(*tensors)
             return output

@@ -129,8 +129,8 @@ class TorchBackend(Backend):
             self._hardware.wait(self.index if index is None else index)
 
     def compiled(self, step: Step) -> Step:
-        def iteration(*arrays: Array) -> Any:
-            return step(*arrays)
+        def iteration(*args: Any, **kwargs: Any) -> Any:
+            return step(*args, **kwargs)
 
         return torch.compile(iteration, **self.task.compile)
 
