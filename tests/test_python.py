@@ -294,3 +294,16 @@ def test_in_a_notebook(bench):
     finally:
         kernel.stop_channels()
         manager.shutdown_kernel(now=True)
+
+
+def test_a_model_that_takes_integers_is_labelled_with_the_dtype_that_it_computes_in():
+    import torch
+
+    class Model(torch.nn.Embedding):
+        def generate(self, ids):
+            return self(ids).argmax(-1)
+
+    model, ids = Model(8, 4, dtype=torch.bfloat16), torch.arange(8)
+    for function in (model.generate, lambda ids: {"states": model(ids)}):
+        assert "dtype=bfloat16" in repr(tensorbench.measure(function, ids))
+    assert tensorbench.measure(torch.neg, ids).task.dtype == "int64"

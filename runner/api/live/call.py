@@ -106,10 +106,16 @@ class LiveCall:
             framework,
             device,
             size=max([1, *(count for _, count in arrays)]),
-            dtype=next((dtype for dtype, _ in arrays if dtype in FLOATS), arrays[0][0] if arrays else "none"),
+            dtype=self._dtype(),
             threads=self._seen[framework, device][0].threads() if self._seen else 1,
             options={"function": self.name},
         )
+
+    def _dtype(self) -> str:
+        """Returns the dtype that it computes in. A model that takes token ids computes in that of its weights."""
+        given, made = ([dtype for dtype, _ in arrays] for arrays in (self._given, self._made))
+        dtypes = [*given, *_parameter_dtypes(self.function), *made]
+        return next((dtype for dtype in dtypes if dtype in FLOATS), next(iter(given + made), "none"))
 
     def _bound(self, arguments: Arguments) -> Callable[[], Any]:
         return self._forcing(partial(self.function, *arguments[0], **arguments[1]))
@@ -138,6 +144,14 @@ class LiveCall:
                     "function that takes none, waits for its result, and returns that as a NumPy array."
                 )
         return found
+
+
+def _parameter_dtypes(function: Callable[..., Any]) -> list[str]:
+    """Returns the dtypes of the parameters of a module, given the module or one of its methods."""
+    module: Any = getattr(function, "__self__", function)
+    if not callable(getattr(type(module), "named_parameters", None)):
+        return []
+    return [live.dtype(array) for live, array in arrays_in(list(module.named_parameters()))]
 
 
 def framework_of(value: Any) -> tuple[str, LiveArrays] | None:
