@@ -7,5 +7,7 @@ inputs: null     # Name a second such function, which returns the module's input
 reference: null  # This makes a module whose output is taken to be correct. null uses the module itself in float64.
 problem: null    # Name a FILE.py with Model, get_inputs and get_init_inputs, or a pattern such as 'level1/*.py'.
 solution: null   # Name a FILE.py with that problem's ModelNew.
+items: null      # Give how many things one iteration handles: a number, '${size}', or FILE.py:NAME of a function.
+unit: items      # This is what those things are called. With `tokens`, the rate is shown in tokens/s.
 tolerance: null  # This is the relative error allowed. null derives it from the dtype and the reference.
 args: {}         # workload.args.NAME=VALUE passes a value to the functions, or replaces a constant in a problem's file.

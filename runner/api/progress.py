@@ -9,7 +9,6 @@ import time
 from typing import Any
 
 from runner.core.messages import printable, say
-from runner.core.metrics import METRICS
 from runner.core.result import Result
 from runner.core.task import Job
 from runner.core.units import clock_time, duration
@@ -73,7 +72,7 @@ class Progress(Observer):
         if self._live is None or result.status in ("wrong", "failed"):
             outcome = f"{result.status}: {result.reason}"
             if result.status == "ok" and result.headline:
-                rate = METRICS[result.headline].text(result.metrics[result.headline])
+                rate = result.metric_text(result.headline)
                 outcome = f"{duration(result.metrics['time_s'])}, {rate}"
             self.say(f"[{self._done}/{len(self._labels)}] {self._labels[job.key]}: {outcome}")
 

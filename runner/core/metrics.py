@@ -64,5 +64,11 @@ METRICS = {
     "energy_j": Metric("J", "energy"),
     "power_w": Metric("W", "power", "table"),
     "bus_gbps": Metric("GB/s", "bus", "table"),
+    "items_per_s": Metric("items/s"),
 }
-RATES = ("gflops", "gbps", "iters_per_s")  # a result's headline is one of these
+RATES = ("items_per_s", "gflops", "gbps", "iters_per_s")  # a result's headline is one of these
+
+
+def described(name: str, item_name: str) -> Metric:
+    """Returns how a metric is shown, for a task whose items have this name, such as "tokens"."""
+    return Metric(f"{item_name}/s") if name == "items_per_s" else METRICS[name]

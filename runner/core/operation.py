@@ -15,6 +15,7 @@ class Work:
 
     flops: float | None = None
     bytes: float | None = None
+    items: float | None = None  # the things that it handles, such as tokens or images
     bus_bytes: float | None = None  # what a collective moves over each rank's link
     launches: int = 1  # the calls to the framework in one iteration
     devices: int | None = None  # how many devices share `bytes`

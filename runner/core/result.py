@@ -8,6 +8,7 @@ from collections.abc import Sequence
 from dataclasses import dataclass, field, replace
 from typing import Any, Literal
 
+from runner.core.metrics import described
 from runner.core.notice import Notice
 from runner.core.task import Declaration, Job, Task, digest, field_values, from_fields, result_key
 
@@ -59,7 +60,7 @@ class Result:
     metrics: dict[str, float] = field(default_factory=dict)
     notices: list[Notice] = field(default_factory=list)
     missed: list[str] = field(default_factory=list)  # one sentence for each pass mark that was missed
-    headline: str | None = None  # the metric to show first: gflops, gbps or iters_per_s
+    headline: str | None = None  # the metric to show first, which is one of metrics.RATES
     bound: str | None = None  # compute, memory, cache, launch or link
     mechanism: str | None = None  # how a transfer was made
     details: dict[str, Any] = field(default_factory=dict)  # such as the roof, a profile or a timeline
@@ -105,6 +106,10 @@ class Result:
     def code(self) -> str | None:
         """One hash for all of the user's files that ran."""
         return digest(sorted(self.files.values())) if self.files else None
+
+    def metric_text(self, name: str) -> str:
+        """Returns one of its metrics with the unit, such as "1,240 tokens/s"."""
+        return described(name, self.declared.item_name).text(self.metrics[name])
 
     def summary(self) -> dict[str, Any]:
         """Returns the object that `tensorbench export` prints: everything but the raw samples."""

@@ -131,6 +131,7 @@ class Declaration:
     iterations: int = 0  # how many each process of a stress test makes, in its only round; 0 for a collective
     counts_devices: bool = False  # its tasks depend on how many devices the machine has
     check: str | None = None  # what another process compares the outputs with, if anything
+    item_name: str = "items"  # what the metric items_per_s counts, in the user's word
     # The rest are names of the workload's options.
     settings: list[str] = field(default_factory=list)  # these change how the work is done, not what it is
     subjects: list[str] = field(default_factory=list)  # these name or describe the user's code that is timed
@@ -138,6 +139,7 @@ class Declaration:
     omitted: dict[str, Any] = field(default_factory=dict)  # these are at their defaults, and left out of the task
     chosen: list[str] = field(default_factory=list)  # these are not at their defaults
     in_label: list[str] = field(default_factory=list)  # these need no column, since the label has them
+    descriptive: list[str] = field(default_factory=list)  # these only say how its rate is stated, and change no work
 
     @property
     def is_collective(self) -> bool:

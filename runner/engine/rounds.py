@@ -162,7 +162,7 @@ class TaskRounds:
             metrics=metrics,
             notices=notices,
             missed=_missed_marks(job.expect, metrics),
-            headline=next(name for name in (preferred, *RATES) if name in metrics),
+            headline=next(name for name in ("items_per_s", preferred, *RATES) if name in metrics),
             bound=bound,
             rounds=self.taken,
             **common,
@@ -197,6 +197,7 @@ class TaskRounds:
             "device_time_s": None if device_times_are_partial(rounds) else across_rounds(self.times_s("device_time_s")),
             "first_call_s": first_readings.get("first_call_s"),  # later rounds find the compiler's caches warm
             "iters_per_s": 1 / time_s,
+            "items_per_s": work.items / time_s if work.items else None,
             "flops": work.flops,
             "bytes": work.bytes,
             "gflops": giga_per_s(work.flops),

@@ -6,6 +6,7 @@ from collections.abc import Iterable, Sequence
 
 from runner.core.grouping import grouped
 from runner.core.result import Result, mixed_files
+from runner.core.same_work import work_key
 from runner.core.task import flatten
 from runner.core.units import byte_size
 
@@ -33,11 +34,13 @@ def result_fields(results: Sequence[Result]) -> list[Fields]:
     # A value that differs from the size in one task was set by the user. It stays a number where it equals the size.
     explicit = {(*key, value) for r in results for *key, value in sized_options(r) if value != r.task.size}
     several_sweeps, edited_files = len({result.sweep for result in results}) > 1, set(mixed_files(results))
+    hidden_options = {name for r in results for name in r.declared.descriptive} - _telling_descriptions(results)
     rows = []
     for result in results:
         values = {**result.task_as_run.flat(), **flatten(result.declared.omitted, "options."), "side": result.side}
         values |= {f"options.{name}": _SAME_AS_SIZE for _, name, _ in sized_options(result) - explicit}
-        values = {name: value for name, value in values.items() if title(name) not in result.declared.in_label}
+        hidden = {*result.declared.in_label, *hidden_options.intersection(result.declared.descriptive)}
+        values = {name: value for name, value in values.items() if title(name) not in hidden}
         values |= {"label": result.label, "size": _size_text(result), "sweep": result.sweep if several_sweeps else None}
         values |= {"host": result.node, "code": result.code if edited_files & result.files.keys() else None}
         rows.append({name: _value_text(value) for name, value in values.items() if value is not None})
@@ -121,6 +124,17 @@ def phrase(fields: Fields) -> str:
 def describe(fields: Fields, names: Iterable[str]) -> str:
     """Returns the phrase for the named fields, in which a field that is not set reads "unset"."""
     return phrase({name: fields.get(name, "unset") for name in names})
+
+
+def _telling_descriptions(results: Sequence[Result]) -> set[str]:
+    """Returns the descriptive options that alone tell two results of a sweep apart. The rate shows all the others."""
+    described = [result for result in results if result.declared.descriptive]
+    return {
+        name
+        for alike in grouped(described, lambda r: (r.sweep, r.side, work_key(r.task, r.declared, []))).values()
+        for name in alike[0].declared.descriptive
+        if len({result.task.options.get(name) for result in alike}) > 1
+    }
 
 
 def _assignment(name: str, value: str) -> str:

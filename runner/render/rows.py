@@ -24,7 +24,7 @@ class Row(Entry):
     def text(self, metric: str) -> str:
         """Returns a metric with its unit. A result without a valid time shows only its counts, such as mismatches."""
         is_shown = metric in self.metrics and (self.timed or not METRICS[metric].unit)
-        return METRICS[metric].text(self.metrics[metric]) if is_shown else ""
+        return self.result.metric_text(metric) if is_shown else ""
 
     @property
     def spread(self) -> str:

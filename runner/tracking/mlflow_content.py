@@ -190,7 +190,8 @@ def _is_chosen(job: Job, name: str, value: Any) -> bool:
     """Returns whether the user set this field to something that the run's name does not already say."""
     if name.startswith("options."):
         option = name.split(".")[1]
-        is_shown = option in job.declared.chosen and option not in (*job.declared.in_label, "inputs", "reference")
+        hidden = (*job.declared.in_label, *job.declared.descriptive, "inputs", "reference")
+        is_shown = option in job.declared.chosen and option not in hidden
         return is_shown and not job.parts and not (option in job.declared.sized and value == job.task.size)
     defaults = _DEFAULTS | {"sync": "each" if job.declared.transfer and not job.declared.is_collective else "batch"}
     return name not in ("workload", "framework", "size", "threads") and value != defaults.get(name)

@@ -8,6 +8,7 @@ from dataclasses import dataclass
 from runner.analysis.history.steps import Step, steps
 from runner.core.grouping import grouped
 from runner.core.result import Result
+from runner.core.same_work import work_key
 from runner.storage.folder import SweepFolder
 
 THRESHOLD = 0.03
@@ -31,7 +32,7 @@ def history(sweeps: Mapping[str, SweepFolder], results: Sequence[Result], thresh
     timed = [r for r in results if r.metrics.get("time_s") and not r.side and not r.is_unfinished]
     timed.sort(key=lambda result: sweeps[result.sweep].manifest.created_at)
     all_series = []
-    for group in grouped(timed, lambda result: (result.host, result.task.id, "timeline" in result.details)).values():
+    for group in grouped(timed, lambda r: (r.host, work_key(r.task, r.declared, []), "timeline" in r.details)).values():
         times_s = [result.metrics["time_s"] for result in group]
         all_series.append(Series(group, times_s, steps(times_s, threshold)))
     return all_series

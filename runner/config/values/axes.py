@@ -18,7 +18,7 @@ from runner.config.values.schema import LATER_KEYS, OPEN_KEYS, is_literal, is_un
 from runner.config.values.spellings import REMOVED, Typed, canonical_key, map_leaves
 from runner.core.errors import UsageError, suggest
 
-_PATH_OPTIONS = ("function", "reference", "flops", "bytes", "inputs", "module", "problem", "solution")
+_PATH_OPTIONS = ("function", "reference", "flops", "bytes", "items", "inputs", "module", "problem", "solution")
 PATH_KEYS = ("framework.python", *(f"workload.{name}" for name in _PATH_OPTIONS))
 _HYDRA_FUNCTION = re.compile(r"\s*(range|choice|glob|interval|sort|shuffle|tag|int|float|str|bool)\s*\(")
 _HYDRA_PUNCTUATION = re.compile(r"""[\[\]{}()'"\\]""")

@@ -63,7 +63,7 @@ class Line:
 
 @dataclass(frozen=True)
 class Axis:
-    label: str  # this must not be a user's text, which belongs in the title or the legend, where the page escapes it
+    label: str
     scale: Scale
     low: float
     high: float

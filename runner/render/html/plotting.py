@@ -69,7 +69,7 @@ def _trace(line: Line) -> dict[str, Any]:
 
 def _axis(axis: Axis) -> dict[str, Any]:
     position = float if axis.is_linear else math.log10
-    layout: dict[str, Any] = {"title": {"text": axis.label}, "type": "linear" if axis.is_linear else "log"}
+    layout: dict[str, Any] = {"title": {"text": _text(axis.label)}, "type": "linear" if axis.is_linear else "log"}
     layout["range"] = [position(axis.low), position(axis.high)]
     if axis.scale == "seconds":
         layout |= {"tickformat": ".3~s", "ticksuffix": "s"}

@@ -6,7 +6,7 @@ from collections.abc import Callable
 from dataclasses import dataclass, replace
 
 from runner.core.grouping import grouped
-from runner.core.metrics import METRICS
+from runner.core.metrics import described
 from runner.render.html.chart import COLOURS, DASHES, GREY, Axis, Chart, Line, Scale, Style, tooltip
 from runner.render.labels import describe, varying
 from runner.render.rows import Row
@@ -42,7 +42,8 @@ def rate_charts(rows: list[Row], frameworks: list[str]) -> list[Chart]:
                 intervals.append((size, rate * time_s / row.interval_s[1], rate * time_s / row.interval_s[0]))
         return [Line(series.label, series.style, points, intervals, list(map(tooltip, series.rows)))]
 
-    return _charts(_panels(rows, frameworks, max_dashes=len(DASHES)), lines, METRICS[metric].unit, "decimal")
+    unit = described(metric, rows[0].result.declared.item_name if rows else "").unit
+    return _charts(_panels(rows, frameworks, max_dashes=len(DASHES)), lines, unit, "decimal")
 
 
 def queue_charts(rows: list[Row], frameworks: list[str]) -> list[Chart]:
@@ -134,7 +135,8 @@ def _values(row: Row, names: list[str]) -> tuple[str | None, ...]:
 
 def _common_rate(rows: list[Row]) -> str:
     """Chooses one rate for all rows. Their headlines can differ: a matmul's is GB/s at sizes that memory limits."""
-    for metric in ("gflops", "gbps"):
+    counts_alike = len({row.result.declared.item_name for row in rows}) == 1
+    for metric in ("items_per_s", "gflops", "gbps") if counts_alike else ("gflops", "gbps"):
         if any(row.result.headline == metric for row in rows) and all(row.metrics.get(metric, 0) > 0 for row in rows):
             return metric
     return "iters_per_s"

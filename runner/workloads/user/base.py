@@ -33,6 +33,7 @@ from runner.core.task import Declaration, Task
 from runner.workloads.base import BaseWorkload, Context
 from runner.workloads.passes import Passes
 from runner.workloads.user.inputs import Inputs
+from runner.workloads.user.items import stated_items, unit_name
 from runner.workloads.user.signatures import HARNESS_ARGUMENTS, check_arguments, definition, taken_by
 
 OWN_RUN = "its own eager run in float64"  # Code that has no reference is checked against this, if it runs in float64.
@@ -92,7 +93,7 @@ class SetUp:
         return Inputs(make, self.backend, mutates, convert if float64 or layout else None)
 
     def cost(self, option: float | str | None) -> float | None:
-        """Returns the value of `workload.flops` or `workload.bytes`, which is a number or names a function."""
+        """Returns the value of `workload.flops`, `.bytes` or `.items`, which is a number or names a function."""
         if option is None:
             return None
         value = float(self.call(option)) if isinstance(option, str) else option
@@ -167,6 +168,8 @@ class UserWorkload(BaseWorkload):
         reference: str | None = None
         tolerance: float | None = None
         args: dict[str, Any] = field(default_factory=dict)
+        items: float | str | None = None
+        unit: str = "items"
 
     renews_forward = True  # A backward pass that the user wrote may consume what its forward pass saved.
     counts_flops: ClassVar[bool] = False  # The FLOPs come from the framework's counter, run on the reference.
@@ -187,7 +190,12 @@ class UserWorkload(BaseWorkload):
         """Sets up the reference that the timed code is checked against. This runs in another process."""
 
     def operation(self, task: Task, backend: Backend, context: Context) -> UserOperation:
-        return self.candidate_operation(SetUp(task, backend, context, self.args), float64=False)
+        set_up = SetUp(task, backend, context, self.args)
+        if (items := set_up.cost(self.items)) == 0:  # This comes first, since calling a function resets the seeds.
+            raise UsageError(f"{self.items} must return a number above 0 for workload.items, not 0.")
+        operation = self.candidate_operation(set_up, float64=False)
+        operation.items = items
+        return operation
 
     def declared_with(self, settings: list[str], defining: tuple[str, ...], check: str | None) -> Declaration:
         """Returns a declaration with these settings, and with `check` as the name of the reference.
@@ -195,31 +203,47 @@ class UserWorkload(BaseWorkload):
         The `defining` options name the functions that determine what the work is. Each of `workload.args` is a setting
         too, unless one of those functions takes it, or cannot be read and so might.
         """
+        defining = (*defining, "items")
         functions = [definition(option, target) for option, target in self.targets().items() if option in defining]
         taken = {name for function in functions for name in (taken_by(function, self.args) if function else self.args)}
         settings = [*settings, "tolerance", *(f"args.{name}" for name in self.args if name not in taken)]
         subjects = [name for name in ("function", "module", "flops", "bytes", "tolerance") if hasattr(self, name)]
-        return replace(BaseWorkload.declaration(self), settings=settings, subjects=subjects, check=check)
+        return replace(self._base_declaration(), settings=settings, subjects=subjects, check=check)
+
+    def _base_declaration(self) -> Declaration:
+        return replace(BaseWorkload.declaration(self), item_name=self.unit, descriptive=["items", "unit"])
 
     def validate(self, n: int) -> None:
         if missing := [option for option in self.required_options if getattr(self, option) is None]:
             raise UsageError(f"needs workload.{missing[0]}=FILE.py:NAME.")
         if clash := [name for name in self.args if name in HARNESS_ARGUMENTS]:
             raise UsageError(f"passes {clash[0]} itself. Set {clash[0]}=, not workload.args.{clash[0]}=.")
+        self._validate_items()
         for option in ("flops", "bytes", "tolerance"):
             if isinstance(value := getattr(self, option, None), int | float) and value < 0:
                 raise UsageError(f"needs workload.{option} to be at least 0, got {value}.")
         definitions = {option: definition(option, target) for option, target in self.targets().items()}
         functions = {option: function for option, function in definitions.items() if function}
         if functions and len(functions) == len(definitions):  # A function that cannot be read may take any argument.
-            set_ups = [function for option, function in functions.items() if option in self.set_up_options]
+            set_ups = [function for option, function in functions.items() if option not in self.step_options]
             check_arguments(set_ups, self.args, [*functions.values()])
+
+    def _validate_items(self) -> None:
+        if isinstance(items := stated_items(self.items, self.args), str):
+            definition("items", items)
+        if items is None and self.unit != "items":
+            raise UsageError(
+                f"has workload.unit={self.unit}, so it needs workload.items: how many one iteration handles."
+            )
+        if not unit_name(self.unit):
+            raise UsageError("needs a word for workload.unit, such as tokens or images.")
 
     def resolved(self, n: int) -> UserWorkload:
         """Makes paths relative where it can, so that the task's id does not depend on where the project's folder is."""
         files = {option: (file, target) for option, target in self.targets().items() if (file := file_of(target))}
         changes: dict[str, Any] = {key: relative(file) + target[len(file) :] for key, (file, target) in files.items()}
-        return replace(self, **changes)
+        stated: dict[str, Any] = {"items": stated_items(self.items, self.args), "unit": unit_name(self.unit)}
+        return replace(self, **(stated | changes))
 
     def files(self) -> list[str]:
         return [file for target in self.targets().values() if (file := file_of(target))]
@@ -230,6 +254,7 @@ class UserWorkload(BaseWorkload):
     def targets(self) -> dict[str, str]:
         """Returns the options that name a function, each with its target."""
         values = {option: getattr(self, option) for option in (*self.step_options, *self.set_up_options)}
+        values["items"] = stated_items(self.items, self.args)
         return {option: value for option, value in values.items() if isinstance(value, str)}
 
 

@@ -7,6 +7,7 @@ from typing import Any
 
 from runner.core.errors import UsageError
 from runner.core.task import Declaration
+from runner.workloads.base import option
 from runner.workloads.user.base import SetUp, UserOperation, UserWorkload
 
 
@@ -20,6 +21,8 @@ class Custom(UserWorkload):
     bytes: float | str | None = None
     tolerance: float | None = None
     args: dict[str, Any] = field(default_factory=dict)
+    items: float | str | None = option(None, added=True)
+    unit: str = option("items", added=True)
 
     required_options = ("function",)
     set_up_options = ("function", "reference", "flops", "bytes")

@@ -9,6 +9,7 @@ from typing import Any
 from runner.core.dtypes import FLOATS
 from runner.core.errors import Skip, UsageError
 from runner.core.task import Declaration, Task
+from runner.workloads.base import option
 from runner.workloads.passes import cost
 from runner.workloads.user.base import SetUp, UserOperation, UserWorkload, accepted_arguments
 
@@ -24,6 +25,8 @@ class Kernel(UserWorkload):
     tolerance: float | None = None
     mutates: list[int] | int = field(default_factory=list)
     args: dict[str, Any] = field(default_factory=dict)
+    items: float | str | None = option(None, added=True)
+    unit: str = option("items", added=True)
 
     known_passes = ("forward", "backward", "both")
     required_options = ("inputs", "function")

@@ -16,7 +16,7 @@ from runner.core.dtypes import FLOATS
 from runner.core.errors import Skip, UsageError, suggest
 from runner.core.nesting import mapped
 from runner.core.task import Declaration, Task
-from runner.workloads.base import BaseWorkload
+from runner.workloads.base import BaseWorkload, option
 from runner.workloads.user.base import OWN_RUN, SetUp, UserOperation, UserWorkload, accepted_arguments, relative
 from runner.workloads.user.inputs import Inputs
 from runner.workloads.user.signatures import constants_of, definition
@@ -33,6 +33,8 @@ class Module(UserWorkload):
     solution: str | None = None
     tolerance: float | None = None
     args: dict[str, Any] = field(default_factory=dict)
+    items: float | str | None = option(None, added=True)
+    unit: str = option("items", added=True)
 
     counts_flops = True
     known_passes = ("forward", "backward", "both", "train")
@@ -46,7 +48,7 @@ class Module(UserWorkload):
     def declaration(self) -> Declaration:
         check = "reference" if self.reference else OWN_RUN
         if self.problem:
-            declaration, check = BaseWorkload.declaration(self), "Model" if self.solution else OWN_RUN
+            declaration, check = self._base_declaration(), "Model" if self.solution else OWN_RUN
             return replace(declaration, settings=["solution", "tolerance"], subjects=["tolerance"], check=check)
         if self.reference:
             return self.declared_with(["module"], ("inputs", "reference"), check)
@@ -72,6 +74,7 @@ class Module(UserWorkload):
             )
         if self.problem is None:
             return super().validate(n)
+        self._validate_items()
         for name in ("Model", "get_inputs", "get_init_inputs"):
             definition("problem", f"{self.problem}:{name}")
         constants = constants_of("problem", self.problem)
