@@ -11,6 +11,7 @@ from typing import Any, ClassVar
 import numpy as np
 
 from runner.backends.autograd import Autograd
+from runner.backends.compilation import Compilation
 from runner.backends.group import Group, Rendezvous
 from runner.backends.live import LiveArrays
 from runner.backends.offloading import Offloader
@@ -164,6 +165,10 @@ class Backend(ABC):
 
     def compiled(self, step: Step) -> Step:
         raise Skip(f"{self.name} has no compiler. Use mode=eager, or another framework.")
+
+    def compilation(self) -> Compilation | None:
+        """Says what became of the steps given to `compiled`, once they have run. Returns None if that is unknown."""
+        return None
 
     def eight_bit_matmul(self, transposed: bool) -> Step:
         """Returns a step that computes `x @ weight` or `x @ weight.T` in the task's 8-bit dtype.

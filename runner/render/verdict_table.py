@@ -18,6 +18,8 @@ from runner.render.text import one_line
 
 SideNames = tuple[str, str]  # the headings of the two sides, such as "old" and "new"
 _A_AND_B = ("A", "B")
+# Most warnings are of noise, which a verdict's interval allows for. These say that something else was measured.
+_SHOWN_WARNINGS = ("not_compiled", "partly_compiled", "traced", "profile_mismatch")
 
 
 def render(
@@ -29,7 +31,8 @@ def render(
     for comparison, task in zip(comparisons, columns[0].cells, strict=True):
         for name, result in zip(names, (comparison.a, comparison.b), strict=True):
             if result:
-                notes += [f"{task}, {name}: {text}" for text in (result.reason, *result.missed) if text]
+                warnings = [notice.text for notice in result.notices if notice.kind in _SHOWN_WARNINGS]
+                notes += [f"{task}, {name}: {text}" for text in (result.reason, *result.missed, *warnings) if text]
     counts = Counter(comparison.verdict for comparison in comparisons)
     summary = ", ".join(f"{counts[verdict]} {verdict}" for verdict in VERDICTS if counts[verdict])
     return table_with_notes(columns, notes, as_markdown, changed_operators(comparisons, names), summary)

@@ -20,6 +20,7 @@ from jax.sharding import SingleDeviceSharding
 
 from runner.backends import drivers
 from runner.backends.base import Array, Backend, Place, Step
+from runner.backends.compilation import Compilation
 from runner.backends.jax.arrays import BARRIER, JaxArrays, waiter_for
 from runner.backends.jax.buffers import Buffer
 from runner.backends.jax.ops import JaxAutograd, JaxOps
@@ -52,6 +53,7 @@ class JaxBackend(Backend):
         jax.config.update("jax_explicit_x64_dtypes", "allow")  # A reference may be run in float64.
         if task.dtype == "float32" and not self.on_cpu:
             jax.config.update("jax_default_matmul_precision", "tensorfloat32" if task.tf32 else "highest")
+        self._programs: list[dict[Any, Step]] = []  # Each compiled step has a program for each structure.
         self._buffers: weakref.WeakSet[Buffer] = weakref.WeakSet()
         self._earlier_peak = (self.device.memory_stats() or {}).get("peak_bytes_in_use")
 
@@ -130,6 +132,7 @@ class JaxBackend(Backend):
     def compiled(self, step: Step) -> Step:
         """Compiles the step on its first call, and again for each new structure of its arguments."""
         programs: dict[Any, Step] = {}
+        self._programs.append(programs)
 
         def iteration(*args: Any, **kwargs: Any) -> Any:
             flat_args, structure = jax.tree.flatten((args, kwargs))
@@ -138,6 +141,11 @@ class JaxBackend(Backend):
             return programs[structure](flat_args)
 
         return iteration
+
+    def compilation(self) -> Compilation | None:
+        if jax.config.jax_disable_jit:
+            return Compilation(0, cause="jit is switched off", remedy="Unset JAX_DISABLE_JIT or jax_disable_jit.")
+        return Compilation(sum(map(len, self._programs))) if self._programs else None
 
     def eight_bit_matmul(self, transposed: bool) -> Step:
         sum_dtype = jnp.dtype(str(DTYPES[self.task.dtype].summed_in))

@@ -16,17 +16,19 @@ import paddle
 
 from runner.backends import drivers
 from runner.backends.base import Array, Backend, Place, Step
+from runner.backends.compilation import Compilation
 from runner.backends.events import EventTimer
 from runner.backends.live import pool_threads
 from runner.backends.offloading import Offloader
 from runner.backends.paddle.arrays import PaddleArrays
 from runner.backends.paddle.autograd import PaddleAutograd
+from runner.backends.paddle.compiler import Compiler
 from runner.backends.paddle.loader import AsyncLoader
 from runner.backends.paddle.ops import PaddleOps
 from runner.backends.streams import DeviceStream, Stream
 from runner.backends.traces import Trace, temporary_folder
 from runner.core.dtypes import array_dtype
-from runner.core.errors import UsageError
+from runner.core.errors import Skip, UsageError
 from runner.core.inputs import Values
 from runner.core.task import Task
 
@@ -49,6 +51,7 @@ class PaddleBackend(Backend):
         self.can_pin = self.kind in ("cuda", "xpu")
         self.single_queue = self.kind == "mps"
         self._uses_one_device = True
+        self._compiler = Compiler(task.compile)
         if "OMP_NUM_THREADS" not in task.env:
             paddle.base.core.set_num_threads(task.threads)
         if not self.on_cpu and FALLBACK not in task.env:
@@ -133,12 +136,12 @@ class PaddleBackend(Backend):
             paddle.device.synchronize(self.device if index is None else self._place(Place(index)))
 
     def compiled(self, step: Step) -> Step:
-        # `to_static` accepts no lambda, partial or *args.
-        def iteration(args: tuple[Any, ...], kwargs: dict[str, Any]) -> Any:
-            return step(*args, **kwargs)
+        if self.task.options.get("out") == "reuse":
+            raise Skip("paddle's compiler cannot write into an existing array. Use workload.out=new, or mode=eager.")
+        return self._compiler.compiled(step)
 
-        static = paddle.jit.to_static(iteration, **self.task.compile)
-        return lambda *args, **kwargs: static(args, kwargs)
+    def compilation(self) -> Compilation | None:
+        return self._compiler.compilation()
 
     def eight_bit_matmul(self, transposed: bool) -> Step:
         if self.kind != "cuda" or paddle.is_compiled_with_rocm():

@@ -14,6 +14,7 @@ import numpy as np
 from tinygrad import Device, GlobalCounters, Tensor, TinyJit, dtypes, helpers
 
 from runner.backends.base import Array, Backend, Count, Place, Step
+from runner.backends.compilation import Compilation
 from runner.backends.streams import SingleQueue, Stream
 from runner.backends.tinygrad import devices, private
 from runner.backends.tinygrad.arrays import TinygradArrays, tinygrad_dtype
@@ -71,6 +72,7 @@ class TinygradBackend(Backend):
             helpers.DEV.value = self._runtime
         helpers.ALLOW_TF32.value = int(task.tf32)
         self._opened = Device[self.device]
+        self._jits: list[Step] = []
         if self.dtype not in self._opened.renderer.supported_dtypes():
             raise Skip(f"tinygrad has no {task.dtype} on this {self.kind} device. Use dtype=float32.")
 
@@ -163,7 +165,13 @@ class TinygradBackend(Backend):
         (self._opened if index is None else Device[self._device(Place(index))]).synchronize()
 
     def compiled(self, step: Step) -> Step:
-        return TinyJit(self.eager(step), **self.task.compile)
+        self._jits.append(jit := TinyJit(self.eager(step), **self.task.compile))
+        return jit
+
+    def compilation(self) -> Compilation | None:
+        if not helpers.JIT:
+            return Compilation(0, cause="JIT=0 switches TinyJit off", remedy="Unset JIT.")
+        return Compilation(sum(map(private.has_captured, self._jits))) if self._jits else None
 
     def eight_bit_matmul(self, transposed: bool) -> Step:
         if not private.has_tensor_cores(self._opened, self.dtype):

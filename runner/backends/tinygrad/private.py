@@ -39,6 +39,11 @@ def substituted(arrays: list[Tensor], nodes: list[UOp], replacements: list[Tenso
     return tensors(list(UOp.sink(*graphs(arrays)).substitute(changes, walk=True).src))
 
 
+def has_captured(jit: Any) -> bool:
+    """Says whether a TinyJit has recorded its kernels, which it replays from then on."""
+    return jit.captured is not None
+
+
 def has_tensor_cores(device: Any, dtype: Any) -> bool:
     return any(core.dtype_in == dtype for core in device.renderer.tensor_cores)
 

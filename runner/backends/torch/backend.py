@@ -13,6 +13,7 @@ import numpy as np
 import torch
 
 from runner.backends.base import Array, Backend, Count, Place, Step
+from runner.backends.compilation import Compilation
 from runner.backends.group import Group, Rendezvous
 from runner.backends.raw import RawMemory
 from runner.backends.streams import Stream
@@ -43,6 +44,7 @@ class TorchBackend(Backend):
         self._hardware = open_device(task)
         self._hardware.allow_tf32(task.tf32)
         self._uses_one_device = True
+        self._dynamo = private.DynamoRecords()
         self.device, self.dtype = self._device(self.place), getattr(torch, array_dtype(task.dtype))
         self.can_pin = self._hardware.has_streams
         self.single_queue = not self.on_cpu and not self._hardware.has_streams
@@ -57,7 +59,7 @@ class TorchBackend(Backend):
             private.prepare_autograd(task.mode == "compiled")
         if _loads_compiler(task):
             os.environ.setdefault("TORCHINDUCTOR_COMPILE_THREADS", "1")  # A pool would still be starting during timing.
-            torch.compile(abs)  # This imports the compiler. Nothing is compiled until the result is called.
+            torch.compile(lambda: None)  # This imports the compiler. Nothing is compiled until the result is called.
 
     @classmethod
     def can_fork(cls, task: Task) -> bool:
@@ -132,7 +134,11 @@ class TorchBackend(Backend):
         def iteration(*args: Any, **kwargs: Any) -> Any:
             return step(*args, **kwargs)
 
+        self._dynamo.set_up_is_over()
         return torch.compile(iteration, **self.task.compile)
+
+    def compilation(self) -> Compilation | None:
+        return self._dynamo.compilation()
 
     def eight_bit_matmul(self, transposed: bool) -> Step:
         multiply = self._hardware.eight_bit_matmul(self.task.dtype, transposed)
@@ -141,7 +147,9 @@ class TorchBackend(Backend):
         return lambda x, weight: multiply(x, weight.T if transposed else weight)
 
     def forbid_compiling(self) -> None:
-        torch.compiler.set_stance("fail_on_recompile")
+        # If the user's own stance has kept the compiler off, a new stance would switch it on, and fail at once.
+        if (found := self.compilation()) is None or found.graphs:
+            torch.compiler.set_stance("fail_on_recompile")
 
     def settle(self) -> None:
         self.wait()

@@ -5,6 +5,7 @@ from __future__ import annotations
 import contextlib
 import importlib
 import itertools
+import os
 import re
 import sys
 from collections.abc import Callable
@@ -12,6 +13,8 @@ from functools import partial
 from typing import Any
 
 import torch
+
+from runner.backends.compilation import Compilation
 
 try:
     from torch.utils._python_dispatch import TorchDispatchMode as _Mode
@@ -97,6 +100,71 @@ def host_tensor_bytes(run: Callable[[], Any]) -> int | None:
     sizes = [size for _, _, size in sorted(changes)]
     # Changes of up to 8 bytes are left out of the peak, because torch briefly wraps each Python number in a tensor.
     return max(0, sum(sizes), *itertools.accumulate(size for size in sizes if abs(size) > 8))
+
+
+class DynamoRecords:
+    """Reads what Dynamo, the front end of `torch.compile`, has recorded in this process.
+
+    Dynamo traces the code in every process, so its counts are the same whether or not Inductor's cache is warm.
+    """
+
+    def __init__(self) -> None:
+        self._set_up_graphs = self._set_up_failures = self._set_up_breaks = 0
+
+    def set_up_is_over(self) -> None:
+        """Leaves out of `compilation` whatever the user's set-up has compiled so far."""
+        with contextlib.suppress(ImportError, AttributeError):
+            self._set_up_graphs, self._set_up_failures = _dynamo_counts()
+            self._set_up_breaks = len(_graph_breaks())
+
+    def compilation(self) -> Compilation | None:
+        """Returns None if this version of torch keeps its records elsewhere."""
+        try:
+            (all_graphs, failures), all_breaks, error = _dynamo_counts(), _graph_breaks(), _last_compiler_error()
+        except (ImportError, AttributeError):
+            return None
+        graphs, gave_up = all_graphs - self._set_up_graphs, failures > self._set_up_failures
+        earlier_breaks, breaks = all_breaks[: self._set_up_breaks], all_breaks[self._set_up_breaks :]
+        places = {place for place, _ in breaks}  # A break is recorded again for each function that leads to it.
+        if not graphs and any(place in places for place, _ in earlier_breaks):
+            graphs = self._set_up_graphs  # The set-up compiled this same code, and its graphs are being reused.
+        cause, remedy = "", "env.TORCH_LOGS=graph_breaks logs what torch could not compile."
+        if gave_up and error:
+            cause = error
+        elif breaks:
+            place, reason = breaks[0]
+            cause = f"{reason}, at {os.path.basename(place)}"
+        elif not graphs:
+            cause = "Dynamo is switched off, or found no torch operation"
+            remedy = "Check TORCHDYNAMO_DISABLE, TORCH_COMPILE_DISABLE and torch.compiler.set_stance."
+        return Compilation(graphs, len(places), gave_up, cause, remedy)
+
+
+def _dynamo_counts() -> tuple[int, int]:
+    """Returns how many graphs Dynamo has compiled, and how many functions it has given up on."""
+    counters = importlib.import_module("torch._dynamo.utils").counters
+    loaded = counters["dynamo_cache"]["dynamo_cache_hit"]  # TORCH_CACHING_PRECOMPILE loads graphs without tracing.
+    return counters["stats"]["unique_graphs"] + loaded, counters["frames"]["total"] - counters["frames"]["ok"]
+
+
+def _graph_breaks() -> list[tuple[str, str]]:
+    """Returns each graph break's place, as FILE:LINE, and the first sentence of its reason."""
+    breaks = importlib.import_module("torch._dynamo.utils").graph_break_reasons
+    return [
+        (f"{frame.filename}:{frame.lineno}", re.split(r"\n|\. ", str(found.reason))[0])
+        for found in breaks
+        for frame in found.user_stack[-1:]
+    ]
+
+
+def _last_compiler_error() -> str:
+    """Returns the start of the error that last made Dynamo give up on a function, or "" if there was none."""
+    attempts = importlib.import_module("torch._dynamo.utils").get_compilation_metrics()
+    for attempt in reversed(attempts):
+        if reason := getattr(attempt, "fail_reason", None):
+            summary = re.split(r"\n\s*(?:Explanation:|\n)", reason.strip())[0]
+            return f"{summary}, in {attempt.co_name}"
+    return ""
 
 
 def release_cuda_extras() -> None:
