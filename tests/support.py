@@ -11,10 +11,14 @@ import numpy
 import psutil
 import pytest
 
+from runner.backends.catalog import CONF_DIR
+from runner.backends.ops import OPERATIONS
 from runner.core.notice import Notice
 
 FRAMEWORKS = ["torch", "tinygrad", "paddle", "numpy"]
 EVERY_FRAMEWORK = f"framework={','.join(FRAMEWORKS)}"
+# These workloads each time one of a model's operations. A new file in backends/ops joins them, and so gets tested.
+OPERATORS = ["softmax", *(name for name in OPERATIONS if (CONF_DIR / f"workload/{name}.yaml").exists())]
 CUSTOM = ["workload=custom", "framework=numpy"]
 
 # Appends a line to `calls` for each iteration: the size, the process and the time.

@@ -68,7 +68,7 @@ def test_a_custom_task_has_one_id_however_its_file_is_spelt(tasks, bench):
         (["dtype=half,BF16,double"], "dtype", ["float16", "bfloat16", "float64"]),
         (["Framework=PyTorch,paddlepaddle"], "framework", ["torch", "paddle"]),
         (["framework=installed"], "framework", ["torch", "tinygrad", "paddle", "numpy", "jax"]),
-        (["workload=glob(*,exclude=[a*,e*,i*,m*,r*,s*])"], "workload", ["copy", "offload", "pw"]),
+        (["workload=glob([cop*,o*,pw,mm],exclude=m*)"], "workload", ["copy", "offload", "pw"]),
         (["size=range(2,7,2)"], "size", ["2", "4", "6"]),
         (["size=sort(3,1,2)"], "size", ["1", "2", "3"]),
         (["size=1", "++size=2"], "size", ["2"]),

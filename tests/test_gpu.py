@@ -7,6 +7,7 @@ import functools
 import os
 
 import pytest
+from support import OPERATORS
 
 from runner.backends.catalog import installed
 from runner.core.task import Job, Task
@@ -70,8 +71,10 @@ def test_every_computation_is_right(gpu):
 
 
 def test_a_models_operators_and_their_gradients_are_right(gpu):
-    workloads = "workload=attention,rmsnorm,softmax,swiglu,embedding"
-    assert len(gpu.passing(workloads, "size=64", "workload.causal=true", "workload.kv_len=96", "passes=both")) == 5
+    options = ["workload.causal=true", "workload.kv_len=96", "workload.window=null,32", "workload.channels=8"]
+    formats = "workload.memory_format=nchw,nhwc"
+    results = gpu.passing(f"workload={','.join(OPERATORS)}", "size=64", *options, formats, "passes=both")
+    assert len(results) == len(OPERATORS) + 2
 
 
 def test_eight_bit_matmuls_are_right_or_skipped(gpu):

@@ -8,3 +8,4 @@ kv_heads: null  # This must divide heads. null means the same as heads.
 head_dim: 64
 kv_len: null    # This is the number of keys. null means the same as the size.
 causal: false   # With true, the last query sees every key, and each earlier query sees one key fewer.
+window: null    # With causal, a query sees only this many keys: its own and those before it. null means all.

@@ -2,7 +2,6 @@
 
 from __future__ import annotations
 
-import math
 import tracemalloc
 from collections.abc import Callable
 from typing import Any
@@ -18,7 +17,7 @@ from runner.core.task import Task
 PYTHON_BYTES = 2**12  # A temporary allocation up to this size is taken to be Python's own objects, and not an array.
 
 
-class NumpyOps(Ops):
+class NumpyOps(Ops, library=np):
     """Implements `Ops` with NumPy's functions, none of which is fused."""
 
     def matmul(self, x: Array, weight: Array, transposed: bool = False, out: Array = None) -> Array:
@@ -27,20 +26,6 @@ class NumpyOps(Ops):
     def linear(self, x: Array, weight: Array, bias: Array) -> Array:
         # `x` is flattened to one matrix, because NumPy would multiply a stack of matrices one at a time.
         return (x.reshape(-1, x.shape[-1]) @ weight + bias).reshape(*x.shape[:-1], -1)
-
-    def _attention(self, query: Array, key: Array, value: Array, causal: bool) -> Array:
-        queries, keys = query.shape[1], key.shape[1]
-        return self.attention_up_to(query, key, value, np.arange(keys - queries, keys) if causal else None)
-
-    def attention_up_to(self, query: Array, key: Array, value: Array, last_keys: np.ndarray | None) -> Array:
-        """Computes attention in which query i sees the keys up to `last_keys[i]`, or all of them if that is None."""
-        # The axes become batch × key heads × query heads for each key head × queries × width.
-        q = query.reshape(*query.shape[:2], key.shape[2], -1, query.shape[3]).transpose(0, 2, 3, 1, 4)
-        scores = q @ key.transpose(0, 2, 3, 1)[:, :, None] / math.sqrt(q.shape[-1])
-        if last_keys is not None:
-            scores = np.where(np.arange(key.shape[1]) <= last_keys[:, None], scores, -np.inf)
-        mixed = self.softmax(scores) @ value.swapaxes(1, 2)[:, :, None]
-        return mixed.transpose(0, 3, 1, 2, 4).reshape(*query.shape[:3], -1)
 
     def softmax(self, x: Array) -> Array:
         powers = np.exp(x - x.max(-1, keepdims=True))

@@ -24,32 +24,43 @@ class Attention(Workload):
     head_dim: int = 64
     kv_len: int | None = option(None, sized=True)
     causal: bool = False
+    window: int | None = option(None, added=True)
 
     rowwise = ("query",)
 
     def validate(self, n: int) -> None:
-        self.require_at_least(1, "batch", "heads", "kv_heads", "head_dim", "kv_len")
+        self.require_at_least(1, "batch", "heads", "kv_heads", "head_dim", "kv_len", "window")
         if self.heads % (self.kv_heads or 1):
             raise UsageError(f"needs workload.kv_heads={self.kv_heads} to divide workload.heads={self.heads}.")
         if self.causal and (self.kv_len or n) < n:
             raise UsageError(f"has size={n} queries, so workload.causal=true needs workload.kv_len of at least {n}.")
+        if self.window and not self.causal:
+            raise UsageError(f"applies workload.window={self.window} to a causal mask. Add workload.causal=true.")
 
     def resolved(self, n: int) -> Attention:
-        return replace(self, kv_heads=self.kv_heads or self.heads, kv_len=self.kv_len or n)
+        """Leaves out the keys that no query sees, as a model's cache does, and then a window that hides no key."""
+        kv_len = min(self.kv_len or n, self.window + n - 1) if self.window else self.kv_len or n
+        window = self.window if self.window and self.window < kv_len else None
+        return replace(self, kv_heads=self.kv_heads or self.heads, kv_len=kv_len, window=window)
 
     def shapes(self, n: int) -> Shapes:
         cache = (self.batch, self.kv_len or n, self.kv_heads or self.heads, self.head_dim)
         return {"query": (self.batch, n, self.heads, self.head_dim), "key": cache, "value": cache}
 
     def flops(self, n: int) -> int:
-        masked_pairs = n * (n - 1) // 2 if self.causal else 0
-        pairs = n * (self.kv_len or n) - masked_pairs
+        keys = self.kv_len or n
+        pairs = n * keys - (n * (n - 1) // 2 if self.causal else 0)
+        if self.window:  # The last query loses this many keys, and each earlier query loses one fewer.
+            lost = max(0, keys - self.window)
+            pairs -= min(lost, n) * (2 * lost - min(lost, n) + 1) // 2
         return 4 * self.batch * self.heads * self.head_dim * pairs
 
     def backward_flops(self, n: int) -> int:
         return self.flops(n) * 5 // 2
 
     def step(self, ops: Ops, query: Array, key: Array, value: Array) -> Array:
+        if self.window:
+            return ops.sliding_attention(query, key, value, self.window)
         return ops.attention(query, key, value, causal=self.causal)
 
     def exact_step(self, rows: np.ndarray | None, *inputs: np.ndarray) -> np.ndarray:
@@ -59,8 +70,11 @@ class Attention(Workload):
         last_keys = positions + (key.shape[1] - 1 - positions[-1])  # The last query is always among the sampled rows.
         chunk = max(1, MAX_SCORES // (self.batch * self.heads * key.shape[1]))
         parts = (slice(start, start + chunk) for start in range(0, len(positions), chunk))
-        attend = NumpyOps().attention_up_to
-        outputs = [attend(query[:, part], key, value, last_keys[part] if self.causal else None) for part in parts]
+        ops, outputs = NumpyOps(), []
+        for part in parts:
+            distances = last_keys[part, None] - np.arange(key.shape[1])
+            mask = (distances >= 0) & (distances < (self.window or key.shape[1])) if self.causal else None
+            outputs.append(ops._attention(query[:, part], key, value, False, mask))
         return np.concatenate(outputs, 1)
 
     def sampled_axis(self) -> int:
@@ -80,4 +94,5 @@ class Attention(Workload):
         return 5  # Four of the calls only swap axes.
 
     def temporaries(self, n: int) -> int:
-        return self.batch * n * self.heads * self.head_dim
+        mask = 2 * n * (self.kv_len or n) if self.window else 0
+        return self.batch * n * self.heads * self.head_dim + mask

@@ -90,6 +90,10 @@ class Workload(BaseWorkload):
         """Returns the number of terms in the step's longest sum. The tolerance grows with it."""
         return min(max(max(shape, default=1) for shape in self.shapes(n).values()), 2**16)
 
+    def gradient_depth(self, n: int) -> int:
+        """Returns the number of terms in a gradient's longest sum, if that is more than the output's longest side."""
+        return 1
+
     def roundings(self) -> float:
         """Returns about how often a value is rounded on its way through the step. The tolerance grows with it."""
         return 8
@@ -173,7 +177,7 @@ class Workload(BaseWorkload):
 
         def check(output: Any) -> float:
             if passes:
-                return exact.check_gradients(output, passes)
+                return exact.check_gradients(output, passes, self.gradient_depth(n))
             if isinstance(run, _Chain):
                 output = run.from_the_start()
             return exact.check_output(arrays[0] if self._reuses else output)

@@ -25,6 +25,7 @@ from runner.workloads.passes import Outcome, Passes
 GRADIENT_CHECK_COST = 4
 # An output within both budgets is checked whole.
 FLOP_BUDGET, ELEMENT_BUDGET = 2**31, 2**21
+LEAST_SAMPLED_ROWS = 6
 
 
 @dataclass
@@ -57,7 +58,7 @@ class ExactRun:
         actual = replace(in_memory(self._read(output, rows)), rows=None if rows is None else (self.axis, rows))
         return compare.check(actual, in_memory(expected), Tolerance.for_limit(limit, slack))
 
-    def check_gradients(self, outcome: Outcome, passes: Passes) -> float:
+    def check_gradients(self, outcome: Outcome, passes: Passes, gradient_depth: int) -> float:
         """Checks the output, and then the gradients by finite differences. Returns the largest error."""
         (output,), gradients = outcome
         error, shape, (cotangent,) = self.check_output(output), tuple(output.shape), passes.cotangent_values
@@ -80,7 +81,7 @@ class ExactRun:
             ],
             names,
             self.backend.task.dtype,
-            self._tolerance(self.roundings + 4, self.depth + max(shape, default=1)),
+            self._tolerance(self.roundings + 4, self.depth + max([*shape, gradient_depth])),
         )
         return max(error, differences.check())
 
@@ -116,7 +117,7 @@ class ExactRun:
 def sample_rows(rows: int, elements: int, flops: float, seed: int) -> np.ndarray | None:
     """Returns the rows to check, or None for all: the first, the last, and a random one from each of equal bands."""
     share = min(FLOP_BUDGET / max(flops, 1), ELEMENT_BUDGET / max(elements, 1))
-    bands = min(max(4, int(rows * share)), 2**18)
+    bands = min(max(LEAST_SAMPLED_ROWS - 2, int(rows * share)), 2**18)
     if share >= 1 or bands + 2 >= rows:
         return None
     picks = (np.arange(bands) + generator(seed, "rows").random(bands)) * (rows / bands)

@@ -1,4 +1,4 @@
-"""Defines the base class of `softmax`, `rmsnorm`, `swiglu` and `embedding`."""
+"""Defines the base class of the workloads that treat each row of a matrix by itself, such as `softmax`."""
 
 from __future__ import annotations
 
