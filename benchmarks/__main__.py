@@ -25,6 +25,7 @@ from benchmarks.harness import Bench
 PARTS = {
     "rates": rates.against_plain_loops,
     "operators": rates.operators,
+    "conv2d": rates.conv2d,
     "llm": llm.prefill,
     "clock": clock.against_known_times,
     "python": python.live,

@@ -12,6 +12,7 @@ from functools import partial
 from statistics import geometric_mean as mean
 
 from benchmarks.harness import PEERS, Bench, Row, in_turns
+from benchmarks.peers.plain_operators import MATRICES, SHAPES
 from runner.backends.catalog import installed
 from runner.config.composition.composer import Sources
 from runner.config.sweep import Sweep
@@ -29,21 +30,31 @@ MIN_PAIRS, MAX_PAIRS, CASE_S = 4, 12, 6.0
 def against_plain_loops(bench: Bench) -> Iterator[Row]:
     cases = _cases(["workload=pw,mm,mm_pw,mha,copy", "size=medium,large"])
     yield _mean_row("reported rate beside a plain loop's", cases)
-    shown_slower = [name for name, each in cases.items() if each.hi is not None and each.hi < 0.95]
+    shown_slower = [name for name, ratio in cases.items() if ratio.hi is not None and ratio.hi < 0.95]
     measured = f"{', '.join(shown_slower) or 'none'}; {_extremes(cases)}"
     yield Row("cases shown to be over 5% slower", measured, "none", not shown_slower)
 
 
 def operators(bench: Bench) -> Iterator[Row]:
-    workloads = "workload=attention,rmsnorm,softmax,swiglu,embedding,mm"
-    cases = _cases([workloads, "workload.matrices=4", "size=256", "passes=forward,backward"], "operators")
+    overrides = [f"workload={','.join(SHAPES)}", f"workload.matrices={MATRICES}", "size=256"]
+    yield from _rows_by_framework("a model's operators", overrides)
+
+
+def conv2d(bench: Bench) -> Iterator[Row]:
+    overrides = ["workload=conv2d", "workload.memory_format=nchw,nhwc", "size=28"]
+    yield from _rows_by_framework("`conv2d`", overrides, effort=2)
+
+
+def _rows_by_framework(what: str, overrides: list[str], effort: float = 1) -> Iterator[Row]:
+    cases = _cases([*overrides, "passes=forward,backward"], "operators", effort=effort)
     for framework in installed():
-        own = {name: each for name, each in cases.items() if name.endswith(f" on {framework.name}")}
-        row = _mean_row(f"a model's operators on {framework.name}, beside plain loops", own)
+        own = {name: ratio for name, ratio in cases.items() if name.endswith(f" on {framework.name}")}
+        row = _mean_row(f"{what} on {framework.name}, beside plain loops", own)
         yield replace(row, measured=f"{row.measured}; {_extremes(own).replace(f' on {framework.name}', '')}")
 
 
-def _cases(overrides: list[str], *kind: str) -> dict[str, Estimate]:
+def _cases(overrides: list[str], *kind: str, effort: float = 1) -> dict[str, Estimate]:
+    """Returns each case's rate over the plain loop's. `effort` multiplies the pairs and the time that a case gets."""
     provide_clang()
     cases: dict[str, Estimate] = {}
     for framework in installed():
@@ -64,15 +75,20 @@ def _cases(overrides: list[str], *kind: str) -> dict[str, Estimate]:
             with subprocess.Popen(command, env=env, stdin=pipe, stdout=pipe, stderr=quiet, text=True) as peer:
                 pool.load(jobs)
                 for job in jobs:
-                    task = job.task
-                    name = f"{task.workload} {task.size}{' backward' * (task.passes != 'forward')} on {framework.name}"
-                    cases[name] = ratio = _rate_ratio(pool, peer, job, asked / len(jobs))
+                    passes = "" if job.task.passes == "forward" else f" {job.task.passes}"
+                    name = f"{_peer_name(job)} {job.task.size}{passes} on {framework.name}"
+                    cases[name] = ratio = _rate_ratio(pool, peer, job, effort * asked / len(jobs))
                     print(f"  {name}: {ratio.value:.3f} ({ratio.lo:.3f}–{ratio.hi:.3f})", file=sys.stderr, flush=True)
     return cases
 
 
+def _peer_name(job: Job) -> str:
+    """Returns the name by which the plain loop knows the job's workload, such as conv2d_nhwc."""
+    return "_".join(filter(None, [job.task.workload, job.task.options.get("memory_format")]))
+
+
 def _mean_row(what: str, cases: dict[str, Estimate]) -> Row:
-    overall = mean(each.value for each in cases.values())
+    overall = mean(ratio.value for ratio in cases.values())
     return Row(f"{what}, {len(cases)} cases: geometric mean", f"{overall:.3f}×", "at least 0.97×", overall >= 0.97)
 
 
@@ -99,7 +115,7 @@ def _round_s(pool: Pool, rounds: TaskRounds) -> float:
 
 def _plain_s(peer: subprocess.Popen[str], job: Job) -> float:
     assert peer.stdin and peer.stdout
-    print(job.task.workload, job.task.size, job.task.passes, file=peer.stdin, flush=True)
+    print(_peer_name(job), job.task.size, job.task.passes, file=peer.stdin, flush=True)
     time_s = float(peer.stdout.readline())
     time.sleep(0.05)  # its process is still giving back its memory
     return time_s
