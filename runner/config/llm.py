@@ -5,19 +5,15 @@ from __future__ import annotations
 import functools
 import os
 from dataclasses import dataclass
-from pathlib import Path
 from typing import Any, Literal, NamedTuple
 
-import yaml
-
-from runner.backends.catalog import CONF_DIR
 from runner.config.composition.trees import Tree, assign, resolved
-from runner.config.llm_architecture import Architecture, architecture, read_config
+from runner.config.llm_architecture import Architecture, architecture
+from runner.config.llm_source import find_config
 from runner.config.values.axes import Axis
 from runner.config.values.coercion import build, field_types
-from runner.config.values.spellings import choose
-from runner.core.errors import UsageError, suggest
-from runner.core.task import flatten
+from runner.core.errors import UsageError
+from runner.core.task import Job, flatten
 
 OPERATOR = "llm.operator"  # only the points of suite=llm have this key
 _SIZES = {"prefill": ("tokens", "logits"), "decode": ("batch", "context")}  # the keys that matter in each phase
@@ -70,10 +66,6 @@ def with_operator(tree: Tree, axes: dict[str, Axis]) -> Tree:
     else:
         name, model = _model(config.model, os.getcwd())
     by_name, is_prefill = operators(model, config), config.phase == "prefill"
-    length_key = "tokens" if is_prefill else "context"
-    if model.window and model.window < (length := getattr(config, length_key)):
-        problem = f"{name} has a sliding window of {model.window} keys, which workload=attention has not."
-        raise UsageError(f"{problem} Set llm.{length_key} to at most that, not {length}.")
     operator = by_name.get(config.operator)
     if operator is None or operator.workload != tree["workload"]["name"]:
         return assign(tree, "llm.part", None)
@@ -95,7 +87,21 @@ def with_operator(tree: Tree, axes: dict[str, Axis]) -> Tree:
         "tokens": config.tokens if is_prefill else config.batch,
         "label": " ".join(str(word) for word in words if word),
     }
+    if model.quantisation:
+        part["pass"] = f"{name} (sized as dense, not as {model.quantisation}), {config.describe()}"
+        part["quantisation"] = model.quantisation
     return assign(assign(tree, "llm.part", part), "label", label_of([part]))
+
+
+def doubts(jobs: list[Job]) -> list[str]:
+    """Returns a warning for each quantised model, whose operators run on dense weights here."""
+    return [
+        f"the model has {part['quantisation']} weights, but suite=llm sizes it as dense, in the task's dtype. Its "
+        "quantised kernels will take another time: measure those with workload=module."
+        for job in jobs
+        for part in job.parts
+        if "quantisation" in part
+    ]
 
 
 def label_of(parts: list[dict[str, Any]]) -> str:
@@ -115,14 +121,19 @@ def operators(model: Architecture, config: LlmConfig) -> dict[str, Operator]:
     def projection(inputs: int, outputs: int, times: int = layers, m: int = rows) -> Operator:
         return Operator("mm", outputs, {"m": m, "k": inputs, "matrices": 1}, times)
 
-    heads = {"heads": model.heads, "kv_heads": model.kv_heads, "head_dim": model.head_dim}
+    def attention(times: int, window: int | None) -> Operator:
+        heads = {"heads": model.heads, "kv_heads": model.kv_heads, "head_dim": model.head_dim}
+        options = {"batch": batch, **heads, "kv_len": keys, "causal": True}
+        return Operator("attention", queries, options | ({"window": window} if window else {}), times)
+
+    sliding_layers = model.sliding_layers if model.window and model.window < keys else 0
     by_name = {
         "embedding": Operator("embedding", hidden, {"rows": rows, "vocab": model.vocab}, 1),
         "norm": Operator("rmsnorm", hidden, {"rows": rows}, 2 * layers + 1),
         "q_proj": projection(hidden, q_width),
         "k_proj": projection(hidden, kv_width),
         "v_proj": projection(hidden, kv_width),
-        "attention": Operator("attention", queries, {"batch": batch, **heads, "kv_len": keys, "causal": True}, layers),
+        "attention": attention(layers, model.window if sliding_layers else None),
         "o_proj": projection(q_width, hidden),
         "gate_proj": projection(hidden, model.intermediate),
         "up_proj": projection(hidden, model.intermediate),
@@ -130,6 +141,9 @@ def operators(model: Architecture, config: LlmConfig) -> dict[str, Operator]:
         "down_proj": projection(model.intermediate, hidden),
         "lm_head": projection(hidden, model.vocab, 1, rows if config.logits == "all" else batch),
     }
+    if 0 < sliding_layers < layers:
+        by_name["attention"] = attention(layers - sliding_layers, None)
+        by_name["sliding_attention"] = attention(sliding_layers, model.window)
     for name, count in (("q_norm", model.heads), ("k_norm", model.kv_heads)) if model.norms_heads else ():
         by_name[name] = Operator("rmsnorm", model.head_dim, {"rows": rows * count}, layers)
     return by_name
@@ -137,11 +151,6 @@ def operators(model: Architecture, config: LlmConfig) -> dict[str, Operator]:
 
 @functools.cache
 def _model(given: str, directory: str) -> tuple[str, Architecture]:
-    """Returns the name and the figures of a built-in model, or of the config.json at a path from `directory`."""
-    known = {file.stem: file for file in (CONF_DIR / "llm").glob("*.yaml")}
-    if name := choose(given, known):
-        return name, architecture(yaml.safe_load(known[name].read_bytes()), name)
-    path = Path(directory, os.path.expanduser(given))
-    if not os.path.exists(path):
-        raise UsageError(f"llm={given} is no built-in model, nor the path of a config.json. {suggest(given, known)}")
-    return given, architecture(read_config(path / "config.json" if path.is_dir() else path), given)
+    """Returns the name and the figures of the model. It is cached, since every point of the suite asks for them."""
+    name, config = find_config(given, directory)
+    return name, architecture(config, name)

@@ -152,8 +152,8 @@ class Sweep:
         return jobs
 
     def doubts(self, jobs: list[Job]) -> list[str]:
-        """Returns a warning for each setting that was given and has no effect."""
-        warnings = []
+        """Returns a warning for each setting that was given and has no effect, a model's quantisation included."""
+        warnings = llm.doubts(jobs)
         for axis in self._head.axes:
             if axis.key.startswith("workload.") and axis.values()[0] not in (None, REMOVED, "null"):
                 name = axis.key.split(".")[1]  # a workload sets an option that it does not use to None
