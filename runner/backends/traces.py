@@ -12,6 +12,15 @@ from typing import Any
 
 # An event that took time has "ph": "X", a "name", a "pid" and a "tid", and its "ts" and "dur" in microseconds.
 Event = dict[str, Any]
+Shape = tuple[int, ...]
+
+
+@dataclass(frozen=True)
+class Call:
+    """Names an operator, with the shapes of its inputs."""
+
+    operator: str
+    shapes: tuple[Shape, ...]
 
 
 @dataclass(frozen=True)
@@ -21,6 +30,8 @@ class Trace:
     events: list[Event]
     operators: list[Event]  # These events are the framework's operators on the host.
     kernels: list[Event] = field(default_factory=list)  # These are kernels and copies, by an accelerator's own clock.
+    # This returns the call that one of the operators is, or that launched one of the kernels, if the profiler says.
+    call_of: Callable[[Event], Call | None] = lambda event: None
 
     @classmethod
     def of(cls, text: bytes, is_operator: Callable[[Event], bool], is_kernel: Callable[[Event], bool]) -> Trace:

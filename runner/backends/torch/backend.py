@@ -23,7 +23,8 @@ from runner.backends.torch.autograd import TorchAutograd
 from runner.backends.torch.devices import open_device
 from runner.backends.torch.group import LOST_PEER, TorchGroup
 from runner.backends.torch.ops import TorchOps
-from runner.backends.traces import Trace, temporary_folder
+from runner.backends.torch.profile import profiled
+from runner.backends.traces import Trace
 from runner.core.dtypes import array_dtype
 from runner.core.errors import Skip, UsageError
 from runner.core.inputs import Values
@@ -199,14 +200,7 @@ class TorchBackend(Backend):
         return None if size_bytes == 0 and not self.on_cpu else size_bytes
 
     def trace(self, run: Callable[[], Any]) -> Trace | None:
-        activities = [torch.profiler.ProfilerActivity.CPU] if self.on_cpu else None
-        with torch.profiler.profile(activities=activities) as profiler:
-            run()
-        with temporary_folder() as folder:
-            profiler.export_chrome_trace(str(path := folder / "trace.json"))
-            text = path.read_bytes()
-        kernels = ("kernel", "gpu_memcpy", "gpu_memset")
-        return Trace.of(text, lambda event: event.get("cat") == "cpu_op", lambda event: event.get("cat") in kernels)
+        return profiled(run, self.on_cpu)
 
     def release(self) -> None:
         self._hardware.release()

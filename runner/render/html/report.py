@@ -94,7 +94,7 @@ def render(folders: list[SweepFolder], plot_lone_result: bool = False) -> str:
         outliers=outlier_findings(survey(results).slow_or_skipped),
         peers=peer_matrices(recent),
         shares=shares(recent),
-        profiles=[*changed_operators(comparisons), *profiles(recent, max_operators=15)],
+        profiles=[*changed_operators(comparisons), *profiles(recent, max_rows=25)],
         library=Markup(library()) if has_charts else "",
     )
 

@@ -4,19 +4,21 @@ from __future__ import annotations
 
 import json
 from collections import defaultdict
-from collections.abc import Callable, Sequence
+from collections.abc import Callable, Collection, Sequence
 from functools import partial
 from operator import itemgetter
 from statistics import median
-from typing import TypeVar
+from typing import Any, TypeVar
 
-from runner.backends.traces import Event, Trace
+from runner.backends.traces import Call, Event, Trace
 from runner.core.notice import Notice
 from runner.worker.probes.base import Probe
 
 T = TypeVar("T")
+Row = dict[str, Any]
 MAX_ITERS, ENOUGH_S = 10, 0.02
-MAX_OPERATORS = 200
+MAX_OPERATORS, MAX_SHAPES = 200, 50
+LEAST_SHARE, MOST_SHARE = 0.5, 1.5  # a profile's total is expected within these multiples of the measured time
 
 
 class Profile(Probe):
@@ -51,22 +53,52 @@ class Profile(Probe):
 
     def _summarise(self, trace: Trace, iters: int) -> None:
         report = self.trial.report
-        operators = [
-            {"name": name, "calls": _tidy(len(times) / iters), "time_s": per_iteration(times, iters, sum) / 1e6}
-            for name, times in own_times(trace.kernels or trace.operators).items()
-        ]
+        operators = operator_times(trace, iters)
+        total_s = sum(operator["time_s"] for operator in operators)
         report.trace = json.dumps({"traceEvents": trace.events})
-        report.details["operators"] = sorted(operators, key=itemgetter("time_s"), reverse=True)[:MAX_OPERATORS]
+        report.details["operators"] = operators[:MAX_OPERATORS]
         if kernels := sorted(trace.kernels, key=itemgetter("ts")):
-            report.metrics["kernel_time_s"] = per_iteration(kernels, iters, covered_time) / 1e6
+            report.metrics["kernel_time_s"] = total_s = per_iteration(kernels, iters, covered_time) / 1e6
             report.metrics["kernels"] = _tidy(len(kernels) / iters)
         elif not self.trial.backend.on_cpu:
             message = "{framework}'s profiler saw no kernel by the device's clock, so it shows the host's times."
             self._warn("profile_without_kernels", message)
+        report.notices += mismatch_warnings(total_s, median(block.iteration_s for block in self.trial.blocks))
 
     def _warn(self, kind: str, message: str, remedy: str = "", cause: str = "") -> None:
         notice = Notice.of(kind, message, remedy, framework=self.trial.backend.name, cause=cause)
         self.trial.report.notices.append(notice)
+
+
+def operator_times(trace: Trace, iters: int) -> list[Row]:
+    """Returns `details.operators`, longest first. A row also has `by_shape` if the profiler recorded any shapes."""
+    by_name: dict[str, dict[Call | None, Row]] = defaultdict(dict)
+    events = trace.kernels or trace.operators
+    for (name, call), times in own_times(events, lambda event: (event["name"], trace.call_of(event))).items():
+        by_name[name][call] = {"calls": _tidy(len(times) / iters), "time_s": per_iteration(times, iters, sum) / 1e6}
+    operators = []
+    for name, by_call in by_name.items():
+        operators.append(operator := {"name": name, **_total(by_call.values())})
+        known = [
+            {"operator": call.operator, "shapes": list(map(list, call.shapes)), **row}
+            for call, row in by_call.items()
+            if call and call.shapes
+        ]
+        if known:
+            operator["by_shape"] = _longest_first(known)[:MAX_SHAPES]
+    return _longest_first(operators)
+
+
+def mismatch_warnings(profile_s: float, measured_s: float) -> list[Notice]:
+    """Returns a warning if the profile's total is too far from the measured time to explain it."""
+    if profile_s > MOST_SHARE * measured_s:
+        remedy = "The profiler slowed the operators, or they ran side by side: trust the shares only roughly."
+    elif profile_s < LEAST_SHARE * measured_s:
+        remedy = "The rest is Python, launching, waiting, or code that the profiler does not see."
+    else:
+        return []
+    message = "its profile adds up to {profile_s:duration}, where the measured time is {measured_s:duration}."
+    return [Notice.of("profile_mismatch", message, remedy, profile_s=profile_s, measured_s=measured_s)]
 
 
 def per_iteration(items: Sequence[T], iters: int, total: Callable[[Sequence[T]], float]) -> float:
@@ -80,8 +112,8 @@ def per_iteration(items: Sequence[T], iters: int, total: Callable[[Sequence[T]],
     return median(total(items[start : start + size]) for start in range(0, len(items), size))
 
 
-def own_times(events: list[Event]) -> dict[str, list[float]]:
-    """Returns, by name, each event's duration without those of the events nested in it on the same thread."""
+def own_times(events: list[Event], key: Callable[[Event], Any] = itemgetter("name")) -> dict[Any, list[float]]:
+    """Returns, by key, each event's duration without those of the events nested in it on the same thread."""
     ordered = [dict(event, own=event["dur"]) for event in sorted(events, key=lambda e: (e["ts"], -e["dur"]))]
     stacks: dict[tuple[object, object], list[Event]] = defaultdict(list)
     for event in ordered:
@@ -94,7 +126,7 @@ def own_times(events: list[Event]) -> dict[str, list[float]]:
         stack.append(event)
     times = defaultdict(list)
     for event in ordered:
-        times[event["name"]].append(max(event["own"], 0.0))
+        times[key(event)].append(max(event["own"], 0.0))
     return times
 
 
@@ -105,6 +137,14 @@ def covered_time(events: Sequence[Event]) -> float:
         total += max(0, event["dur"] - max(0, reached - event["ts"]))
         reached = max(reached, event["ts"] + event["dur"])
     return total
+
+
+def _total(rows: Collection[Row]) -> Row:
+    return {"calls": _tidy(round(sum(row["calls"] for row in rows), 6)), "time_s": sum(row["time_s"] for row in rows)}
+
+
+def _longest_first(rows: list[Row]) -> list[Row]:
+    return sorted(rows, key=itemgetter("time_s"), reverse=True)
 
 
 def _tidy(count: float) -> float:
