@@ -9,10 +9,12 @@ from support import by, warned
 from test_table import ok, task
 
 from runner.analysis.comparison import stored_ratio
+from runner.backends.torch.profile import read_trace
 from runner.core.notice import Notice
 from runner.core.result import Round
+from runner.render.findings.profiles import profile_changes, profiles
 from runner.render.table import render
-from runner.worker.probes.profile import covered_time, own_times, per_iteration
+from runner.worker.probes.profile import covered_time, mismatch_warnings, operator_times, own_times, per_iteration
 
 OPS = """
 import torch
@@ -65,6 +67,65 @@ def test_ab_shows_which_operators_changed(bench):
     sides = ["--a", "workload.function=ops.py:plain", "--b", "workload.function=ops.py:other"]
     output = bench.run("ab", *shared, "tracking.enabled=false", *sides).stdout
     assert "the operators that changed most" in output and any(" none " in line for line in output.splitlines())
+
+
+LAYERS = """
+import sys, time, torch
+def make(size):
+    small, large = torch.ones(2, 3), torch.ones(4, 3)
+    sys.setprofile(lambda *event: None)
+    def step():
+        time.sleep(0.1)
+        return small @ small.T, small @ small.T, large @ small.T
+    return step
+"""
+
+
+def test_a_profile_has_shapes_and_warns_of_time_that_it_misses_and_a_worker_warns_of_a_tracer(bench):
+    bench.write("ops.py", LAYERS)
+    custom = ["workload=custom", "workload.function=ops.py:make", "framework=torch", "check=none"]
+    (result,) = bench.sweep(*custom, "profile=true", "measure.warmup=0", "measure.iters=1")
+    (matmul,) = [operator for operator in result["details"]["operators"] if operator["name"] == "aten::mm"]
+    parts = sorted((part["shapes"], part["calls"]) for part in matmul["by_shape"])
+    assert matmul["calls"] == 3 and parts == [([[2, 3], [3, 2]], 2), ([[4, 3], [3, 2]], 1)]
+    assert "input shapes" in bench.last.stdout
+    assert {"profile_mismatch", "traced"} <= {notice["kind"] for notice in result["notices"]}
+
+
+def test_a_profile_warns_only_when_it_is_far_from_the_measured_time():
+    assert [bool(mismatch_warnings(profile_s, 1.0)) for profile_s in (0, 0.4, 0.7, 1.3, 2)] == [1, 1, 0, 0, 1]
+
+
+def profiled_on_gpu(*launches):
+    """Makes a result from a trace with one kernel for each (input dims, microseconds). None has no operator."""
+    events = []
+    for number, (dims, length) in enumerate(launches, 1):
+        span = {"ph": "X", "ts": 100 * number, "dur": length, "pid": 0, "tid": 0, "args": {"External id": number}}
+        events.append(span | {"cat": "kernel", "name": "gemm"})
+        if dims:
+            events.append(span | {"cat": "cpu_op", "name": "aten::mm", "args": span["args"] | {"Input Dims": dims}})
+    trace = read_trace(json.dumps({"traceEvents": events}).encode())
+    return replace(ok(task()), details={"operators": operator_times(trace, 1)})
+
+
+def cells(findings):
+    return {column.heading: column.cells for column in findings[0].columns}
+
+
+def test_a_kernel_has_the_shapes_of_its_operator_and_an_old_profile_has_none():
+    result = profiled_on_gpu(([[8, 4], [], [4]], 10), ([[[2], [3]]], 60), ([[8, 4], [], [4]], 20), (None, 10))
+    table = cells(profiles([result]))
+    assert table["input shapes"] == ["aten::mm [2] [3]", "aten::mm [8,4] [4]", "other shapes"]
+    assert (table["calls"], table["share"]) == (["1", "2", "1"], ["60%", "30%", "10%"])
+    old = replace(result, details={"operators": [{"name": "gemm", "calls": 4, "time_s": 5e-5}]})
+    assert list(cells(profiles([old]))) == ["operator", "calls", "own time", "share"]
+    assert cells(profile_changes("", old, result, ("A", "B")))["change"] == ["+50.0 µs"]
+
+
+def test_ab_shows_which_shape_changed():
+    a, b = (profiled_on_gpu(([[2]], 10), ([[3]], length)) for length in (10, 40))
+    table = cells(profile_changes("", a, b, ("A", "B")))
+    assert (table["input shapes"][0], table["change"][0]) == ("aten::mm [3]", "+30.0 µs")
 
 
 def test_profile_is_no_part_of_the_task_and_a_key_of_the_users_keeps_its_meaning(tasks):

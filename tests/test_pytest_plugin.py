@@ -78,3 +78,31 @@ def test_a_project_may_have_a_runner_of_its_own(bench):
     bench.write("test_own.py", "import runner\ndef test_own(): assert runner.go")
     assert "1 passed" in run_pytest(bench, "test_own.py", status=0)
     assert "runner.py hides tensorbench's own" in run_pytest(bench, "-k", "test_ab")
+
+
+INTERRUPTED = """
+import multiprocessing, os, signal, time
+import numpy as np
+
+def test_first(bench):
+    bench.measure(np.sqrt, np.ones(8))
+    child = multiprocessing.get_context("fork").Process(target=lambda: os.kill(os.getpid(), signal.SIGTERM))
+    child.start()
+    child.join()
+    assert child.exitcode == -signal.SIGTERM
+
+def test_second(bench):
+    bench.measure(np.sqrt, np.ones(8))
+    os.kill(os.getpid(), signal.SIGTERM)
+    time.sleep(60)
+
+def test_third(bench):
+    bench.measure(np.sqrt, np.ones(8))
+"""
+
+
+def test_sigterm_keeps_what_was_measured(bench):
+    bench.write("test_stopped.py", INTERRUPTED)
+    shown = run_pytest(bench, "test_stopped.py", "--tensorbench=tracking.enabled=false", status=143)
+    assert "1 passed" in shown and "failed" not in shown
+    assert [result["label"] for result in bench.export()] == [f"test_stopped.py::test_{n}" for n in ("first", "second")]

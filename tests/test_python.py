@@ -1,5 +1,6 @@
 """`import tensorbench`: sweeps, live functions, and a notebook."""
 
+import cProfile
 import csv
 import io
 import json
@@ -307,3 +308,40 @@ def test_a_model_that_takes_integers_is_labelled_with_the_dtype_that_it_computes
     for function in (model.generate, lambda ids: {"states": model(ids)}):
         assert "dtype=bfloat16" in repr(tensorbench.measure(function, ids))
     assert tensorbench.measure(torch.neg, ids).task.dtype == "int64"
+
+
+def traced(result):
+    return [notice.texts["names"] for notice in result.notices if notice.kind == "traced"]
+
+
+def test_a_measurement_under_a_tracer_warns_of_it():
+    x, earlier = np.ones(8), sys.gettrace()
+    try:
+        sys.settrace(None)
+        assert not traced(tensorbench.measure(np.sqrt, x))
+        with cProfile.Profile():
+            assert traced(tensorbench.ab(np.sqrt, np.sqrt, x, max_time=0).b) == ["cProfile"]
+        sys.settrace(lambda *event: None)
+        assert traced(tensorbench.measure(np.sqrt, x)) == [__name__]
+    finally:
+        sys.settrace(earlier)
+
+
+def test_a_frozen_clock_does_not_affect_a_measurement(bench):
+    script = """
+import time
+time.perf_counter = time.monotonic = time.time = lambda: 5.0
+import tensorbench
+result = tensorbench.measure(time.sleep, 0.002)
+print(result.metrics["time_s"], result.started_at)
+tensorbench.ab(abs, abs, 1, threshold=0, max_time=0.1)
+"""
+    command = [sys.executable, "-c", script]
+    time_s, started_at = map(float, subprocess.check_output(command, env=bench.env, timeout=120).split())
+    assert time_s >= 0.002 and started_at > 1e9
+
+
+def test_a_clock_that_is_stopped_for_the_whole_process_is_refused(monkeypatch):
+    monkeypatch.setattr("runner.host.clock.real_time.perf_counter", lambda: 5.0)
+    with pytest.raises(tensorbench.UsageError, match="clock is stopped"):
+        tensorbench.measure(abs, 1)

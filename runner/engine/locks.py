@@ -11,13 +11,13 @@ import contextlib
 import fcntl
 import os
 import re
-import time
 from collections.abc import Callable, Iterator
 from pathlib import Path
 
 from runner.core.errors import StorageError
 from runner.core.task import Job
 from runner.host import cards
+from runner.host.clock import real_time
 
 HOST = "host"
 NOTICE_AFTER_S = 0.1
@@ -79,15 +79,15 @@ def _holding(names: set[str], holder: str, say: Callable[[str], None], shared_by
 
 def _acquire(steps: list[tuple[int, int]], name: str, say: Callable[[str], None]) -> None:
     """Takes each (descriptor, mode) in turn. If that takes more than a moment, it says once whom it is waiting for."""
-    began, told = time.monotonic(), False
+    began, told = real_time.monotonic(), False
     for descriptor, mode in steps:
         while True:
             try:
                 fcntl.flock(descriptor, mode | fcntl.LOCK_NB)
                 break
             except BlockingIOError:
-                if not told and time.monotonic() - began < NOTICE_AFTER_S:
-                    time.sleep(0.02)
+                if not told and real_time.monotonic() - began < NOTICE_AFTER_S:
+                    real_time.sleep(0.02)
                     continue
             other = os.pread(steps[-1][0], 400, 0).decode(errors="replace").strip() or "another sweep"
             if not told:

@@ -14,6 +14,8 @@ import time
 from collections.abc import Iterator
 from pathlib import Path
 
+from runner.host.clock import real_time
+
 PROC = Path("/proc")
 CGROUP = Path("/sys/fs/cgroup")
 
@@ -180,6 +182,6 @@ class Load:
 
     def _add(self, sign: int) -> None:
         children = os.times()
-        ours_s = time.process_time() + children.children_user + children.children_system
+        ours_s = real_time.process_time() + children.children_user + children.children_system
         self.readings["others_s"] += sign * (busy_cpu_s() - ours_s)
-        self.readings["wall_s"] += sign * time.perf_counter()
+        self.readings["wall_s"] += sign * real_time.perf_counter()

@@ -3,13 +3,13 @@
 from __future__ import annotations
 
 import resource
-import time
 from collections.abc import Callable
 from dataclasses import dataclass, field
 from itertools import repeat
 from typing import Any
 
 from runner.core.operation import Operation
+from runner.host.clock import real_time
 
 
 @dataclass(frozen=True)
@@ -41,7 +41,7 @@ class Timer:
         operation: Operation,
         wait_each: bool,
         evict: Callable[[], None] | None = None,
-        clock: Callable[[], float] = time.perf_counter,
+        clock: Callable[[], float] = real_time.perf_counter,
     ) -> None:
         """With `wait_each`, it waits for the device after every iteration, and otherwise once at the end of a block."""
         self.operation = operation

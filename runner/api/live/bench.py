@@ -3,7 +3,6 @@
 from __future__ import annotations
 
 import math
-import time
 from collections.abc import Callable
 from dataclasses import replace
 from statistics import median
@@ -19,9 +18,11 @@ from runner.core.verdict import settled_ratio
 from runner.engine.processes.worker import TaskEnded
 from runner.engine.rounds import TaskRounds
 from runner.host import machine
+from runner.host.clock import is_running, real_time
 from runner.host.environment import describe_machine
 from runner.worker import plans
 from runner.worker.probes.speed_reference import reference_s
+from runner.worker.probes.tracers import tracer_warnings
 from runner.worker.protocol import RoundReport
 from runner.worker.sampling import as_round, sample, sample_sides
 from runner.worker.timer import Block, Step, Timer
@@ -76,13 +77,13 @@ class Bench:
             raise UsageError(f"threshold={threshold} is a share, so that is {threshold:.0%}. Write 3% as 0.03.")
         sides = [_Side(function, (args, kwargs), True, label, name) for name, function in (("a", a), ("b", b))]
         sides[1].check(sides[0].call, tolerance, not self.once)
-        ratio, ratios, began = None, [], time.monotonic()
+        ratio, ratios, began = None, [], real_time.monotonic()
         for side in sides:
             if not self.once and not side.rounds.ended:
                 side.warm_up(PAIR.time)
         while ratio is None and not self.once and not sides[1].rounds.ended:
             ratios.append(_ratio_of_one_pair(sides))
-            ratio = settled_ratio(ratios, threshold, out_of_time=time.monotonic() - began >= max_time)
+            ratio = settled_ratio(ratios, threshold, out_of_time=real_time.monotonic() - began >= max_time)
         comparison = Comparison.of(sides[0].result(None), sides[1].result(None), ratio, threshold)
         return replace(comparison, verdict="inconclusive") if comparison.verdict == "missing" else comparison
 
@@ -98,15 +99,17 @@ class _Side:
         label: str | None,
         side: str | None = None,
     ) -> None:
-        began = time.perf_counter()
+        if not is_running():
+            raise UsageError("this process's clock is stopped, so nothing can be timed. Run it without libfaketime.")
+        began, self._started_at = real_time.perf_counter(), real_time.time()
         self.call = LiveCall(function, arguments, compared)
         self.timer, self.load = Timer(self.call.operation(), wait_each=False), machine.Load()
-        first_s = time.perf_counter() - began
+        first_s = real_time.perf_counter() - began
         self.guide = Block(1, first_s, first_s, first_s)  # a recent block, by which the next is sized
         self.blocks: list[Block] = []
         declared = Declaration("elements", settings=["function"] if side else [])
         job = Job(self.call.task(), "", "", declared, label=label, side=side, pair=0 if side else None)
-        self.rounds, self._report = TaskRounds(job), RoundReport()
+        self.rounds, self._report = TaskRounds(job), RoundReport(notices=tracer_warnings())
         if side is None:
             message = "it was measured in one process, so there is no interval across processes."
             self._warn("one_process", message, "A sweep gives one.")
@@ -153,9 +156,9 @@ class _Side:
         report.environment, report.work.flops = describe_machine() | {"versions": self.call.versions()}, flops
         readings = {**report.round.readings, **self.load.readings, "reference_s": reference_s()}
         report.round = as_round(self.blocks or [self.guide], 0, readings)
-        self.rounds.next_request()  # this sets the result's starting time
         self.rounds.add(report)
-        return Result(**field_values(self.rounds.result("")))
+        result = replace(self.rounds.result(""), started_at=self._started_at, ended_at=real_time.time())
+        return Result(**field_values(result))
 
     def _warn(self, kind: str, message: str, remedy: str = "") -> None:
         self._report.notices.append(Notice(kind, message, remedy))

@@ -4,7 +4,6 @@ from __future__ import annotations
 
 import contextlib
 import copy
-import time
 from collections.abc import Callable
 from functools import cached_property, partial
 from typing import Any
@@ -20,6 +19,7 @@ from runner.check.reference import Change, Reference, is_movable
 from runner.check.tolerance import narrowest_float
 from runner.core.errors import Uncheckable, WrongOutput
 from runner.core.nesting import mapped
+from runner.host.clock import real_time
 from runner.host.files import temporary_file_on_disk
 
 IN_MEMORY = 2**22  # an array with more elements than this is kept in a temporary file
@@ -54,7 +54,7 @@ class LiveCheck(contextlib.ExitStack):
         return verdict
 
     def _check_later_calls(self, reference: Reference) -> None:
-        began, own = time.perf_counter(), self._candidate.first_arguments
+        began, own = real_time.perf_counter(), self._candidate.first_arguments
         for call in range(2, 2 + LATER_CALLS):
             output = self._candidate.output_on(copied(self._arguments) if self._candidate.writes else own)
             try:
@@ -64,7 +64,7 @@ class LiveCheck(contextlib.ExitStack):
                 if self._repeats(reference):
                     raise WrongOutput(f"right in its first iteration, but in iteration {call} {wrong}") from None
                 return
-            if time.perf_counter() - began > LATER_S:
+            if real_time.perf_counter() - began > LATER_S:
                 return
 
     def _check_new_values(self, reference: Reference) -> None:

@@ -2,11 +2,11 @@
 
 from __future__ import annotations
 
-import time
 from statistics import median
 
 import numpy as np
 
+from runner.host.clock import real_time
 from runner.worker.probes.base import Probe, Stage
 
 # Changing the operation would make stored sweeps incomparable with new ones.
@@ -22,8 +22,8 @@ class SpeedReference(Probe):
 def reference_s() -> float:
     times = []
     for _ in range(9):
-        start = time.perf_counter()
+        start = real_time.perf_counter()
         for _ in range(8):
             np.add.reduce(_VALUES)
-        times.append(time.perf_counter() - start)
+        times.append(real_time.perf_counter() - start)
     return median(times)
