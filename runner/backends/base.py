@@ -2,6 +2,7 @@
 
 from __future__ import annotations
 
+import contextlib
 from abc import ABC, abstractmethod
 from collections.abc import Callable
 from dataclasses import dataclass
@@ -45,8 +46,11 @@ class Count:
 
     flops: int | None
     bytes: int | None
-    all_flops: int  # This adds an estimate for the operations that the framework's counter leaves out.
+    all_flops: int | None  # This adds an estimate for the operations that the framework's counter leaves out.
     kernels: int | None = None  # Only a framework that fuses operations counts the kernels that it launched.
+    # These are the FLOPs to report for a user's code. They are None unless the counter knew all the work, and 0 if
+    # that was mostly light operations, such as pointwise ones.
+    work_flops: int | None = None
 
 
 class Backend(ABC):
@@ -65,6 +69,7 @@ class Backend(ABC):
     can_pin = False  # The framework can allocate page-locked host memory for this device.
     compiles_eagerly = False  # Even in eager mode, the framework compiles and caches a kernel for each new operation.
     counts_cpu_memory = False  # `peak_bytes` works on the CPU too.
+    counts_work = False  # `count` can give `work_flops`.
 
     # These two are the framework's own objects, which are passed to a user's function.
     device: Any = "cpu"
@@ -192,13 +197,13 @@ class Backend(ABC):
         self.wait()
 
     def count(self, run: Callable[[], Any]) -> Count | None:
-        """Calls `run` once, under the framework's FLOP counter if it has one."""
+        """Calls `run` once, under the framework's FLOP counter if it has one. Returns None if it did not count."""
         run()
         return None
 
-    def count_flops(self, run: Callable[[], Any]) -> int | None:
-        """Counts the FLOPs of `run`, which is eager. Returns None unless the counter knows all its heavy operations."""
-        return None
+    def uncompiled(self) -> contextlib.AbstractContextManager[None]:
+        """Returns a context in which compiled code runs eagerly, so that `count` can see its operations."""
+        return contextlib.nullcontext()
 
     def device_time_s(self, run: Callable[[], Any], queue_s: float) -> float | None:
         """Calls `run`, which takes about `queue_s` to return, and times it by the device's clock.

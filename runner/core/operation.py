@@ -14,6 +14,8 @@ class Work:
     """Describes one iteration. The rates of a result, and its place under the roofline, are worked out from this."""
 
     flops: float | None = None
+    # Where `flops` is None, the framework may count them. The count is 0 for work that is mostly light operations.
+    counted_flops: int | None = None
     bytes: float | None = None
     items: float | None = None  # the things that it handles, such as tokens or images
     bus_bytes: float | None = None  # what a collective moves over each rank's link
@@ -22,6 +24,11 @@ class Work:
     over_link: bool = False  # it is a transfer between two different memories
     asynchronous: bool = False  # the framework claims that its calls return before the work is done
     mechanism: str | None = None  # how a transfer is made
+
+    @property
+    def known_flops(self) -> float | None:
+        """Gives the FLOPs as they were stated or else counted, or None if nothing is known of them."""
+        return self.counted_flops if self.flops is None else self.flops
 
 
 @dataclass

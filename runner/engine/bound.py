@@ -4,6 +4,7 @@ from __future__ import annotations
 
 from dataclasses import dataclass
 
+from runner.core.operation import Work
 from runner.core.task import Job
 from runner.worker.protocol import RoundReport
 
@@ -30,6 +31,12 @@ class Activity:
     busy: float | None = None  # kernels were running
     queueing: float | None = None  # the host was queueing work, where its calls return before the work is done
     launches: float = 1
+
+
+def has_roof(job: Job, work: Work) -> bool:
+    """Says whether enough is known of the work to place it. Bytes alone would make a convolution look memory-bound."""
+    flops = 0 if job.declared.transfer else work.known_flops
+    return not work.over_link and flops is not None and bool(flops or work.bytes)
 
 
 def place_under_roof(roof: Roof | None, job: Job, report: RoundReport, metrics: dict[str, float]) -> Placement:

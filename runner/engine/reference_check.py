@@ -71,7 +71,8 @@ class ReferenceCheck:
         ):
             why = "it differs from itself between processes. Draw its values from the seeded generators"
             found = CheckReport(unproven=why)
-        first_report.work.flops = found.flops or first_report.work.flops
+        if found.flops is not None:  # functions that share a reference then share its FLOPs
+            first_report.work.counted_flops = found.flops
         if found.wrong:
             raise TaskEnded("wrong", found.wrong)
         self._checked_digests += report.digests

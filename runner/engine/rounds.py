@@ -12,6 +12,7 @@ from typing import Any
 
 from runner.core.metrics import RATES
 from runner.core.notice import Notice
+from runner.core.operation import Work
 from runner.core.redaction import redact
 from runner.core.result import Result, Round
 from runner.core.statistics import Estimate, geometric_mean, is_precise, sequential_mean
@@ -154,7 +155,6 @@ class TaskRounds:
         metrics |= {} if roofline_pct is None else {"roofline_pct": roofline_pct}
         notices += diagnose(job, self.taken, first, metrics, self.roof, self.printed_bytes)
         metrics = {name: value for name, value in metrics.items() if math.isfinite(value)}
-        preferred = {"memory": "gbps", "cache": "gbps", "compute": "gflops"}.get(bound or "", job.declared.headline)
         return Result.of(
             job,
             sweep,
@@ -162,7 +162,7 @@ class TaskRounds:
             metrics=metrics,
             notices=notices,
             missed=_missed_marks(job.expect, metrics),
-            headline=next(name for name in ("items_per_s", preferred, *RATES) if name in metrics),
+            headline=_headline(job, first.work, bound, metrics),
             bound=bound,
             rounds=self.taken,
             **common,
@@ -182,6 +182,7 @@ class TaskRounds:
     def _metrics(self) -> dict[str, float]:
         rounds, work, estimate = self.taken, self.first_report.work, self.estimate()
         time_s, first_readings = estimate.value, self.first_report.round.readings
+        flops = work.counted_flops or work.flops  # a count of 0 only says that the FLOPs are too few to matter
 
         def across_rounds(values: list[float]) -> float | None:
             return geometric_mean([max(value, SHORTEST_S) for value in values]).value if values else None
@@ -198,13 +199,13 @@ class TaskRounds:
             "first_call_s": first_readings.get("first_call_s"),  # later rounds find the compiler's caches warm
             "iters_per_s": 1 / time_s,
             "items_per_s": work.items / time_s if work.items else None,
-            "flops": work.flops,
+            "flops": flops,
             "bytes": work.bytes,
-            "gflops": giga_per_s(work.flops),
+            "gflops": giga_per_s(flops),
             "gbps": giga_per_s(work.bytes),
             "gbps_per_device": giga_per_s((work.bytes or 0) / work.devices) if work.devices else None,
             "bus_gbps": giga_per_s(work.bus_bytes),
-            "intensity": work.flops / work.bytes if work.flops and work.bytes else None,
+            "intensity": flops / work.bytes if flops and work.bytes else None,
             "rel_error": first_readings.get("rel_error", self.reference_check.error),
             "reference_s": across_rounds([taken.readings["reference_s"] for taken in rounds]),
             "rounds": len(rounds),
@@ -215,6 +216,15 @@ class TaskRounds:
             phase_s = across_rounds([median(taken.phase_samples_s[phase]) for taken in rounds]) or SHORTEST_S
             metrics |= {f"{phase}_s": phase_s, f"{phase}_gbps": (work.bytes or 0) / len(phases) / phase_s / 1e9}
         return {name: value for name, value in metrics.items() if value is not None}
+
+
+def _headline(job: Job, work: Work, bound: str | None, metrics: dict[str, float]) -> str:
+    """Chooses the rate to show. Counted code, such as a model, gets the same one whatever limits it at this size."""
+    if work.counted_flops is not None:
+        preferred = "gflops" if work.counted_flops else "gbps"
+    else:
+        preferred = {"memory": "gbps", "cache": "gbps", "compute": "gflops"}.get(bound or "", job.declared.headline)
+    return next(name for name in ("items_per_s", preferred, *RATES) if name in metrics)
 
 
 def _missed_marks(expect: dict[str, dict[str, float]], metrics: dict[str, float]) -> list[str]:

@@ -13,7 +13,7 @@ from runner.core.loading import file_hash
 from runner.core.notice import Notice
 from runner.core.result import Result
 from runner.core.task import Job
-from runner.engine.bound import BEATEN_PCT
+from runner.engine.bound import BEATEN_PCT, has_roof
 from runner.engine.nodes import Nodes
 from runner.engine.observer import Observer
 from runner.engine.processes.group import Rank, WorkerGroup
@@ -99,7 +99,7 @@ class Schedule:
         """Places a finished task under the roofline, saves its result and tells the observer."""
         job, first = rounds.job, rounds.first_report
         wants_roof = job.roofline and rounds.ended is None and not job.declared.processes
-        if wants_roof and not first.work.over_link and (first.work.flops or first.work.bytes):
+        if wants_roof and has_roof(job, first.work):
             if not self._rooflines.knows(job):  # measuring the roof may take seconds, and a kill may come first
                 early = self._result(rounds)
                 self.folder.save(replace(early, details=early.details | {AWAITS_ROOF: True}))

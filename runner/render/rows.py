@@ -5,6 +5,7 @@ from __future__ import annotations
 from dataclasses import dataclass, field
 
 from runner.analysis.ranking import Entry, rank
+from runner.core.grouping import grouped
 from runner.core.metrics import METRICS, RATES
 from runner.core.result import Result
 from runner.core.units import interval_width
@@ -20,6 +21,7 @@ class Row(Entry):
     varying_fields: Fields = field(default_factory=dict)  # the fields that tell it from the other rows
     label: str = ""
     notes: list[int] = field(default_factory=list)  # the numbers of the notes that are about it
+    shared_rate: str | None = None  # the rate that it shows in place of its headline, to match other rows
 
     def text(self, metric: str) -> str:
         """Returns a metric with its unit. A result without a valid time shows only its counts, such as mismatches."""
@@ -34,7 +36,8 @@ class Row(Entry):
     @property
     def rate(self) -> str:
         """Gives the result's headline rate, or else the first rate that it has."""
-        return next((self.text(name) for name in (self.result.headline, *RATES) if name and self.metrics.get(name)), "")
+        names = (self.shared_rate, self.result.headline, *RATES)
+        return next((self.text(name) for name in names if name and self.metrics.get(name)), "")
 
     @property
     def versus(self) -> str:
@@ -51,7 +54,24 @@ class Row(Entry):
 def ranked_groups(results: list[Result]) -> list[list[Row]]:
     """Returns a row for each result, in groups of comparable results."""
     fields = result_fields(results)
-    return rank(map(Row, results, fields, distinguishing(fields), labels(results)))
+    rows = list(map(Row, results, fields, distinguishing(fields), labels(results)))
+    _share_rates([row for row in rows if row.timed and row.result.declared.subjects])
+    return rank(rows)
+
+
+def _share_rates(rows: list[Row]) -> None:
+    """Gives all the rows of one function or model of the user's the same unit of rate, so that they can be compared."""
+
+    def code(row: Row) -> str:
+        task = row.result.task
+        return str([task.workload, *(item for item in task.options.items() if item[0] != "args")])
+
+    for group in grouped(rows, code).values():
+        headlines = {row.result.headline for row in group}
+        common = (name for name in RATES if name in headlines and all(row.metrics.get(name) for row in group))
+        shared_rate = next(common, "iters_per_s")
+        for row in group:
+            row.shared_rate = shared_rate
 
 
 def ranked_rows(results: list[Result]) -> list[Row]:

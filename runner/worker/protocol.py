@@ -155,7 +155,7 @@ class CheckReport:
     unproven: str = ""  # why the outputs do not count as checked, if they do not
     notices: list[Notice] = field(default_factory=list)
     own: Recording | None = None  # with `wrong`: the reference's own first call, for another process to check
-    flops: float | None = None
+    flops: int | None = None  # as `Work.counted_flops`
     reference_kind: str = "pure"  # see `ReferenceRunner.kind`
     reference_time_s: float = 0.0
 

@@ -6,7 +6,7 @@ import contextlib
 import importlib
 import os
 import re
-from collections.abc import Callable
+from collections.abc import Callable, Iterator
 from typing import Any
 
 import numpy as np
@@ -17,7 +17,7 @@ from runner.backends.compilation import Compilation
 from runner.backends.group import Group, Rendezvous
 from runner.backends.raw import RawMemory
 from runner.backends.streams import Stream
-from runner.backends.torch import private
+from runner.backends.torch import flops, private
 from runner.backends.torch.arrays import TorchArrays
 from runner.backends.torch.autograd import TorchAutograd
 from runner.backends.torch.devices import open_device
@@ -39,6 +39,7 @@ class TorchBackend(Backend):
     name = "torch"
     ops, live, autograd = TorchOps(), TorchArrays(), TorchAutograd
     accelerators = ("cuda", "xpu", "npu", "mps")
+    counts_work = True
 
     def __init__(self, task: Task) -> None:
         super().__init__(task)
@@ -46,6 +47,7 @@ class TorchBackend(Backend):
         self._hardware.allow_tf32(task.tf32)
         self._uses_one_device = True
         self._dynamo = private.DynamoRecords()
+        self._was_asked_to_count = self._is_uncompiled = False
         self.device, self.dtype = self._device(self.place), getattr(torch, array_dtype(task.dtype))
         self.can_pin = self._hardware.has_streams
         self.single_queue = not self.on_cpu and not self._hardware.has_streams
@@ -157,19 +159,23 @@ class TorchBackend(Backend):
         self._hardware.reset_peak()
 
     def count(self, run: Callable[[], Any]) -> Count | None:
-        # Compiled code bypasses the counter.
-        counter = None if self.task.mode == "compiled" else private.flop_counter()
-        with counter or contextlib.nullcontext():
-            run()
-        # The counter has formulas only for matmuls, convolutions and attention, so a count of 0 means nothing.
-        return Count(counter.flops, None, counter.flops + counter.other_elements) if counter and counter.flops else None
+        # Under the counter torch compiles nothing, and the user's code may call `torch.compile` itself. So if the
+        # compiler is loaded, the first call is left alone to show whether it is used.
+        may_compile = flops.compiler_is_loaded() and (flops.compiler_has_run() or not self._was_asked_to_count)
+        self._was_asked_to_count = True
+        if self._is_uncompiled or not (may_compile or self.task.mode == "compiled"):
+            return flops.count(run)
+        run()
+        return None
 
-    def count_flops(self, run: Callable[[], Any]) -> int | None:
-        if (counter := private.flop_counter(despite_compiler=True)) is None:
-            return None
-        with counter:
-            run()
-        return counter.flops if counter.flops > counter.other_elements and not counter.unknown else None
+    @contextlib.contextmanager
+    def uncompiled(self) -> Iterator[None]:
+        with torch.compiler.set_stance("force_eager") if flops.compiler_is_loaded() else contextlib.nullcontext():
+            self._is_uncompiled = True
+            try:
+                yield
+            finally:
+                self._is_uncompiled = False
 
     def place_module(self, module: Any, training: bool, float64: bool) -> int:
         if not isinstance(module, torch.nn.Module):

@@ -1,4 +1,4 @@
-"""Holds every use of torch's private interface. Each use has a fallback for a version of torch that lacks it."""
+"""Holds the uses of torch's private interface, apart from flops.py. Each has a fallback for a torch that lacks it."""
 
 from __future__ import annotations
 
@@ -7,7 +7,6 @@ import importlib
 import itertools
 import os
 import re
-import sys
 from collections.abc import Callable
 from functools import partial
 from typing import Any
@@ -15,61 +14,6 @@ from typing import Any
 import torch
 
 from runner.backends.compilation import Compilation
-
-try:
-    from torch.utils._python_dispatch import TorchDispatchMode as _Mode
-    from torch.utils.flop_counter import flop_registry
-except ImportError:
-    _Mode, flop_registry = object, {}
-
-# These operations do little work for each element, although torch does not tag them as pointwise.
-_CHEAP_OPERATIONS = re.compile(
-    r"norm$|norm_|softmax|pool|embedding|dropout|bernoulli|copy|clone|cat$|stack|pad|view|split|index|gather|scatter|"
-    r"upsample|sum|mean|var|std|max|min|all$|any$|fill|full|empty|zero|ones|arange|tri[lu]|repeat|where|lift|scalar|"
-    r"hard|mish|glu|elu|loss|diff|flip|roll|detach|_to_"
-)
-
-
-class _FlopCounter(_Mode):
-    """Counts with the formulas of FlopCounterMode. That mode itself takes two seconds to import the compiler."""
-
-    def __init__(self) -> None:
-        super().__init__()
-        self.flops = self.other_elements = 0  # `other_elements` totals the sizes of operations that have no formula.
-        self.unknown: set[str] = set()  # These operations have no formula, and may be expensive.
-        # torch has no formula for its fused attention on the CPU, so the formula for a GPU is used.
-        self._formulas = dict(flop_registry)
-        aten, flash = torch.ops.aten, "_scaled_dot_product_flash_attention"
-        for suffix in ("", "_backward"):
-            formula = flop_registry[getattr(aten, flash + suffix)]
-            self._formulas.setdefault(getattr(aten, f"{flash}_for_cpu{suffix}"), formula)
-
-    @classmethod
-    def _should_skip_dynamo(cls) -> bool:
-        return False
-
-    def __torch_dispatch__(self, func: Any, types: Any, args: Any = (), kwargs: Any = None) -> Any:
-        out = func(*args, **(kwargs or {}))
-        if formula := self._formulas.get(func.overloadpacket):
-            named = {name: value for name, value in (kwargs or {}).items() if name != "out"}
-            self.flops += formula(*args, **named, out_val=out)
-        elif not func.is_view:
-            name = func.overloadpacket.__name__
-            if torch.Tag.pointwise not in func.tags and not _CHEAP_OPERATIONS.search(name):
-                self.unknown.add(name)
-            self.other_elements += max((x.numel() for x in (*args, out) if isinstance(x, torch.Tensor)), default=0)
-        return out
-
-
-def flop_counter(despite_compiler: bool = False) -> _FlopCounter | None:
-    """Returns a context manager that counts FLOPs, or None if this version of torch cannot.
-
-    Unless `despite_compiler`, it also returns None once the compiler is loaded. A user's function may then be compiling
-    by itself, and may not work under a dispatch mode.
-    """
-    with contextlib.suppress(AttributeError, KeyError):
-        return None if "torch._dynamo" in sys.modules and not despite_compiler else _FlopCounter()
-    return None
 
 
 def prepare_autograd(compiled: bool) -> None:

@@ -24,6 +24,7 @@ from runner.core.units import byte_size
 from runner.host import machine
 from runner.worker.checking.gradients import check_slopes
 from runner.worker.checking.outputs import read_output
+from runner.worker.probes.operation_count import flops_of_extra_call
 from runner.worker.protocol import CheckOutputs, CheckReport, Recording
 from runner.workloads.base import Context
 from runner.workloads.user.base import OWN_RUN, SetUp, UserOperation, UserWorkload
@@ -56,11 +57,8 @@ def check_outputs(
         report.wrong = str(wrong)
         if request.modes_differ and runner.is_random():
             report = CheckReport(unproven="it draws random numbers, which a compiler draws differently")
-    if request.first and workload.counts_flops and not (request.is_side and job.task.mode == "compiled"):
-        with contextlib.suppress(Exception):
-            if runner.operation.prepare:
-                runner.operation.prepare()
-            report.flops = backend.count_flops(runner.operation.run)
+    if request.first and workload.needs_count and not runner.is_own:  # the timed worker counts the code's own run
+        report.flops = flops_of_extra_call(backend, runner.operation.prepare, runner.operation.run)
     return replace(report, reference_kind=runner.kind, reference_time_s=runner.time_s)
 
 

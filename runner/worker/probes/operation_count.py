@@ -1,20 +1,56 @@
-"""Has the framework count the operations of one iteration, which shows whether it dropped any of the work."""
+"""Has the framework count the operations of one iteration.
+
+That gives the FLOPs of a kernel or a module. For other workloads it shows whether the framework dropped any work.
+"""
 
 from __future__ import annotations
 
+import contextlib
 from collections.abc import Callable
 
+from runner.backends.base import Backend, Count
 from runner.worker.probes.base import Probe
+from runner.workloads.user.base import OWN_RUN, UserWorkload
 
 
 class OperationCount(Probe):
+    order = 5  # it may make an eager call of compiled code, which no other probe should see
+    _count: Count | None = None
+
     def watch_call(self, number: int, call: Callable[[], None]) -> None:
-        if number != 1:
+        if self._count:
             call()
-        elif count := self.trial.backend.count(call):
-            report = self.trial.report
+        else:  # a backend may be unable to count the first call
+            self._count = self.trial.backend.count(call)
+
+    def report(self) -> None:
+        trial, report, timer = self.trial, self.trial.report, self.trial.timer
+        if count := self._count:
             report.metrics |= _known(counted_flops=count.flops, counted_bytes=count.bytes)
             report.round.readings.update(_known(counted_all_flops=count.all_flops, counted_kernels=count.kernels))
+        if not (trial.request.first and isinstance(trial.workload, UserWorkload) and trial.workload.needs_count):
+            return
+        if count:
+            timer.operation.counted_flops = count.work_flops
+        elif self._may_make_extra_call():
+            timer.operation.counted_flops = flops_of_extra_call(trial.backend, timer.prepare, timer.call)
+
+    def _may_make_extra_call(self) -> bool:
+        job = self.trial.request.job
+        if job.check == "none":  # then `measure.warmup` and `measure.iters` account for every call
+            return job.measure.warmup is None
+        return not job.against and job.declared.check in (None, OWN_RUN)  # otherwise the reference is counted
+
+
+def flops_of_extra_call(backend: Backend, prepare: Callable[[], None] | None, run: Callable[[], object]) -> int | None:
+    """Counts one eager call whose output is not used. Returns its `Count.work_flops`, or None if anything fails."""
+    if backend.counts_work:
+        with contextlib.suppress(Exception), backend.uncompiled():
+            if prepare:
+                prepare()
+            count = backend.count(run)
+            return count.work_flops if count else None
+    return None
 
 
 def _known(**figures: float | None) -> dict[str, float]:

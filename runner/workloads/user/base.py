@@ -172,7 +172,6 @@ class UserWorkload(BaseWorkload):
         unit: str = "items"
 
     renews_forward = True  # A backward pass that the user wrote may consume what its forward pass saved.
-    counts_flops: ClassVar[bool] = False  # The FLOPs come from the framework's counter, run on the reference.
     required_options: ClassVar[tuple[str, ...]] = ()
     set_up_options: ClassVar[tuple[str, ...]]  # These name functions that make something, from arguments by name.
     step_options: ClassVar[tuple[str, ...]] = ()  # These name functions that are called on the inputs.
@@ -180,6 +179,11 @@ class UserWorkload(BaseWorkload):
     @classmethod
     def is_complete(cls, options: dict[str, Any]) -> bool:
         return all(map(options.get, cls.required_options))
+
+    @property
+    def needs_count(self) -> bool:
+        """Says whether the task's FLOPs are to come from the framework's counter."""
+        return False
 
     @abstractmethod
     def candidate_operation(self, set_up: SetUp, float64: bool) -> UserOperation:

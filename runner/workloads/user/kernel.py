@@ -33,6 +33,10 @@ class Kernel(UserWorkload):
     set_up_options = ("inputs", "flops")
     step_options = ("function", "reference")
 
+    @property
+    def needs_count(self) -> bool:
+        return self.flops is None
+
     def declaration(self) -> Declaration:
         settings = ["function", "flops", "mutates"]
         return self.declared_with(settings, defining=("inputs", "reference"), check=self.reference and "reference")

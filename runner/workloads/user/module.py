@@ -36,7 +36,7 @@ class Module(UserWorkload):
     items: float | str | None = option(None, added=True)
     unit: str = option("items", added=True)
 
-    counts_flops = True
+    headline = "iters_per_s"  # This applies if its FLOPs are unknown. A model's bytes would say little of its work.
     known_passes = ("forward", "backward", "both", "train")
     set_up_options = ("module", "inputs")
     step_options = ("reference",)
@@ -44,6 +44,10 @@ class Module(UserWorkload):
     @classmethod
     def is_complete(cls, options: dict[str, Any]) -> bool:
         return bool(options.get("module") or options.get("problem"))
+
+    @property
+    def needs_count(self) -> bool:
+        return True
 
     def declaration(self) -> Declaration:
         check = "reference" if self.reference else OWN_RUN
