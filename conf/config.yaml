@@ -23,11 +23,11 @@ measure:
   iters: null      # exact iterations in a round; null adapts
   warmup: null     # exact warm-up iterations; null goes on until the times stop falling
   duration: null   # one unbroken round of this length, such as 20s or 1h, in place of the above
-  sync: null       # wait for the device after a batch or after each iteration; null is each for transfers and cold runs
+  sync: null       # wait for the device after a batch or after each iteration; each also gives p50, p90 and p99
   cache: hot       # cold evicts the last-level cache before each iteration
 
 roofline: true   # place each result under the device's measured peaks
-expect: {}       # pass marks: expect.gbps.min=20
+expect: {}       # pass marks: expect.gbps.min=20, expect.p99_s.max=50ms
 timeout: 300     # seconds for one round, set-up included
 # passes: forward, backward, both, or for a module train
 # profile: true adds a pass under the framework's profiler

@@ -20,11 +20,13 @@ def show(results: list[Result], format: str) -> None:
 
 def conclude(folder: SweepFolder, format: str) -> int:
     """Prints the sweep's results and why it failed, if it did. Returns the exit status."""
+    from runner.render.findings.largest_size import largest_size_sentences
     from runner.render.findings.soundness import soundness_line
 
     show(results := folder.results(), format)
-    if format not in ("table", "markdown") and (verdict := soundness_line(results)):  # those two include the verdict
-        say(verdict)
+    if format not in ("table", "markdown"):  # those two include the verdicts
+        for verdict in filter(None, [soundness_line(results), *largest_size_sentences(results)]):
+            say(verdict)
     say_failed_gates(folder)
     return 0 if pass_marks.passed(folder) else 1
 

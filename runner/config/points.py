@@ -15,13 +15,14 @@ from typing import Any, NamedTuple
 
 from runner.config.composition.trees import Tree, resolved_job_part
 from runner.config.values.coercion import build, coerce, field_types
+from runner.config.values.marks import pass_marks
 from runner.config.values.schema import SWEEP_KEYS, PointConfig
 from runner.config.values.sizes import parse_duration, parse_sizes
 from runner.config.values.spellings import choose, plain
 from runner.core.dtypes import DTYPES
-from runner.core.errors import Skip, UsageError, running_users_code, suggest
+from runner.core.errors import Skip, UsageError, running_users_code
 from runner.core.loading import file_of, load
-from runner.core.metrics import METRICS
+from runner.core.percentiles import PERCENTILES
 from runner.core.task import ALL_CORES, Job, Measure, Task, device_name, field_values, flatten, from_fields
 from runner.workloads.base import BaseWorkload
 
@@ -127,7 +128,11 @@ def _job(tree: Tree, config: PointConfig, folders: list[Path], target: str, case
         raise UsageError("measure.cache=cold evicts before each iteration, so it needs measure.sync=each, not batch.")
     duration = None if measure.duration is None else parse_duration(str(measure.duration))
     must_wait = workload.must_wait_each() or (config.passes == "backward" and workload.renews_forward)
-    default_sync = "each" if (declared.transfer and not declared.is_collective) or measure.cache == "cold" else "batch"
+    expect = pass_marks(config.expect)
+    percentile = next((name for name in expect if name in PERCENTILES), None)
+    if percentile and measure.sync == "batch" and not must_wait:
+        raise UsageError(f"expect.{percentile} is about single calls, so it needs measure.sync=each, not batch.")
+    waits_by_default = (declared.transfer and not declared.is_collective) or measure.cache == "cold" or percentile
     # A collective's ranks get one thread each, as under torchrun: their thread pools would spin and delay each other.
     threads = 1 if config.threads is None and declared.is_collective else config.threads
     task = Task(
@@ -140,7 +145,7 @@ def _job(tree: Tree, config: PointConfig, folders: list[Path], target: str, case
         threads=threads if isinstance(threads, int) else ALL_CORES,
         mode=config.mode,
         cache=measure.cache,
-        sync="each" if must_wait else measure.sync or default_sync,
+        sync="each" if must_wait else measure.sync or ("each" if waits_by_default else "batch"),
         seed=config.seed,
         env={name: value for name, value in config.env.items() if value is not None},
         options=_as_json({key: value for key, value in field_values(workload).items() if key not in declared.omitted}),
@@ -156,7 +161,7 @@ def _job(tree: Tree, config: PointConfig, folders: list[Path], target: str, case
         declared=declared,
         files=(*filter(None, [file_of(target)]), *workload.files()),
         measure=from_fields(Measure, {**field_values(measure), "duration": None if declared.processes else duration}),
-        expect=_pass_marks(config),
+        expect=expect,
         timeout=config.timeout,
         roofline=config.roofline,
         profile=config.profile,
@@ -213,19 +218,6 @@ def _point_config(tree: Tree, user_keys: set[str]) -> PointConfig:
         if not name or "=" in name or "\0" in name + (text or ""):
             raise UsageError(f"env.{name} cannot be an environment variable. Remove any `=` or NUL from it.")
     return config
-
-
-def _pass_marks(config: PointConfig) -> dict[str, dict[str, float]]:
-    pass_marks = {}
-    for metric, marks in config.expect.items():
-        key = f"expect.{metric}"
-        if metric not in METRICS:
-            raise UsageError(f"{key} names no metric. {suggest(metric, METRICS)}")
-        if marks.min is not None and marks.max is not None and marks.min > marks.max:
-            raise UsageError(f"{key}.min={marks.min:g} is above {key}.max={marks.max:g}, so nothing can pass.")
-        if bounds := {bound: mark for bound, mark in field_values(marks).items() if mark is not None}:
-            pass_marks[metric] = bounds
-    return pass_marks
 
 
 def _as_text(value: Any) -> str | None:

@@ -6,7 +6,8 @@ from collections.abc import Callable
 from functools import partial
 from typing import Literal, NamedTuple
 
-from runner.core.units import byte_size, duration, figure
+from runner.core.percentiles import PERCENTILES
+from runner.core.units import byte_size, duration, figure, time_unit
 
 
 def _giga(unit: str, value: float) -> str:
@@ -65,8 +66,15 @@ METRICS = {
     "power_w": Metric("W", "power", "table"),
     "bus_gbps": Metric("GB/s", "bus", "table"),
     "items_per_s": Metric("items/s"),
+    **{name: Metric("s", name.removesuffix("_s"), "table") for name in PERCENTILES},
 }
 RATES = ("items_per_s", "gflops", "gbps", "iters_per_s")  # a result's headline is one of these
+
+
+def mark_text(name: str, end: str, mark: float) -> str:
+    """Writes a pass mark as it may be typed, such as "expect.p99_s.max=50ms". `end` is "min" or "max"."""
+    scale, unit = time_unit(mark) if METRICS[name].unit == "s" and mark > 0 else (1, "")
+    return f"expect.{name}.{end}={mark / scale:g}{unit}"
 
 
 def described(name: str, item_name: str) -> Metric:

@@ -29,6 +29,7 @@ class Round:
     iters: int = 0
     warmup: int = 0
     readings: dict[str, float] = field(default_factory=dict)  # single figures, such as reference_s or rel_error
+    calls_s: list[list[float]] = field(default_factory=list)  # if each call was waited for: see percentiles.histogram
 
     @property
     def median_s(self) -> float:
@@ -79,10 +80,11 @@ class Result:
     rounds: list[Round] = field(default_factory=list)
     node: str | None = None  # the host that was asked for with hosts=, by Slurm's name for it
     accept: bool = False  # its sweep ends in a verdict on whether the machine is sound
+    expect: dict[str, dict[str, float]] = field(default_factory=dict)  # its pass marks, as in `Job`
 
     @classmethod
     def of(cls, job: Job, sweep: str = "", status: Status = "pending", host: str | None = None, **known: Any) -> Result:
-        copied = ("side", "pair", "label", "tags", "parts", "declared", "node", "accept")
+        copied = ("side", "pair", "label", "tags", "parts", "declared", "node", "accept", "expect")
         return cls(sweep, host or job.node, job.task, status, **{name: getattr(job, name) for name in copied}, **known)
 
     @property

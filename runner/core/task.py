@@ -20,6 +20,7 @@ FIRST_FIELDS = 15
 # device's index or a number of threads.
 AUTO, INSTALLED, ALL, ALL_CORES = "auto", "installed", "all", 0
 
+MIN_ROUNDS = 3  # unless measure.rounds says otherwise
 CHECKS = ("none", "standard", "thorough")  # how much is checked, from least to most
 
 

@@ -10,11 +10,15 @@ def figure(value: float) -> str:
     return f"{value:#.3g}" if abs(value) >= 1e-4 else f"{value:.2g}"
 
 
+def time_unit(seconds: float) -> tuple[float, str]:
+    """Returns the unit that suits this time, as its length in seconds and its symbol."""
+    units = ((1.0, "s"), (1e-3, "ms"), (1e-6, "µs"))
+    return next(((scale, unit) for scale, unit in units if seconds >= scale * 0.9995), (1e-9, "ns"))
+
+
 def duration(seconds: float) -> str:
-    for scale, unit in ((1.0, "s"), (1e-3, "ms"), (1e-6, "µs")):
-        if seconds >= scale * 0.9995:
-            return f"{figure(seconds / scale)} {unit}"
-    return f"{figure(seconds * 1e9)} ns"
+    scale, unit = time_unit(seconds)
+    return f"{figure(seconds / scale)} {unit}"
 
 
 def clock_time(seconds: float) -> str:

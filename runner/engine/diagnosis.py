@@ -8,6 +8,7 @@ from statistics import median
 from typing import Any
 
 from runner.core.notice import Notice
+from runner.core.percentiles import PERCENTILES
 from runner.core.result import Round
 from runner.core.task import Job
 from runner.engine.bound import BEATEN_PCT, Roof
@@ -131,7 +132,7 @@ def diagnose(
         if not math.isfinite(value):
             yield warning("not_finite", metric=metric, value=value)
     for metric in job.expect:
-        if not math.isfinite(metrics.get(metric, math.nan)):
+        if not math.isfinite(metrics.get(metric, math.nan)) and metric not in PERCENTILES:  # that is a missed mark
             yield warning("unused_mark", metric=metric)
 
 

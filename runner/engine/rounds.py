@@ -13,18 +13,19 @@ from typing import Any
 from runner.core.metrics import RATES
 from runner.core.notice import Notice
 from runner.core.operation import Work
+from runner.core.percentiles import percentiles
 from runner.core.redaction import redact
 from runner.core.result import Result, Round
 from runner.core.statistics import Estimate, geometric_mean, is_precise, sequential_mean
-from runner.core.task import Job, field_values
+from runner.core.task import MIN_ROUNDS, Job, field_values
 from runner.engine.awkward_inputs import try_awkward_inputs
 from runner.engine.bound import Roof, place_under_roof
 from runner.engine.diagnosis import device_times_are_partial, diagnose
+from runner.engine.pass_marks import missed_marks
 from runner.engine.processes.worker import TaskEnded
 from runner.engine.reference_check import ReferenceCheck, StartWorker
 from runner.worker.protocol import RoundReport, RunRound
 
-MIN_ROUNDS = 3
 SHORTEST_S = 1e-12  # a time is never taken to be less, because a clock that did not tick has no logarithm
 
 
@@ -161,7 +162,7 @@ class TaskRounds:
             "ok",
             metrics=metrics,
             notices=notices,
-            missed=_missed_marks(job.expect, metrics),
+            missed=missed_marks(job, self.taken, metrics),
             headline=_headline(job, first.work, bound, metrics),
             bound=bound,
             rounds=self.taken,
@@ -209,6 +210,7 @@ class TaskRounds:
             "rel_error": first_readings.get("rel_error", self.reference_check.error),
             "reference_s": across_rounds([taken.readings["reference_s"] for taken in rounds]),
             "rounds": len(rounds),
+            **(percentiles(taken.calls_s for taken in rounds) if self.job.task.sync == "each" else {}),
             **{name: median(m[name] for m in self._probed if name in m) for name in ChainMap(*self._probed)},
             **self.counts,
         }
@@ -225,12 +227,3 @@ def _headline(job: Job, work: Work, bound: str | None, metrics: dict[str, float]
     else:
         preferred = {"memory": "gbps", "cache": "gbps", "compute": "gflops"}.get(bound or "", job.declared.headline)
     return next(name for name in ("items_per_s", preferred, *RATES) if name in metrics)
-
-
-def _missed_marks(expect: dict[str, dict[str, float]], metrics: dict[str, float]) -> list[str]:
-    return [
-        f"{name} is {metrics[name]:.4g}, {'below' if end == 'min' else 'above'} expect.{name}.{end}={mark:g}"
-        for name, marks in expect.items()
-        for end, mark in marks.items()
-        if name in metrics and (metrics[name] < mark if end == "min" else metrics[name] > mark)
-    ]

@@ -23,7 +23,7 @@ from runner.engine.roofline import Rooflines
 from runner.engine.rounds import TaskRounds
 from runner.host.environment import git_state
 from runner.storage.folder import SweepFolder
-from runner.worker.plans import Turns
+from runner.worker.plans import Quota, Turns
 from runner.worker.protocol import Request
 from runner.worker.sampling import sample_sides
 
@@ -72,9 +72,10 @@ class Schedule:
         with self._group(tasks, take_turns) as group:
             group.start([self.worker(rounds, in_step=True, **request) for rounds in tasks])
             if not tasks[0].job.measure.duration:
+                quotas = [Quota.of(rounds.job, len(tasks) if take_turns else 1) for rounds in tasks]
                 plans = [
-                    Turns(rounds.job.measure, rank.blocks[-1] if rank.blocks else None, rank.queues)
-                    for rounds, rank in zip(tasks, group.ranks, strict=True)
+                    Turns(rounds.job.measure, rank.blocks[-1] if rank.blocks else None, rank.queues, quota=quota)
+                    for rounds, rank, quota in zip(tasks, group.ranks, quotas, strict=True)
                 ]
                 sample_sides(plans, group.run, take_turns)
             group.finish()

@@ -8,6 +8,7 @@ from rich.cells import cell_len
 
 from runner.core.grouping import grouped
 from runner.core.metrics import METRICS
+from runner.core.percentiles import PERCENTILES
 from runner.render.rows import Row
 from runner.render.text import escaped, one_line
 
@@ -46,9 +47,17 @@ def metric_columns(rows: list[Row], *places: str) -> list[Column]:
     names = [name for name, metric in METRICS.items() if metric.heading and metric.shown_in in places]
     # The time to queue the work is informative only for a transfer.
     names = [name for name in names if name != "queue_s" or rows[0].result.declared.transfer]
+    # Transfers have percentiles without being asked for them, and the terminal has little room.
+    if "report" not in places and not any(map(_asks_for_percentiles, rows)):
+        names = [name for name in names if name not in PERCENTILES]
     if "tensor_memory_bytes" not in names and _memory_differs(rows):
         names.append("tensor_memory_bytes")
     return filled([Column(METRICS[name].heading, [row.text(name) for row in rows], right=True) for name in names])
+
+
+def _asks_for_percentiles(row: Row) -> bool:
+    declared, has_mark = row.result.declared, bool(PERCENTILES.keys() & row.result.expect)
+    return row.result.task.sync == "each" and (has_mark or not declared.transfer or declared.is_collective)
 
 
 def _memory_differs(rows: list[Row]) -> bool:

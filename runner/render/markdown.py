@@ -7,6 +7,7 @@ from runner.analysis.provenance import facts
 from runner.core.result import Result
 from runner.render import verdict_table
 from runner.render.columns import Column, figure_columns, filled, markdown_table, metric_columns
+from runner.render.findings.largest_size import largest_size_sentences
 from runner.render.findings.soundness import soundness_line
 from runner.render.findings.sweep import sweep_findings
 from runner.render.labels import heading, title, varying
@@ -36,6 +37,7 @@ def as_markdown(results: list[Result]) -> str:
         verdict_table.render_stored(results, as_markdown=True),
         _measured_on(results),
         escaped(soundness_line(results)),
+        *map(escaped, largest_size_sentences(results)),
     ]
     return "\n\n".join(filter(None, paragraphs)) + "\n"
 

@@ -10,6 +10,7 @@ from rich.cells import set_cell_size
 from runner.core.grouping import grouped
 from runner.core.result import Result
 from runner.render.columns import Column, aligned_lines, figure_columns, filled, metric_columns
+from runner.render.findings.largest_size import largest_size_sentences
 from runner.render.findings.soundness import soundness_line
 from runner.render.findings.sweep import sweep_findings
 from runner.render.labels import assignments, heading, only, title, varying
@@ -37,6 +38,7 @@ def render(results: list[Result], width: int = 100) -> str:
         problems + _warning_lines(warnings, width, max_lines=len(grid)),
         *(finding.lines(width) for finding in sweep_findings(results)),
         wrap(_summary(rows), width) + one_line(soundness_line(results)).splitlines(),
+        [line for text in largest_size_sentences(results) for line in wrap(one_line(text), width)],
     ]
     return "\n\n".join("\n".join(lines) for lines in paragraphs if lines)
 

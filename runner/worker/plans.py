@@ -11,7 +11,8 @@ from dataclasses import dataclass, field
 from itertools import takewhile
 from statistics import median
 
-from runner.core.task import Measure
+from runner.core.percentiles import calls_needed
+from runner.core.task import MIN_ROUNDS, Job, Measure
 from runner.host import machine
 from runner.worker.sampling import UNTIMED_FACTOR, Plan, block_size, total_iters
 from runner.worker.timer import Block, Step
@@ -24,6 +25,22 @@ GROWTH_PER_S = 2**26  # touching this many bytes of new pages takes about 2% of 
 FALLING = 0.97  # a time below this share of the best so far shows that times are still falling
 NEW_THREADS_S = 0.12  # for about this long, a new pool of threads is 5 to 15% slower
 LONG_CALL_S = 0.1  # in a call this long, the cost of starting a CPU library does not show
+
+
+@dataclass(frozen=True)
+class Quota:
+    """The iterations that a round must time, so that all the rounds give the percentiles that have pass marks."""
+
+    iters: int = 0
+    within_s: float = math.inf  # it gives up after this long, so that the round does not time out
+
+    @classmethod
+    def of(cls, job: Job, sides: int = 1) -> Quota:
+        """`sides` is the number of tasks that take turns in the round."""
+        return cls(math.ceil(calls_needed(job.expect) / (job.measure.rounds or MIN_ROUNDS)), job.timeout / 2 / sides)
+
+    def is_open(self, blocks: Sequence[Block]) -> bool:
+        return total_iters(blocks) < self.iters and _wall_s(blocks) < self.within_s
 
 
 @dataclass
@@ -109,10 +126,11 @@ class FixedTime(Plan):
     queues: bool = True
     wait_each: bool = False
     resident_bytes: Callable[[], int] = machine.resident_bytes
+    quota: Quota = Quota()
 
     def is_done(self) -> bool:
         is_overdue = len(self.blocks) >= 3 and _wall_s(self.blocks) >= UNTIMED_FACTOR * self.time_s
-        return is_overdue or _timed_s(self.blocks) >= self.time_s
+        return (is_overdue or _timed_s(self.blocks) >= self.time_s) and not self.quota.is_open(self.blocks)
 
     def next_step(self) -> Step:
         self._bytes_before = self.resident_bytes() if self.last and self._can_discard() else None
@@ -151,12 +169,15 @@ class Turns(Plan):
     exact_turns: int | None = None
     turns: int = 0
     blocks: list[Block] = field(default_factory=list)
+    quota: Quota = Quota()
 
     def is_done(self) -> bool:
         if self.exact_turns is not None:
             return self.turns >= self.exact_turns
         if self.measure.iters is not None:
             return total_iters(self.blocks) >= self.measure.iters
+        if self.quota.is_open(self.blocks):
+            return False
         # Turns are counted, and not seconds, unless an iteration is slow: one stall must not end a round that has few
         # samples yet.
         is_slow = self.turns >= 2 and _wall_s(self.blocks) / total_iters(self.blocks) >= self.measure.time / 4

@@ -166,7 +166,8 @@ class RoundRunner:
                 plan: Plan = plans.FixedIterations(blocks, measure.iters, timer.wait_each)
             else:
                 last, adapts = next(reversed(self._warm_up_blocks + blocks), None), measure.warmup is None
-                plan = plans.FixedTime(blocks, measure.time, last, adapts, trial.report.queues, timer.wait_each)
+                queues, quota = trial.report.queues, plans.Quota.of(self._request.job)
+                plan = plans.FixedTime(blocks, measure.time, last, adapts, queues, timer.wait_each, quota=quota)
             trial.blocks = sample(plan, timer.run)
         self._warm_up_blocks += plan.discarded
 

@@ -122,4 +122,4 @@ def _joined(first: Block | None, second: Block) -> Block:
         return second
     phases_s = Counter(first.phases_s) + Counter(second.phases_s)
     times = (first.timed_s + second.timed_s, first.queue_s + second.queue_s, first.wall_s + second.wall_s)
-    return Block(first.iters + second.iters, *times, dict(phases_s))
+    return Block(first.iters + second.iters, *times, dict(phases_s), first.calls + second.calls)

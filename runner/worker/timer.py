@@ -3,12 +3,14 @@
 from __future__ import annotations
 
 import resource
+from collections import Counter
 from collections.abc import Callable
-from dataclasses import dataclass, field
+from dataclasses import dataclass, field, replace
 from itertools import repeat
 from typing import Any
 
 from runner.core.operation import Operation
+from runner.core.percentiles import binned
 from runner.host.clock import real_time
 
 
@@ -21,6 +23,7 @@ class Block:
     queue_s: float  # the part of `timed_s` before the calls returned; the rest was spent waiting for the device
     wall_s: float  # also counts the untimed preparation between the iterations
     phases_s: dict[str, float] = field(default_factory=dict)
+    calls: Counter[int] = field(default_factory=Counter)  # the times of its single calls, binned, if each was timed
 
     @property
     def iteration_s(self) -> float:
@@ -63,10 +66,15 @@ class Timer:
         operation = self.operation
         if operation.align:
             operation.align()
-        block = self._one_by_one(iters) if self.wait_each else self._batch(iters)
+        calls_s: list[float] = []
+        block = self._one_by_one(iters, calls_s) if self.wait_each else self._batch(iters)
         if operation.slowest:
-            timed_s, queue_s, wall_s = operation.slowest([block.timed_s, block.queue_s, block.wall_s])
+            timed_s, queue_s, wall_s, *calls_s = operation.slowest(
+                [block.timed_s, block.queue_s, block.wall_s, *calls_s]
+            )
             block = Block(iters, timed_s, queue_s, wall_s)
+        if calls_s:
+            block = replace(block, calls=binned(calls_s))
         self.calls += iters
         if operation.inspect_first:
             operation.inspect_first(self.output)
@@ -107,20 +115,25 @@ class Timer:
         self.output = output
         return Block(iters, end - start, queued - start, end - start)
 
-    def _one_by_one(self, iters: int) -> Block:
+    def _one_by_one(self, iters: int, calls_s: list[float]) -> Block:
+        """Also adds the time of each call to `calls_s`."""
         wait, clock = self.operation.wait, self.clock
         phases_s, queue_s = dict.fromkeys(self.operation.phases or [""], 0.0), 0.0
         began = clock()
         for _ in range(iters):
             self.prepare()
+            call_s = 0.0
             for name, phase in (self.operation.phases or {"": self.operation.run}).items():  # `prepare` may rebind it
                 start = clock()
                 self.output = None
                 self.output = phase()
                 queued = clock()
                 wait()
-                phases_s[name] += clock() - start
+                phase_s = clock() - start
+                phases_s[name] += phase_s
+                call_s += phase_s
                 queue_s += queued - start
+            calls_s.append(call_s)
             if self.operation.after_iteration and self.operation.after_iteration():
                 self.on_finding()
         return Block(iters, sum(phases_s.values()), queue_s, clock() - began, phases_s if self.operation.phases else {})

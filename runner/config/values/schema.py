@@ -54,8 +54,8 @@ class MeasureConfig(Measure):
 class Marks:
     """The pass marks of one metric: `expect.METRIC.min` and `.max`."""
 
-    min: float | None = None
-    max: float | None = None
+    min: float | str | None = None  # text is a number with a unit, such as 50ms
+    max: float | str | None = None
 
 
 @dataclass(frozen=True)

@@ -1,4 +1,4 @@
-"""Parses a size into an integer in the workload's own unit, and a duration into seconds."""
+"""Parses a size into an integer in the workload's own unit, a time into seconds, and memory into bytes."""
 
 from __future__ import annotations
 
@@ -15,17 +15,29 @@ _NUMBER = r"[+-]?(?:[0-9]+(?:_[0-9]+)*\.?[0-9]*|\.[0-9]+)(?:e[+-]?[0-9]{1,2})?"
 _AMOUNT = re.compile(rf"({_NUMBER})\s*(?:(b|bytes?)|([kmgt])i?b)?")
 _SHAPE = re.compile(r"[1-9][0-9_]*(?:\s*[x×*]\s*[1-9][0-9_]*)+")
 _POWERS = {"k": 1, "m": 2, "g": 3, "t": 4}
+_SECONDS = {"ns": "1e-9", "us": "1e-6", "ms": "1e-3", "s": "1", "m": "60", "h": "3600"}
+
+
+def parse_seconds(given: str) -> float | None:
+    """Reads a time such as 20, 50ms, 200µs or 1h30m. Returns None if the text is not one."""
+    text = re.sub("[µμ]", "u", given.strip().lower()[:200])  # the micro sign, and the Greek letter
+    part = rf"({_NUMBER})\s*([num]?s|m|h)?(?:(?<=s)ec(?:ond)?s?|(?<=m)in(?:ute)?s?|(?<=h)(?:ou)?rs?)?\s*"
+    parts = re.findall(part, text) if re.fullmatch(rf"(?:{part}){{1,3}}", text) else []
+    seconds = [Fraction(number.replace("_", "")) * Fraction(_SECONDS[unit or "s"]) for number, unit in parts]
+    lacks_unit = len(parts) > 1 and not all(unit for _, unit in parts)  # as in 1h30
+    return None if lacks_unit or not seconds or min(seconds) < 0 else float(sum(seconds))
+
+
+def parse_bytes(given: str) -> float | None:
+    """Reads an amount of memory such as 2GB, in powers of 1024 as for a size. Returns None if the text is not one."""
+    amount = _AMOUNT.fullmatch(given.strip().lower()[:200])
+    return float(amount[1]) * 1024 ** _POWERS.get(amount[3], 0) if amount else None
 
 
 def parse_duration(given: str) -> float:
-    text, units = given.strip().lower()[:200], {"ms": 1e-3, "s": 1, "m": 60, "h": 3600}
-    part = rf"({_NUMBER})\s*(ms|s|m|h)?(?:(?<=s)ec(?:ond)?s?|(?<=m)in(?:ute)?s?|(?<=h)(?:ou)?rs?)?\s*"
-    parts = re.findall(part, text) if re.fullmatch(rf"(?:{part}){{1,3}}", text) else []
-    seconds = [float(number) * units[unit or "s"] for number, unit in parts]
-    lacks_unit = len(parts) > 1 and not all(unit for _, unit in parts)  # as in 1h30
-    if lacks_unit or not 0 < sum(seconds) < 1e8 or min(seconds) < 0:
+    if not 0 < (seconds := parse_seconds(given) or 0) < 1e8:
         raise UsageError(f"measure.duration={given} is not a length of time. Write it as 20, 20s, 5m or 1h.")
-    return sum(seconds)
+    return seconds
 
 
 def parse_sizes(given: Any, unit: str, item_bytes: int, named: dict[str, Any]) -> list[int]:

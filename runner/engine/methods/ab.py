@@ -8,9 +8,9 @@ from collections.abc import Sequence
 
 from runner.core.result import Result
 from runner.core.statistics import Estimate, geometric_mean
-from runner.core.task import Job
+from runner.core.task import MIN_ROUNDS, Job
 from runner.core.verdict import is_disturbed, settled_ratio, unmeasured, verdict
-from runner.engine.rounds import MIN_ROUNDS, TaskRounds
+from runner.engine.rounds import TaskRounds
 from runner.engine.schedule import Schedule
 from runner.host import machine
 from runner.worker.plans import BLOCKS

@@ -88,8 +88,10 @@ class CollectiveRound:
         if measure.iters is not None:
             plan: Plan = plans.FixedIterations([], measure.iters, wait_each)
         else:
-            last = warm_up[-1] if warm_up else None
-            plan = plans.FixedTime([], measure.time, last, adapts, wait_each=wait_each, resident_bytes=lambda: 0)
+            last, quota = warm_up[-1] if warm_up else None, plans.Quota.of(self._job)
+            plan = plans.FixedTime(
+                [], measure.time, last, adapts, wait_each=wait_each, resident_bytes=lambda: 0, quota=quota
+            )
         return sample(plan, run), measure.warmup or total_iters([*warm_up, *plan.discarded])
 
     def _worker(self, number: int, rendezvous: Rendezvous, listener: Any) -> contextlib.AbstractContextManager[Worker]:

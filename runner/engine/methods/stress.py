@@ -51,7 +51,9 @@ class StressTest(Plan):
         samples_s = [report.round.median_s for report in reports]  # each process gives one sample
         queue_samples_s = [median(report.round.queue_samples_s) for report in reports]
         merged = reports[0]
-        merged.round = Round(samples_s, queue_samples_s, iters=self._total("copies"), readings=merged.round.readings)
+        calls_s = sorted(pair for report in reports for pair in report.round.calls_s)
+        iters, readings = self._total("copies"), merged.round.readings
+        merged.round = Round(samples_s, queue_samples_s, iters=iters, readings=readings, calls_s=calls_s)
         merged.checked, merged.notices = True, [notice for report in reports for notice in report.notices]
         self._rounds.add(merged)
 

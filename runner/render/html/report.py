@@ -15,6 +15,7 @@ from runner.core.grouping import grouped
 from runner.core.messages import printable
 from runner.render.columns import Column, figure_columns, filled, metric_columns
 from runner.render.findings.history import named_series, overview, step_findings
+from runner.render.findings.largest_size import largest_size_sentences
 from runner.render.findings.outliers import outlier_findings
 from runner.render.findings.peers import peer_matrices
 from runner.render.findings.profiles import profiles
@@ -80,6 +81,7 @@ def render(folders: list[SweepFolder], plot_lone_result: bool = False) -> str:
         earlier=len(sweeps) - len(latest),
         unfinished=[sweeps[name].argument for name in by_sweep if any(r.status == "pending" for r in by_sweep[name])],
         soundness=[(v.is_sound, soundness_line(by_sweep[name])) for name in latest if (v := soundness(by_sweep[name]))],
+        largest_sizes=largest_size_sentences(recent),
         environment=side_by_side(provenances),
         status_counts=status_counts(rows),
         notes=numbered(notes(rows)),
