@@ -25,7 +25,7 @@ def net(): return torch.nn.Sequential(torch.nn.Linear(16, 64), torch.nn.BatchNor
 def rows(size): return torch.randn(size, 16)
 """
 COMPILING = """
-import torch, torch._dynamo
+import functools, torch
 def make(size): return torch.randn(size, 16), torch.randn(16, 16)
 def matmul(x, w):
     print("called", flush=True)
@@ -33,7 +33,9 @@ def matmul(x, w):
 def note_graph(graph, inputs):
     print("compiled", flush=True)
     return graph.forward
-compiled = torch.compile(lambda x, w: x @ w, backend=note_graph, fullgraph=True)
+@functools.cache
+def compile_once(): return torch.compile(lambda x, w: x @ w, backend=note_graph, fullgraph=True)
+def compiled(x, w): return compile_once()(x, w)
 """
 KERNEL = ["workload=kernel", "framework=torch", "workload.inputs=ops.py:make", "size=8"]
 MATMUL_FLOPS = 2 * 8 * 16 * 16

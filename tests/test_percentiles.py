@@ -10,7 +10,7 @@ from support import CUSTOM
 from runner.config.values.marks import pass_marks
 from runner.config.values.schema import Marks
 from runner.core.operation import Operation
-from runner.core.percentiles import binned, histogram, percentiles
+from runner.core.percentiles import histogram, percentiles
 from runner.core.result import Result
 from runner.core.task import Job, Task
 from runner.engine.pass_marks import missed_marks
@@ -51,7 +51,7 @@ def test_percentiles_are_of_single_calls_and_not_of_blocks():
 def test_a_percentile_needs_five_calls_beyond_it(calls, count):
     generator = random.Random(calls)
     times_s = sorted(generator.lognormvariate(-7, 0.5) for _ in range(calls))
-    bins = histogram([binned(times_s)])
+    bins = histogram(times_s)
     expected = {f"p{percent}_s": times_s[-(-calls * percent // 100) - 1] for percent in (50, 90, 99)[:count]}
     assert percentiles([bins]) == pytest.approx(expected, rel=1.1e-3) and len(bins) < 2500
 
@@ -87,6 +87,11 @@ def test_a_mark_on_a_percentile_that_was_left_out_is_missed(bench):
 def test_both_sides_of_ab_get_the_calls_that_a_mark_needs(bench):
     sides = ["--a", "size=8", "--b", "size=9", "framework=numpy", "measure.time=1e-5", "expect.p99_s.max=1h"]
     assert [("p99_s" in side["metrics"], side["missed"]) for side in bench.sweep("ab", *sides)] == [(True, [])] * 2
+
+
+def test_a_collective_has_percentiles(bench):
+    (result,) = bench.sweep("workload=collective", "framework=torch", "device=cpu", "size=1KB", "expect.p90_s.max=1h")
+    assert result["metrics"]["p90_s"] >= result["metrics"]["p50_s"] > 0
 
 
 @pytest.mark.parametrize(

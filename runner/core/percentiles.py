@@ -17,23 +17,24 @@ CALLS_BEYOND = 5  # a percentile with fewer calls beyond it would depend on one 
 _BINS_PER_E = 500
 _SHORTEST_S = 1e-9  # a clock that did not tick has no logarithm
 
-
-def binned(times_s: Iterable[float]) -> Counter[int]:
-    """Returns how many of the times fall in each bin, by the bin's number."""
-    return Counter(round(_BINS_PER_E * math.log(max(time_s, _SHORTEST_S))) for time_s in times_s)
+Histogram = list[list[float]]  # a [seconds, calls] pair for each bin that is not empty, shortest first
 
 
-def histogram(parts: Iterable[Counter[int]]) -> list[list[float]]:
-    """Adds up results of `binned`, and returns a [seconds, calls] pair for each bin that is not empty."""
-    total = Counter[int]()
-    for part in parts:
-        total.update(part)
-    return [[float(f"{math.exp(number / _BINS_PER_E):.5g}"), total[number]] for number in sorted(total)]
+def histogram(times_s: Iterable[float]) -> Histogram:
+    bins = Counter(round(_BINS_PER_E * math.log(max(time_s, _SHORTEST_S))) for time_s in times_s)
+    return [[round(math.exp(number / _BINS_PER_E), 13), bins[number]] for number in sorted(bins)]
 
 
-def percentiles(histograms: Iterable[list[list[float]]]) -> dict[str, float]:
+def added(histograms: Iterable[Histogram]) -> Histogram:
+    total: dict[float, float] = {}
+    for time_s, calls in itertools.chain.from_iterable(histograms):
+        total[time_s] = total.get(time_s, 0) + calls
+    return [[time_s, total[time_s]] for time_s in sorted(total)]
+
+
+def percentiles(histograms: Iterable[Histogram]) -> dict[str, float]:
     """Returns, for each percentile that there are enough calls for, the time that so many calls did not exceed."""
-    bins = sorted(itertools.chain.from_iterable(histograms))
+    bins = added(histograms)
     calls_up_to = list(itertools.accumulate(calls for _, calls in bins))
     return {
         name: bins[bisect.bisect_left(calls_up_to, calls_up_to[-1] * percent / 100)][0]

@@ -10,6 +10,7 @@ from typing import Any, Literal
 
 from runner.core.metrics import described
 from runner.core.notice import Notice
+from runner.core.percentiles import Histogram
 from runner.core.task import Declaration, Job, Task, digest, field_values, from_fields, result_key
 
 SCHEMA = 1
@@ -29,7 +30,7 @@ class Round:
     iters: int = 0
     warmup: int = 0
     readings: dict[str, float] = field(default_factory=dict)  # single figures, such as reference_s or rel_error
-    calls_s: list[list[float]] = field(default_factory=list)  # if each call was waited for: see percentiles.histogram
+    calls_s: Histogram = field(default_factory=list)  # the times of its single calls, if each was waited for
 
     @property
     def median_s(self) -> float:

@@ -9,7 +9,7 @@ import math
 from abc import ABC, abstractmethod
 from collections.abc import Callable, Sequence
 
-from runner.core.percentiles import histogram
+from runner.core.percentiles import added
 from runner.core.result import Round
 from runner.worker.timer import Block, Step
 
@@ -76,5 +76,5 @@ def as_round(blocks: list[Block], warmup: int, readings: dict[str, float]) -> Ro
         iters=total_iters(blocks),
         warmup=warmup,
         readings=readings,
-        calls_s=histogram(block.calls for block in blocks),
+        calls_s=added(block.calls_s for block in blocks),
     )

@@ -8,6 +8,7 @@ from statistics import median
 from typing import NamedTuple, Protocol
 
 from runner.core.errors import WrongOutput
+from runner.core.percentiles import added
 from runner.core.units import clock_time
 from runner.worker.sampling import Plan, block_size
 from runner.worker.timer import Block, Step, Timer
@@ -122,4 +123,4 @@ def _joined(first: Block | None, second: Block) -> Block:
         return second
     phases_s = Counter(first.phases_s) + Counter(second.phases_s)
     times = (first.timed_s + second.timed_s, first.queue_s + second.queue_s, first.wall_s + second.wall_s)
-    return Block(first.iters + second.iters, *times, dict(phases_s), first.calls + second.calls)
+    return Block(first.iters + second.iters, *times, dict(phases_s), added([first.calls_s, second.calls_s]))

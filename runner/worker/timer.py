@@ -3,14 +3,13 @@
 from __future__ import annotations
 
 import resource
-from collections import Counter
 from collections.abc import Callable
 from dataclasses import dataclass, field, replace
 from itertools import repeat
 from typing import Any
 
 from runner.core.operation import Operation
-from runner.core.percentiles import binned
+from runner.core.percentiles import Histogram, histogram
 from runner.host.clock import real_time
 
 
@@ -23,7 +22,7 @@ class Block:
     queue_s: float  # the part of `timed_s` before the calls returned; the rest was spent waiting for the device
     wall_s: float  # also counts the untimed preparation between the iterations
     phases_s: dict[str, float] = field(default_factory=dict)
-    calls: Counter[int] = field(default_factory=Counter)  # the times of its single calls, binned, if each was timed
+    calls_s: Histogram = field(default_factory=list)  # the times of its single calls, if each was waited for
 
     @property
     def iteration_s(self) -> float:
@@ -74,7 +73,7 @@ class Timer:
             )
             block = Block(iters, timed_s, queue_s, wall_s)
         if calls_s:
-            block = replace(block, calls=binned(calls_s))
+            block = replace(block, calls_s=histogram(calls_s))
         self.calls += iters
         if operation.inspect_first:
             operation.inspect_first(self.output)

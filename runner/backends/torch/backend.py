@@ -47,7 +47,7 @@ class TorchBackend(Backend):
         self._hardware.allow_tf32(task.tf32)
         self._uses_one_device = True
         self._dynamo = private.DynamoRecords()
-        self._was_asked_to_count = self._is_uncompiled = False
+        self._is_uncompiled = False
         self.device, self.dtype = self._device(self.place), getattr(torch, array_dtype(task.dtype))
         self.can_pin = self._hardware.has_streams
         self.single_queue = not self.on_cpu and not self._hardware.has_streams
@@ -159,11 +159,8 @@ class TorchBackend(Backend):
         self._hardware.reset_peak()
 
     def count(self, run: Callable[[], Any]) -> Count | None:
-        # Under the counter torch compiles nothing, and the user's code may call `torch.compile` itself. So if the
-        # compiler is loaded, the first call is left alone to show whether it is used.
-        may_compile = flops.compiler_is_loaded() and (flops.compiler_has_run() or not self._was_asked_to_count)
-        self._was_asked_to_count = True
-        if self._is_uncompiled or not (may_compile or self.task.mode == "compiled"):
+        # Compiled code bypasses the counter, or fails under it. The user's code may call `torch.compile` itself.
+        if self._is_uncompiled or not (self.task.mode == "compiled" or flops.compiler_has_run()):
             return flops.count(run)
         run()
         return None

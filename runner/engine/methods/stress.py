@@ -7,6 +7,7 @@ import time
 from statistics import median
 from typing import Any
 
+from runner.core.percentiles import added
 from runner.core.result import Round
 from runner.core.units import counted
 from runner.engine.processes.group import WorkerGroup
@@ -51,7 +52,7 @@ class StressTest(Plan):
         samples_s = [report.round.median_s for report in reports]  # each process gives one sample
         queue_samples_s = [median(report.round.queue_samples_s) for report in reports]
         merged = reports[0]
-        calls_s = sorted(pair for report in reports for pair in report.round.calls_s)
+        calls_s = added(report.round.calls_s for report in reports)
         iters, readings = self._total("copies"), merged.round.readings
         merged.round = Round(samples_s, queue_samples_s, iters=iters, readings=readings, calls_s=calls_s)
         merged.checked, merged.notices = True, [notice for report in reports for notice in report.notices]

@@ -18,10 +18,13 @@ class OperationCount(Probe):
     _count: Count | None = None
 
     def watch_call(self, number: int, call: Callable[[], None]) -> None:
-        if self._count:
+        job, backend = self.trial.request.job, self.trial.backend
+        # The user's code may compile itself in its first call, which can fail under a counter that sees each operation.
+        may_compile = backend.counts_work and bool(job.files or job.declared.subjects)
+        if number == (2 if may_compile else 1):
+            self._count = backend.count(call)
+        else:
             call()
-        else:  # a backend may be unable to count the first call
-            self._count = self.trial.backend.count(call)
 
     def report(self) -> None:
         trial, report, timer = self.trial, self.trial.report, self.trial.timer
