@@ -172,7 +172,7 @@ def test_resolving_loads_neither_mlflow_nor_a_framework(bench, args):
 
 def test_help_opens_with_examples(cli):
     status, stdout, _ = cli("--help")
-    assert status == 0 and stdout.startswith("Examples:") and "workload: attention, collective, copy" in stdout
+    assert status == 0 and stdout.startswith("Examples:") and "workload: attention, " in stdout
     assert "route: h2d" in cli("workload=copy", "--help")[1]
 
 

@@ -104,15 +104,16 @@ def test_the_manual_lists_every_workload_and_operation():
 
 
 @pytest.mark.parametrize(
-    ("kernel", "stride", "padding", "groups"), [(3, 1, 1, 1), (7, 2, 3, 1), (1, 2, 0, 2), (4, 3, 0, 6), (2, 1, 3, 3)]
+    ("kernel", "stride", "padding", "groups", "outputs"),
+    [(3, 1, 1, 1, 4), (7, 2, 3, 1, 2), (1, 2, 0, 2, 8), (4, 3, 0, 6, 12), (3, 2, 1, 6, 6), (2, 1, 3, 3, 3)],
 )
-def test_the_reference_of_conv2d_is_what_its_definition_says(monkeypatch, kernel, stride, padding, groups):
+def test_the_reference_of_conv2d_is_what_its_definition_says(monkeypatch, kernel, stride, padding, groups, outputs):
     draw = np.random.default_rng(0)
-    x, weight = draw.normal(size=(3, 6, 8, 9)), draw.normal(size=(12, 6 // groups, kernel, kernel))
+    x, weight = draw.normal(size=(3, 6, 8, 9)), draw.normal(size=(outputs, 6 // groups, kernel, kernel))
     padded = np.pad(x, [(0, 0), (0, 0), (padding, padding), (padding, padding)])
-    expected = np.empty((3, 12, *((side - kernel) // stride + 1 for side in padded.shape[2:])))
+    expected = np.empty((3, outputs, *((side - kernel) // stride + 1 for side in padded.shape[2:])))
     for image, channel, row, column in np.ndindex(expected.shape):
-        group = np.split(padded[image], groups)[channel // (12 // groups)]
+        group = np.split(padded[image], groups)[channel // (outputs // groups)]
         patch = group[:, row * stride :, column * stride :][:, :kernel, :kernel]
         expected[image, channel, row, column] = np.sum(patch * weight[channel])
     for block_elements in (conv2d.MAX_PATCH_ELEMENTS, 1000):
@@ -223,6 +224,7 @@ def test_computations_have_both_passes_and_what_lacks_them_says_why(bench):
 def test_compiled_gradients_are_right(bench):
     args = ["workload=softmax", "size=8", "workload.rows=4", "mode=compiled", "passes=backward,both"]
     assert_passed(bench.sweep(*args, "framework=tinygrad,paddle,jax"))
+    assert_passed(bench.sweep("workload=conv2d", "size=4", "workload.channels=2", "mode=compiled", "framework=paddle"))
 
 
 def test_a_users_workload_gets_ops_integer_inputs_and_checked_gradients(bench):

@@ -60,14 +60,14 @@ class Conv2d(Workload):
         return 2 * math.prod(self.output_shape(n)) * self._terms
 
     def step(self, ops: Ops, x: Array, weight: Array) -> Array:
-        return ops.conv2d(x, weight, self.stride, self._padding, self.groups, self.memory_format, self.weight_format)
+        # This reads only fields, which `operation` has resolved: Paddle's compiler cannot trace a dataclass's property.
+        return ops.conv2d(x, weight, self.stride, self.padding, self.groups, self.memory_format, self.weight_format)
 
     def operation(self, task: Task, backend: Backend, context: Context) -> Operation:
         """Makes the weight in the framework's usual format, as its own convolution layer does."""
-        weight_format = usual_weight_format(backend.ops, self.memory_format)
-        return Workload.operation(
-            _OnFramework(**field_values(self), weight_format=weight_format), task, backend, context
-        )
+        options = field_values(self.resolved(task.size))
+        options["weight_format"] = usual_weight_format(backend.ops, self.memory_format)
+        return Workload.operation(_OnFramework(**options), task, backend, context)
 
     def footprint(self, task: Task, backend: Backend) -> Footprint:
         """Adds the images that the reference holds in float64. Unlike a matrix's rows, a few of them can be large."""

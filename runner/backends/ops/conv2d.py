@@ -113,7 +113,9 @@ def _multiply_channels_first(patches: np.ndarray, weight: np.ndarray, groups: in
 
 def _multiply_channels_last(patches: np.ndarray, weight: np.ndarray, groups: int) -> np.ndarray:
     """Does the same for patches whose channels are adjacent in memory."""
-    batch, _, height, width, *kernel = patches.shape
+    batch, channels, height, width, *kernel = patches.shape
+    if groups == channels == len(weight):  # Gathering each channel's matrix would take several times as long as this.
+        return np.einsum("nchwij,cij->nchw", patches, weight[:, 0], dtype=np.result_type(weight, np.float32))
     grouped = patches.reshape(batch, groups, -1, height, width, *kernel)
     rows = grouped.transpose(1, 0, 3, 4, 5, 6, 2).reshape(groups, batch * height * width, -1)
     matrices = weight.transpose(2, 3, 1, 0).reshape(-1, groups, len(weight) // groups).swapaxes(0, 1)
