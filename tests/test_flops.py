@@ -4,7 +4,7 @@ from dataclasses import replace
 
 import pytest
 import torch
-from support import by
+from support import CUSTOM, by
 from torch.nn import functional
 
 import tensorbench
@@ -72,12 +72,17 @@ def test_no_bound_is_claimed_where_the_flops_are_unknown(cli, bench, monkeypatch
     monkeypatch.setattr("runner.engine.roofline.Rooflines.roof", lambda *_, **__: Roof(1e6, 1e6, 2**20, 0))
     monkeypatch.setenv("TENSORBENCH_LOCK_DIR", bench.env["TENSORBENCH_LOCK_DIR"])
     bench.write("ops.py", OPS)
+    bench.write("copying.py", "def make(): return bytearray(8).copy")
     functions = "workload.function=ops.py:outside,ops.py:light,ops.py:matmul"
     brief = ["measure.rounds=1", "measure.time=0.005", "tracking.enabled=false", "threads=1", "check=none"]
     assert cli(*KERNEL, functions, *brief)[0] == 0
     results = by(bench.export(), "function").values()
     seen = [(result["bound"], result["headline"], "flops" in result["metrics"]) for result in results]
     assert seen == [(None, "gbps", False), ("cache", "gbps", False), ("compute", "gflops", True)]
+    assert (
+        cli(*CUSTOM, "workload.function=copying.py:make", "workload.bytes=1e9", "workload.flops=null,0", *brief)[0] == 0
+    )
+    assert [(r["bound"], "roofline_pct" in r["metrics"]) for r in bench.export()] == [(None, True), ("memory", True)]
 
 
 @pytest.mark.parametrize(("is_causal", "pairs"), [(False, 32 * 32), (True, 32 * 33 // 2)])

@@ -17,6 +17,7 @@ class Work:
     # Where `flops` is None, the framework may count them. The count is 0 for work that is mostly light operations.
     counted_flops: int | None = None
     bytes: float | None = None
+    bytes_are_inferred: bool = False  # nobody stated them: they are the size of the user's inputs and outputs
     items: float | None = None  # the things that it handles, such as tokens or images
     bus_bytes: float | None = None  # what a collective moves over each rank's link
     launches: int = 1  # the calls to the framework in one iteration

@@ -33,10 +33,11 @@ class Activity:
     launches: float = 1
 
 
-def has_roof(job: Job, work: Work) -> bool:
-    """Says whether enough is known of the work to place it. Bytes alone would make a convolution look memory-bound."""
-    flops = 0 if job.declared.transfer else work.known_flops
-    return not work.over_link and flops is not None and bool(flops or work.bytes)
+def has_roof(work: Work) -> bool:
+    """Says whether enough is known of the work to compare it with the device's peaks."""
+    if work.over_link or (work.known_flops is None and work.bytes_are_inferred):
+        return False
+    return bool(work.known_flops or work.bytes)
 
 
 def place_under_roof(roof: Roof | None, job: Job, report: RoundReport, metrics: dict[str, float]) -> Placement:
@@ -55,7 +56,9 @@ def place_under_roof(roof: Roof | None, job: Job, report: RoundReport, metrics: 
         launches=1 if job.task.mode == "compiled" else readings.get("counted_kernels") or report.work.launches,
     )
     traffic_bytes = metrics.get("bytes", 0) * (2 if job.declared.transfer else 1)  # a copy reads and writes
-    return placement(roof, metrics.get("flops", 0), traffic_bytes, time_s, job.task.cache == "cold", activity)
+    bound, percent = placement(roof, metrics.get("flops", 0), traffic_bytes, time_s, job.task.cache == "cold", activity)
+    # Bytes alone give a share of the bandwidth, but they would make even a convolution look limited by memory.
+    return bound if job.declared.transfer or report.work.known_flops is not None else None, percent
 
 
 def placement(roof: Roof, flops: float, traffic_bytes: float, time_s: float, cold: bool, seen: Activity) -> Placement:

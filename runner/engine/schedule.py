@@ -100,7 +100,7 @@ class Schedule:
         """Places a finished task under the roofline, saves its result and tells the observer."""
         job, first = rounds.job, rounds.first_report
         wants_roof = job.roofline and rounds.ended is None and not job.declared.processes
-        if wants_roof and has_roof(job, first.work):
+        if wants_roof and has_roof(first.work):
             if not self._rooflines.knows(job):  # measuring the roof may take seconds, and a kill may come first
                 early = self._result(rounds)
                 self.folder.save(replace(early, details=early.details | {AWAITS_ROOF: True}))

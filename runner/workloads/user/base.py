@@ -198,7 +198,7 @@ class UserWorkload(BaseWorkload):
         if (items := set_up.cost(self.items)) == 0:  # This comes first, since calling a function resets the seeds.
             raise UsageError(f"{self.items} must return a number above 0 for workload.items, not 0.")
         operation = self.candidate_operation(set_up, float64=False)
-        operation.items = items
+        operation.items, operation.bytes_are_inferred = items, operation.inputs is not None
         return operation
 
     def declared_with(self, settings: list[str], defining: tuple[str, ...], check: str | None) -> Declaration:
