@@ -46,7 +46,8 @@ class BaseRevision:
         folders = {Path(file).resolve().parent for a, _ in pairs for file in a.files}
         borrowed = sorted(str(folder) for folder in folders - known if folder.is_relative_to(self._repo))
         base = working | {"commit": self.commit, "tree": str(self._tree), "borrowed": borrowed}
-        return [(replace(a, revision=base), replace(b, revision=working)) for a, b in pairs]
+        # The revision's files may begin with other imports, so each side makes its own in its workers.
+        return [(replace(a, revision=base, imports=[]), replace(b, revision=working, imports=[])) for a, b in pairs]
 
     def check_out(self) -> None:
         """Writes the revision's files to the cache folder, and deletes checkouts that are no longer used.

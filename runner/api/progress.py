@@ -17,6 +17,8 @@ from runner.render.labels import labels
 
 REDRAW_S = 0.2
 SAYING_S = 5.0  # the least time between two lines about a long round
+SILENT_S = 3.0  # after this long without a line, a log gets one that says what is happening
+REPEATING_S = 30.0  # and after this long, it gets that line again
 
 
 class Progress(Observer):
@@ -28,6 +30,8 @@ class Progress(Observer):
         self._shares: dict[str, float] = {}  # how much is done of each task that is under way
         self._began = self._drawn_at = time.monotonic()
         self._said_at = -math.inf
+        self._activity = self._shown_activity = ""  # the task's label, and what is happening to it
+        self._last_line_at = self._began
         self._time_left_s = {job.key: job.measure.duration for job in jobs if job.measure.duration}
         self._live: Any = None
         if sys.stderr.isatty() and log is None:
@@ -42,6 +46,7 @@ class Progress(Observer):
             self._live.stop()
 
     def say(self, message: str) -> None:
+        self._last_line_at = time.monotonic()
         if self._log is not None:
             self._log.info(printable(message))
         elif self._live is None:
@@ -57,6 +62,18 @@ class Progress(Observer):
         self._shares[job.key] = share_done
         if self._live is not None and (share_done == 0 or time.monotonic() - self._drawn_at > REDRAW_S):
             self._draw(self._labels[job.key])
+
+    def doing(self, job: Job, activity: str) -> None:
+        # A job that is not the sweep's own measures the roofline, or tries one of the awkward inputs.
+        self._activity = f"{self._labels.get(job.key) or f'{job.task.workload} {job.task.size}'}: {activity}"
+
+    def waiting(self) -> None:
+        is_new, now = self._activity != self._shown_activity, time.monotonic()
+        if self._live is not None and is_new and now - self._drawn_at > 1:
+            self._draw(self._activity)
+        elif self._live is None and now - self._last_line_at > (SILENT_S if is_new else REPEATING_S):
+            self.say(self._activity)
+            self._shown_activity = self._activity
 
     def time_left(self, job: Job, left_s: float) -> None:
         duration_s, self._time_left_s[job.key] = job.measure.duration or 1, max(left_s, 0)
@@ -81,7 +98,7 @@ class Progress(Observer):
         from rich.table import Table
         from rich.text import Text
 
-        self._drawn_at = time.monotonic()
+        self._drawn_at, self._shown_activity = time.monotonic(), label
         total, done = len(self._labels), self._done + sum(self._shares.values())
         left_s = round((self._drawn_at - self._began) * (total - done) / done) if done >= min(0.5, total / 10) else None
         left = "-:--" if left_s is None else clock_time(left_s)

@@ -17,7 +17,7 @@ import numpy as np
 from runner.check import gradients, ties
 from runner.check.arrays import CHUNK, Chunked, identical
 from runner.check.compare import Difference, accepts_anything, compare
-from runner.check.noise import EXPLAINED, FACTOR, TRUSTED, Noise, roughly_agree
+from runner.check.noise import EXPLAINED, FACTOR, TRUSTED, Noise, is_unrelated, roughly_agree
 from runner.check.output import Output
 from runner.check.pairs import pair_up, tells_anything
 from runner.check.reference import FLOAT64, Change, Reference
@@ -91,10 +91,20 @@ class _Checker:
             if difference and not self._can_rerun:  # the user has set the tolerance
                 raise self._wrong(difference)
             if difference.count > WIDESPREAD * actual.size and not self._is_explained(actual, expected, ordinary):
-                if actual.is_float and not is_random and FLOATS[self._reference.dtype_for(ordinary)].item_bytes > 2:
-                    raise self._wrong(difference)
-                self._doubt(f"{actual.name} is further from that than rounding explains. Give it a reference")
+                self._doubt(self._why_float64_proves_nothing(difference, ordinary, is_random))
         return self._verdict
+
+    def _why_float64_proves_nothing(self, difference: Difference, ordinary: Chunked, is_random: bool) -> str:
+        """For an array that is further from its float64 run than rounding explains. Raises WrongOutput if that run
+        is sound evidence against it."""
+        name, is_half = ordinary.name, FLOATS[self._reference.dtype_for(ordinary)].item_bytes <= 2
+        if not ordinary.is_float or is_random or is_half:
+            return f"{name} is further from that than rounding explains. Give it a reference"
+        if self._is_chaotic(ordinary, self._noise(ordinary)):
+            return f"one rounding of the inputs changes {name} entirely, so a difference proves nothing"
+        if is_unrelated(difference.expected, ordinary):
+            return f"{name} has no likeness to that, as when a C kernel reads float64 as float32. Give it a reference"
+        raise self._wrong(difference)
 
     def _is_explained(self, actual: Chunked, exact: Chunked, ordinary: Chunked) -> bool:
         """Says whether moving the inputs changes an array about as much as computing it in float64 does."""

@@ -20,6 +20,7 @@ ROUGH = 0.25  # a rerun that differs by more than this share of most values is n
 EXPLAINED = 8  # in most elements, a float64 run may differ by this many times what the moved runs allow
 TRUSTED = 0.01  # in the others it may differ by this share, as where a table of angles loses digits towards its end
 WORST_FACTOR = 3  # any element may be off by this many times the worst error that the float64 run shows
+RELATED = 0.5  # the least correlation between two runs that computed anything like the same
 NOTHING = 1e-10  # of the inputs' size: what is left in float64 of a result that cancels
 
 Read = Callable[[Chunked], np.ndarray]  # reads the same elements of whichever array it is given
@@ -103,6 +104,14 @@ def roughly_agree(first: Chunked, second: Chunked, slack: float = 0.0) -> bool:
     ours, theirs = (array.sample.astype(np.result_type(array.sample, np.float64)) for array in (first, second))
     near = np.abs(ours - theirs) <= ROUGH * (np.abs(theirs) + typical_size(second)) + slack
     return _share(near | ~np.isfinite(theirs), first, second) >= MOST
+
+
+def is_unrelated(rerun: Chunked, ordinary: Chunked) -> bool:
+    """Says whether a rerun does not even rise and fall with an ordinary run whose values vary."""
+    if tuple(rerun.shape) != tuple(ordinary.shape):
+        return False
+    ours, theirs = (array.sample.real.astype(float)[np.isfinite(ordinary.sample)] for array in (rerun, ordinary))
+    return theirs.size > 1 and np.ptp(theirs) > 0 and not abs(np.corrcoef(ours, theirs)[0, 1]) >= RELATED
 
 
 def _share(agrees: np.ndarray, first: Chunked, second: Chunked) -> float:

@@ -160,6 +160,7 @@ def _job(tree: Tree, config: PointConfig, folders: list[Path], target: str, case
         backend_class=locate(framework._target_, "framework", tuple(folders)) if framework._target_ else "",
         declared=declared,
         files=(*filter(None, [file_of(target)]), *workload.files()),
+        imports=workload.imports(),
         measure=from_fields(Measure, {**field_values(measure), "duration": None if declared.processes else duration}),
         expect=expect,
         timeout=config.timeout,

@@ -184,6 +184,7 @@ class Job:
     point: int | None = None
     setting: dict[str, Any] = field(default_factory=dict)
     setting_overrides: list[str] = field(default_factory=list)  # the same, as text to paste
+    imports: list[str] = field(default_factory=list)  # the libraries that the user's code begins by importing
 
     @property
     def key(self) -> str:

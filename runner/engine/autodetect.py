@@ -107,4 +107,4 @@ def _for_device_count(job: Job, count: int | None) -> Iterator[Job]:
 
 def _on_cpu(job: Job) -> Job:
     """Returns a job whose worker can start whatever devices there are."""
-    return replace(job, task=replace(job.task, device="cpu", mode="eager"), timeout=max(job.timeout, 60))
+    return replace(job, task=replace(job.task, device="cpu", mode="eager"), imports=[], timeout=max(job.timeout, 60))

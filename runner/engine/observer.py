@@ -1,4 +1,7 @@
-"""How the schedule tells whoever is watching about a sweep. Only `time_left` is called while a clock is running."""
+"""How the schedule tells whoever is watching about a sweep.
+
+Only `time_left` and `waiting` are called while a clock runs.
+"""
 
 from __future__ import annotations
 
@@ -13,6 +16,12 @@ class Observer:
 
     def working_on(self, job: Job, share_done: float) -> None:
         """Is called before each round."""
+
+    def doing(self, job: Job, activity: str) -> None:
+        """Is told what is about to happen for the job, in words such as "compiling" or "timing round 2"."""
+
+    def waiting(self) -> None:
+        """Is called whenever a worker begins something new, and every two seconds while nothing is heard."""
 
     def time_left(self, job: Job, left_s: float) -> None:
         """Is called a few times a second during a round of `measure.duration`."""

@@ -52,7 +52,9 @@ class TaskRounds:
 
     def next_request(self) -> RunRound:
         self._started_at = self._started_at or time.time()
-        request = RunRound(self.job, first=not self._has_first, hints=self.first_report.hints)
+        request = RunRound(
+            self.job, first=not self._has_first, number=len(self.taken) + 1, hints=self.first_report.hints
+        )
         return self.reference_check.with_recording(request)
 
     def add(self, report: RoundReport) -> None:

@@ -33,6 +33,7 @@ AWAITS_ROOF = "awaits_roof"  # marks, in its details, a result that will be writ
 class Schedule:
     def __init__(self, folder: SweepFolder, pool: Pool, observer: Observer, nodes: Nodes | None = None) -> None:
         self.folder, self.pool, self.observer, self.nodes = folder, pool, observer, nodes or Nodes()
+        pool.observer = observer
         self.restarts = 0  # how often Slurm has restarted the job that this runs in
         self._rooflines = Rooflines(pool, observer.say)
         self._commit = (git_state() or {}).get("commit")

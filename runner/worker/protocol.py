@@ -66,6 +66,7 @@ class RunRound(Request):
     """Asks for one round of the task. The answer is a `RoundReport`."""
 
     first: bool = False  # a task's first round also describes the machine, counts the work and checks the output
+    number: int = 1  # of the round, for the progress line
     hints: Hints = Hints()
     # If this is not None, the worker records the outputs of the user's code. It leaves out those with these digests.
     checked_digests: list[str] | None = None
@@ -112,6 +113,13 @@ class Progress:
 
     findings: dict[str, Any]
     left_s: float | None = None
+
+
+@dataclass
+class Doing:
+    """Says what the worker is about to do, for the progress line. It needs no answer."""
+
+    activity: str
 
 
 @dataclass

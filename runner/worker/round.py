@@ -25,7 +25,7 @@ from runner.worker.checking.first_output import inspect_first_output
 from runner.worker.checking.recorder import OutputRecorder
 from runner.worker.probes import PROBES
 from runner.worker.probes.base import Stage
-from runner.worker.protocol import Hints, Progress, Timed
+from runner.worker.protocol import Doing, Hints, Progress, Timed
 from runner.worker.sampling import Plan, as_round, sample, total_iters
 from runner.worker.sustained import SustainedRun
 from runner.worker.timer import Block, Step, Timer
@@ -49,6 +49,7 @@ class RoundRunner:
     def run(self) -> None:
         """Fills in the trial's report. Raises Skip if the task cannot run here, and WrongOutput if a check fails."""
         self.set_up()
+        self._parent.send(Doing(f"timing round {self._request.number}"))  # said now, so the parent is idle by then
         self.warm_up()
         self.time()
         self.probe()
@@ -88,6 +89,7 @@ class RoundRunner:
                 descriptor = None if request.checked_digests is None else self._parent.descriptors[0]
                 self._recorder = OutputRecorder(operation, trial, descriptor, every_s)
             if task.mode == "compiled":
+                self._parent.send(Doing("compiling"))
                 trial.report.round.readings["first_call_s"] = timer.block(1).timed_s
                 timer.block(CAPTURE_CALLS)
                 timer.output = None
@@ -132,6 +134,8 @@ class RoundRunner:
 
     def check(self) -> None:
         trial, timer, report = self._trial, self._trial.timer, self._trial.report
+        if self._request.first and self._request.job.check != "none":
+            self._parent.send(Doing("checking the output"))
         with self._stage("check"):
             if timer.operation.check and (self._request.first or trial.workload.transfer):
                 output, timer.output = timer.output, None

@@ -109,7 +109,7 @@ class _Handler:
         self._backend = backend = backend_class(request.job.task)
 
         if isinstance(request, protocol.CheckOutputs):
-            return check_outputs(request, workload, backend, Context(self._code), self._channel.descriptors[0])
+            return check_outputs(request, workload, backend, Context(self._code), self._channel)
         if isinstance(request, RunRound):
             return self._run_round(Trial(request, workload, backend, self._report))
         return self._time_one_call(Trial(RunRound(request.job), workload, backend, self._report))

@@ -22,6 +22,7 @@ from runner.core.loading import load
 from runner.core.task import Task, from_fields
 from runner.host.process import end_with_parent
 from runner.worker.channel import Channel
+from runner.worker.libraries import import_for_workers
 from runner.worker.protocol import Exited, Started
 
 if TYPE_CHECKING:
@@ -44,12 +45,16 @@ def main(orders: dict[str, Any]) -> None:
         channel.send({"kind": "unavailable", "absent": absent, "error": str(error)})
         return
     backend.preload(task)
+    forks = sys.platform == "linux" and backend.can_fork(task)
+    if forks and orders["imports"] and not import_for_workers(orders["imports"]):
+        channel.socket.set_inheritable(True)  # the template starts again, and leaves those imports to its workers
+        os.execv(sys.executable, [sys.executable, sys.argv[0], json.dumps({**orders, "imports": []})])
     gc.freeze()  # otherwise a collection in a forked worker would write to every page, and so copy it
     gc.enable()
     if is_worker:
         _work(channel, backend)
     channel.send({"kind": "ready"})
-    _WorkerStarter(channel.socket, backend, orders, forks=sys.platform == "linux" and backend.can_fork(task)).serve()
+    _WorkerStarter(channel.socket, backend, orders, forks).serve()
 
 
 class _WorkerStarter:

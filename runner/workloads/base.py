@@ -111,6 +111,10 @@ class BaseWorkload(ABC):
         """Returns the paths of the user's files that the workload runs."""
         return []
 
+    def imports(self) -> list[str]:
+        """Returns the libraries that may be imported once for all the task's workers, as `module` or `module:name`."""
+        return []
+
     def has_matmul(self, n: int) -> bool:
         """Says whether the work may include a matmul. Some frameworks use several threads only for those."""
         return False

@@ -6,6 +6,7 @@ import time
 from typing import Any
 
 from runner.core.task import Job, digest
+from runner.engine.observer import Observer
 from runner.engine.processes.template import Template, worker_variables
 from runner.engine.processes.worker import HasDescriptor, Worker
 from runner.worker.protocol import Request
@@ -16,7 +17,7 @@ MAX_TEMPLATES = 8  # each holds a framework's few hundred megabytes
 def template_key(job: Job) -> str:
     """Is equal for jobs whose workers can be started from one template."""
     task = job.task
-    imports = task.mode, task.passes.replace("both", "backward")
+    imports = task.mode, task.passes.replace("both", "backward"), job.imports
     return digest([task.python, job.backend_class, task.device_kind, imports, worker_variables(task), job.revision])
 
 
@@ -36,6 +37,7 @@ def sharing_key(job: Job) -> str | None:
 
 class Pool:
     def __init__(self) -> None:
+        self.observer = Observer()  # it is told what the processes are doing
         self._templates: dict[str, Template] = {}  # the most recently used comes last
         self._workers: list[Worker] = []
         self._shared: Worker | None = None  # the last worker, if it was asked to stay alive
@@ -54,7 +56,7 @@ class Pool:
     def load(self, jobs: list[Job]) -> None:
         """Starts the templates of these jobs side by side, and waits until they have imported their frameworks."""
         for job, template in [(job, self._template(job)) for job in jobs]:
-            template.wait_ready(job.timeout)
+            template.wait_ready(job.timeout, self.observer)
 
     def start(self, request: Request, shares: bool = False, file: HasDescriptor | None = None) -> Worker:
         """A request that `shares` goes to the last worker, unless that has had this task: each round of a task needs
@@ -66,7 +68,7 @@ class Pool:
             self._shared_tasks.add(job.key)
             shared.ask_again(timeout_s, request)
             return shared
-        worker = self._template(job).start_worker(timeout_s, request, file)
+        worker = self._template(job).start_worker(timeout_s, request, file, self.observer)
         self.settle()  # the last worker ends while this one is forked. This one does nothing until it gets its request
         self._workers.append(worker)
         self._shared, self._shared_key, self._shared_tasks = worker if key else None, key, {job.key}

@@ -11,11 +11,13 @@ import sys
 import time
 
 from runner.core.task import Job, Task
+from runner.engine.observer import Observer
 from runner.engine.processes.capture import Capture
-from runner.engine.processes.worker import HasDescriptor, TaskEnded, Worker, how_it_ended, last_lines
+from runner.engine.processes.worker import HasDescriptor, TaskEnded, Worker, await_message, how_it_ended, last_lines
 from runner.worker import boot
 from runner.worker.channel import Channel
-from runner.worker.protocol import Request
+from runner.worker.protocol import CheckOutputs, Request
+from runner.workloads.user.imports import package_of
 
 MIN_LOAD_S = 120.0  # importing a framework from a cold network disk is slow, whatever a round's timeout
 BORROWED = ("threadpoolctl", "pynvml", "colorlog")  # another interpreter imports these pure-Python modules from ours
@@ -37,7 +39,7 @@ def worker_variables(task: Task) -> dict[str, str]:
 
 class Template:
     def __init__(self, job: Job) -> None:
-        self._task, self._ready = job.task, False
+        self._job, self._task, self._ready = job, job.task, False
         self._failure: TaskEnded | None = None
         self._log = Capture()
         ours, theirs = socket.socketpair()
@@ -48,6 +50,7 @@ class Template:
             "backend": job.backend_class,
             "borrowed": borrowed,
             "revision": job.revision,
+            "imports": job.imports,
         }
         inherited = {name: value for name, value in os.environ.items() if not name.startswith("MLFLOW_")}
         python = job.task.python or sys.executable
@@ -72,17 +75,22 @@ class Template:
         """Says whether it worked and has since been killed. A template that never worked is not started again."""
         return self._ready and self._process is not None and self._process.poll() is not None
 
-    def wait_ready(self, timeout_s: float) -> None:
+    def wait_ready(self, timeout_s: float, observer: Observer) -> None:
         if not self._ready and self._failure is None:
-            self._failure = self._load(max(timeout_s, MIN_LOAD_S))
+            libraries = dict.fromkeys([self._task.framework, *map(package_of, self._job.imports)])
+            observer.doing(self._job, f"importing {', '.join(libraries)}")
+            self._failure = self._load(max(timeout_s, MIN_LOAD_S), observer)
             self._ready = self._failure is None
 
-    def start_worker(self, timeout_s: float, request: Request, file: HasDescriptor | None) -> Worker:
+    def start_worker(
+        self, timeout_s: float, request: Request, file: HasDescriptor | None, observer: Observer
+    ) -> Worker:
         """`file` is an open file or socket to share with the worker, such as the one that it records outputs in."""
-        self.wait_ready(timeout_s)
+        self.wait_ready(timeout_s, observer)
         if self._failure is not None:
             raise self._failure
-        return Worker(self._channel.socket, timeout_s, request, file)
+        observer.doing(request.job, "loading the reference" if isinstance(request, CheckOutputs) else "loading")
+        return Worker(self._channel.socket, timeout_s, request, file, observer)
 
     def stop(self) -> None:
         self._channel.close()
@@ -96,12 +104,12 @@ class Template:
             except subprocess.TimeoutExpired:
                 self._process.kill()
 
-    def _load(self, timeout_s: float) -> TaskEnded | None:
+    def _load(self, timeout_s: float, observer: Observer) -> TaskEnded | None:
         """Waits for the framework to be imported. If it cannot be, returns what every task on it is to end with."""
         assert self._process is not None
         framework = self._task.framework
         try:
-            message = self._channel.receive(time.monotonic() + timeout_s)
+            message = await_message(self._channel, time.monotonic() + timeout_s, observer)
         except TimeoutError:
             self._process.kill()
             return TaskEnded("failed", f"importing {framework} timed out after {timeout_s:g} s", self._log.contents())

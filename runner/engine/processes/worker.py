@@ -10,11 +10,13 @@ import time
 from typing import Any, Protocol
 
 from runner.core.result import Status
+from runner.engine.observer import Observer
 from runner.engine.processes.capture import Capture
 from runner.worker.channel import Channel
-from runner.worker.protocol import Exited, Reply, Request, RoundReport, Started
+from runner.worker.protocol import Doing, Exited, Reply, Request, RoundReport, Started
 
 ACKNOWLEDGING_S = 10
+WAKING_S = 2.0  # while the parent waits, it wakes this often to let the progress line say what for
 
 
 class TaskEnded(Exception):
@@ -33,12 +35,14 @@ class HasDescriptor(Protocol):
 class Worker:
     """Use it as a context manager. The process ends with the block, unless it has agreed to stay for another task."""
 
-    def __init__(self, control: socket.socket, timeout_s: float, request: Request, file: HasDescriptor | None) -> None:
+    def __init__(
+        self, control: socket.socket, timeout_s: float, request: Request, file: HasDescriptor | None, observer: Observer
+    ) -> None:
         """`control` leads to the template that is to start the worker. `file` is an open file to share with it."""
         self._timeout_s, self.deadline = timeout_s, time.monotonic() + timeout_s
         self._request, self._file = request, file  # these are sent once the worker has started
         self._stdout, self._stderr = Capture(), Capture()
-        self._traceback = ""
+        self._observer, self._traceback = observer, ""
         self.pid: int | None = None
         self.is_ending = False
         self.stays_alive = False  # it has replied, and waits for another request
@@ -63,7 +67,7 @@ class Worker:
 
     def ask_again(self, timeout_s: float, request: Request) -> None:
         self._timeout_s, self.deadline = timeout_s, time.monotonic() + timeout_s
-        self.stays_alive, self.is_reused = False, True
+        self._request, self.stays_alive, self.is_reused = request, False, True
         self._stdout.clear()
         self._stderr.clear()
         self.send(request)
@@ -88,7 +92,7 @@ class Worker:
         """Returns the next message. Raises TaskEnded if the worker dies or its reply is not `ok`, and TimeoutError
         when `time.monotonic()` passes `until`."""
         try:
-            message = self.channel.receive(min(self.deadline, until or self.deadline))
+            message = await_message(self.channel, min(self.deadline, until or self.deadline), self._observer)
         except TimeoutError:
             if time.monotonic() < self.deadline:
                 raise
@@ -105,6 +109,10 @@ class Worker:
                 with contextlib.suppress(OSError):
                     self.channel.share(self._file.fileno())
             self.send(self._request)
+            return self.receive(until)
+        if isinstance(message, Doing):
+            self._observer.doing(self._request.job, message.activity)
+            self._observer.waiting()
             return self.receive(until)
         if isinstance(message, Exited):
             self.pid, self.exit_code = None, message.code
@@ -131,6 +139,15 @@ class Worker:
 
     def _failure(self, cause: str, report: RoundReport | None = None) -> TaskEnded:
         return TaskEnded("failed", cause + last_lines(self._stderr.contents()), report=report)
+
+
+def await_message(channel: Channel, deadline: float, observer: Observer) -> Any:
+    """Does what `Channel.receive` does, and tells the observer of a long wait."""
+    while (waking := time.monotonic() + WAKING_S) < deadline:
+        with contextlib.suppress(TimeoutError):
+            return channel.receive(waking)
+        observer.waiting()
+    return channel.receive(deadline)
 
 
 def how_it_ended(code: int) -> str:

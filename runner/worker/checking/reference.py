@@ -22,10 +22,11 @@ from runner.core.dtypes import FLOATS
 from runner.core.errors import NoRoom, Uncheckable, WrongOutput
 from runner.core.units import byte_size
 from runner.host import machine
+from runner.worker.channel import Channel
 from runner.worker.checking.gradients import check_slopes
 from runner.worker.checking.outputs import read_output
 from runner.worker.probes.operation_count import flops_of_extra_call
-from runner.worker.protocol import CheckOutputs, CheckReport, Recording
+from runner.worker.protocol import CheckOutputs, CheckReport, Doing, Recording
 from runner.workloads.base import Context
 from runner.workloads.user.base import OWN_RUN, SetUp, UserOperation, UserWorkload
 
@@ -33,20 +34,23 @@ CATCH_UP_S = 1.0  # a reference that keeps state has this long to reach the call
 
 
 def check_outputs(
-    request: CheckOutputs, workload: UserWorkload, backend: Backend, context: Context, descriptor: int
+    request: CheckOutputs, workload: UserWorkload, backend: Backend, context: Context, parent: Channel
 ) -> CheckReport:
     """Compares the recordings with the job's reference, or under `ab` with the job's own function."""
-    job, file, report = request.job, ArrayFile(descriptor), CheckReport()
+    job, file, report = request.job, ArrayFile(parent.descriptors[0]), CheckReport()
     set_up = SetUp(job.task, backend, context, workload.args)
     make = functools.partial(workload.candidate_operation if request.is_side else workload.reference_operation, set_up)
     runner, recordings = ReferenceRunner(make, backend, file, request), [r.read_from(file) for r in request.recordings]
     try:
+        parent.send(Doing("checking the output"))
         report.own = runner.begin(recordings[0])
         verdicts = [verdict for recording in recordings if (verdict := _checked(runner, recording))]
         report.own = None  # what follows is a fault of the code, even if the reference differs between processes
         if request.first and runner.is_own:
+            parent.send(Doing("checking in float64"))
             verdicts.append(runner.check_by_float64(recordings[0]))
         if request.first and recordings[0].output.gradients:
+            parent.send(Doing("checking gradients"))
             verdicts.append(Verdict(runner.check_slopes(recordings[0])))
         report.error = max(verdict.error for verdict in verdicts)
         report.unproven = next((verdict.unproven for verdict in verdicts if verdict.unproven), "")

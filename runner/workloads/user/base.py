@@ -15,6 +15,7 @@ from abc import abstractmethod
 from collections.abc import Callable, Sequence
 from dataclasses import dataclass, field, replace
 from functools import partial
+from itertools import takewhile
 from pathlib import Path
 from typing import TYPE_CHECKING, Any, ClassVar
 
@@ -32,6 +33,7 @@ from runner.core.operation import Operation
 from runner.core.task import Declaration, Task
 from runner.workloads.base import BaseWorkload, Context
 from runner.workloads.passes import Passes
+from runner.workloads.user.imports import leading_imports, package_of
 from runner.workloads.user.inputs import Inputs
 from runner.workloads.user.items import stated_items, unit_name
 from runner.workloads.user.signatures import HARNESS_ARGUMENTS, check_arguments, definition, taken_by
@@ -251,6 +253,15 @@ class UserWorkload(BaseWorkload):
 
     def files(self) -> list[str]:
         return [file for target in self.targets().values() if (file := file_of(target))]
+
+    def imports(self) -> list[str]:
+        """The reference's process has the same template, and must get no library that only the timed code has."""
+        first = self.set_up_options[0]
+        imports = leading_imports(self.targets()[first]) if first in self.targets() else []
+        if not self.reference or first == "inputs":  # both processes begin with `inputs`
+            return imports
+        shared = set(map(package_of, leading_imports(self.reference)))
+        return list(takewhile(lambda entry: package_of(entry) in shared, imports))
 
     def has_matmul(self, n: int) -> bool:
         return True  # The user's code may contain one.
