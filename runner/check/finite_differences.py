@@ -25,6 +25,9 @@ Arrays = list[np.ndarray]
 STEPS = (1e-7, 1e-5, 1e-3, 1e-2)  # the longer ones are for code that works in float32 whatever it is given
 DIRECTIONS = 2
 GROUPS = 4  # the variables move in this many groups. A group that fails is halved, until one variable is left
+LARGE = 2**22  # with more elements than this in the variables, there is one direction, and one group in a wide type
+FEW_KINKS = 1e-3  # and then a slope that is this little in doubt is not tried with longer steps
+DRAWN = 1_000_003  # a longer direction repeats its random part. The length is prime, so that rows do not repeat
 LEAN = 4  # how far a direction leans towards the gradient, in standard deviations of its random part
 LEAST_LIMIT = 1e-6  # differences in float64 cannot show a smaller error
 MASK = 1e4  # a variable's largest value is taken for a mask from this size on, and is not moved
@@ -40,6 +43,10 @@ def norm(array: np.ndarray) -> float:
 
 def rms(array: np.ndarray) -> float:
     return norm(array) / math.sqrt(max(array.size, 1))
+
+
+def _others(array: np.ndarray, mask: np.ndarray | None) -> np.ndarray:
+    return array if mask is None else array[~mask]
 
 
 @dataclass
@@ -61,22 +68,27 @@ class FiniteDifferences:
             if not np.isfinite(gradient).all():
                 raise WrongOutput(f"the gradient of {name} is not finite")
         self._draw, self._terms = generator(0, "directions"), self._weighted(self.values)
-        self._movable = [self._may_move(x, name) for x, name in zip(self.values, self.names, strict=True)]
-        self._sizes = [rms(x[free]) or 1.0 for x, free in zip(self.values, self._movable, strict=True)]
-        self._lengths = [norm(g[free]) for g, free in zip(self.gradients, self._movable, strict=True)]
-        groups = np.array_split(np.arange(len(self.values)), min(GROUPS, len(self.values)))
-        return max(self._halving(group.tolist()) for group in groups)
+        self._fixed = [self._fixed_elements(x, name) for x, name in zip(self.values, self.names, strict=True)]
+        self._sizes = [rms(_others(x, fixed)) or 1.0 for x, fixed in zip(self.values, self._fixed, strict=True)]
+        self._lengths = [norm(_others(g, fixed)) for g, fixed in zip(self.gradients, self._fixed, strict=True)]
+        self._is_large = sum(values.size for values in self.values) > LARGE
+        # Among K variables, an error in one shows about √K times less. Only a half type's limit is too wide for that.
+        count = 1 if self._is_large and FLOATS[self.dtype].item_bytes > 2 else min(GROUPS, len(self.values))
+        return max(self._halving(group.tolist()) for group in np.array_split(np.arange(len(self.values)), count))
 
-    def _may_move(self, values: np.ndarray, name: str) -> np.ndarray:
+    def _fixed_elements(self, values: np.ndarray, name: str) -> np.ndarray | None:
+        """Returns a mask of the elements that must not move, or None if all may."""
+        if name not in self.fixed_rows and -MASK < values.min(initial=0) <= values.max(initial=0) < MASK:
+            return None
         sizes = np.abs(values)
-        movable = np.array(sizes < max(MASK, sizes.max(where=np.isfinite(sizes), initial=0)))
+        fixed = np.array(~(sizes < max(MASK, sizes.max(where=np.isfinite(sizes), initial=0))))
         if name in self.fixed_rows:
-            movable[self.fixed_rows[name]] = False
-        return movable
+            fixed[self.fixed_rows[name]] = True
+        return fixed
 
     def _halving(self, group: list[int]) -> float:
         try:
-            return max(self._along_a_direction(group) for _ in range(DIRECTIONS))
+            return max(self._along_a_direction(group) for _ in range(1 if self._is_large else DIRECTIONS))
         except WrongOutput:
             if len(group) == 1:
                 raise
@@ -93,7 +105,8 @@ class FiniteDifferences:
             slopes, roughness = self._slopes(direction, step)
             scale = max(spread, norm(slopes)) + DOUBTS * floor / limit
             gap = abs(claimed - float(slopes.sum()))
-            if gap <= limit * scale:
+            is_near = self._is_large and roughness <= FEW_KINKS * scale and gap <= limit * scale + DOUBTS * roughness
+            if gap <= limit * scale or is_near:
                 return gap / scale if gap else 0.0
             tries.append((slopes, roughness, scale, gap / scale))
         # Where the output does not follow the variable at all, the gradient is what is left of terms that cancel.
@@ -141,10 +154,12 @@ class FiniteDifferences:
         for index in group:
             size, length = sizes[index], lengths[index]
             size = min(size, usual / length) if length else size
-            drawn = self._draw.standard_normal(self.values[index].shape)
-            direction[index] = (
-                size * self._movable[index] * (drawn + self.gradients[index] * np.float64(LEAN / (length or 1)))
-            )
+            shape, count = self.values[index].shape, self.values[index].size
+            move = np.resize(self._draw.standard_normal(min(count, DRAWN)) * size, shape)
+            move += self.gradients[index] * np.float64(size * LEAN / (length or 1))
+            if (fixed := self._fixed[index]) is not None:
+                move[fixed] = 0
+            direction[index] = move
             slopes.append(size * length)
         return direction, math.hypot(*slopes)
 

@@ -29,7 +29,8 @@ class ReferenceCheck:
         self.error: float | None = None  # the largest so far
         self._file: IO[bytes] | None = None
         self._checked_digests: list[str] = []
-        self._checks_later_calls = self._may_use_float64 = True
+        self._checks_later_calls = job.task.passes != "train"  # a training step moves the weights
+        self._may_use_float64 = True
         self._is_unproven = False
 
     def with_recording(self, request: RunRound) -> RunRound:
@@ -85,7 +86,7 @@ class ReferenceCheck:
             return
         yield from found.notices
         self.error = max(self.error or 0, found.error)
-        self._checks_later_calls = found.reference_kind == "pure" and self._job.task.passes != "train"
+        self._checks_later_calls &= found.reference_kind == "pure"
         if is_first and found.reference_kind == "stateful":
             message = "{name} differs from call to call, so only early calls were checked."
             yield Notice.of("stateful_reference", message, name=name)

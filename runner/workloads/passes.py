@@ -29,7 +29,15 @@ class Passes:
     """
 
     def __init__(
-        self, backend: Backend, step: Step, call: CallStep, arrays: Arrays, compiled: bool, renews: bool, module: Any
+        self,
+        backend: Backend,
+        step: Step,
+        call: CallStep,
+        arrays: Arrays,
+        compiled: bool,
+        renews: bool,
+        module: Any,
+        is_timed: bool = True,
     ) -> None:
         task, live = backend.task, backend.live
         if backend.autograd is None:
@@ -56,7 +64,7 @@ class Passes:
                 raise Skip("it has no parameters to train. Use passes=both.")
             self._update, self.run = self.autograd.optimizer(), self._train
         if renews:
-            self._guard_cotangents(outputs)
+            self._guard_cotangents(outputs if is_timed else None)
 
     def gradients_for(self, cotangents: Arrays) -> Arrays:
         """Runs one more iteration with these cotangents in place of the usual ones, and returns its gradients."""
@@ -66,13 +74,17 @@ class Passes:
             self.prepare()
         return self.autograd.backward(cotangents)
 
-    def _guard_cotangents(self, outputs: Arrays) -> None:
-        """A user's backward pass may overwrite its incoming gradient. If this one does, `prepare` restores that."""
+    def _guard_cotangents(self, outputs: Arrays | None) -> None:
+        """A user's backward pass may overwrite its incoming gradient. If this one does, `prepare` restores that.
+
+        Finding out takes a backward pass from the `outputs`. Without them, the gradient is always restored.
+        """
         live, prepare = self.backend.live, self.prepare
-        written = list(map(live.clone, self.cotangents))
-        self.autograd.probe_backward(outputs, self.arrays, written)
-        if all(map(live.equal, written, self.cotangents)):
-            return
+        if outputs is not None:
+            written = list(map(live.clone, self.cotangents))
+            self.autograd.probe_backward(outputs, self.arrays, written)
+            if all(map(live.equal, written, self.cotangents)):
+                return
         originals = list(map(live.clone, self.cotangents))
 
         def restore() -> None:

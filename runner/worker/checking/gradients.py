@@ -13,7 +13,7 @@ from runner.workloads.user.base import UserOperation
 def check_slopes(
     operation: UserOperation, given: list[Chunked], gradients: list[Chunked], dtype: str, limit: float
 ) -> float:
-    """`operation` is a new one, and gets the `given` inputs. `dtype` is the one that the gradients were computed in."""
+    """`operation` gets the `given` inputs, and is spoilt. `dtype` is the one that the gradients were computed in."""
     inputs, passes = operation.inputs, operation.passes
     assert inputs and passes
     autograd, live, count = passes.autograd, passes.backend.live, len(passes.autograd.wanted)

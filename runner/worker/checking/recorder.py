@@ -44,6 +44,7 @@ class OutputRecorder:
         self._file = None if descriptor is None else ArrayFile(descriptor)
         self._recordings: list[Recording] = []  # on the task's own values: the first, the earliest and the farthest
         self._on_device: list[Any] = []
+        self._sees_later_calls = trial.request.records_later_calls
         self._lazy_type: str | None = None
         self._blocks = self._farthest_offset = 0
         self._unseen_s = self._farthest = 0.0
@@ -53,7 +54,7 @@ class OutputRecorder:
     def look(self) -> None:
         """Looks at the output of the last call."""
         self._unseen_s = 0.0
-        if not self._file or not self._recordings or self._is_same_on_device():
+        if not (self._file and self._sees_later_calls and self._recordings) or self._is_same_on_device():
             return
         output, first = self.read(), self._recordings[0].output
         if identical(output.arrays, first.arrays) or (distance := _distance(output, first)) <= self._farthest:
@@ -66,7 +67,8 @@ class OutputRecorder:
     def look_closely(self) -> None:
         """Makes some more calls and looks at every output, since a fault may miss the end of each block."""
         began, (least, most) = time.perf_counter(), CLOSE_CALLS
-        for count in range(most if self._recordings and self._recordings[0].output.arrays else 0):
+        has_output = self._recordings and self._recordings[0].output.arrays
+        for count in range(most if has_output and self._sees_later_calls else 0):
             if time.perf_counter() - began > CLOSE_S[count >= least]:
                 break
             self._timer.block(1)
@@ -90,19 +92,18 @@ class OutputRecorder:
         request, report = self._trial.request, self._trial.report
         self._timer.after_block, self._on_device = lambda block: None, []
         self.check_inputs()
-        recordings = self._recordings if request.records_later_calls else self._recordings[:1]
         report.digests = [
             digest([[array.checksum() for array in recording.output.arrays], self.checksums, recording.seeded])
-            for recording in recordings
+            for recording in self._recordings
         ]
         if not set(report.digests) <= set(request.checked_digests or ()):
             given = self._record_inputs()
-            report.recordings = [replace(recording, **given) for recording in recordings]
+            report.recordings = [replace(recording, **given) for recording in self._recordings]
 
     def record_on_new_values(self, keep: bool) -> None:
         """Reads the last output twice, so that work which was left running shows. With `keep` it is recorded too."""
         output = self.read()
-        if self._file and keep:
+        if self._file and keep and self._sees_later_calls:
             output = output.mapped(self._file.keep)
             is_finished = identical(output.arrays, self.read().arrays)
             recording = Recording(output, self._timer.calls, is_on_new_values=True, **self._record_inputs())

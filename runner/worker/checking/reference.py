@@ -114,8 +114,6 @@ class ReferenceRunner:
     def check(self, recording: Recording) -> Verdict | None:
         """Returns None if the reference has nothing to say of that call. Raises WrongOutput or Uncheckable."""
         actual, call = recording.output, recording.call
-        if call > 1 and self._backend.task.passes == "train":  # its weights have moved
-            return None
         if call == 1 or self.kind == "pure" or (recording.seeded and self.kind == "random"):
             if not recording.is_on_new_values:
                 return checker.judge(actual, self._first)
@@ -144,10 +142,13 @@ class ReferenceRunner:
         if exact and is_sound and self.is_own:
             # These were compared with the timed code's above, and they are free of its dtype's rounding.
             gradients, dtype = exact.gradients, "float32"
-        self._require_room(12 * 8 * sum(array.size for array in (*expected.returned, *gradients)), Uncheckable)
-        vars(self).pop("_float64_operation", None)
+        self._require_room(8 * 8 * sum(array.size for array in (*expected.returned, *gradients)), Uncheckable)
+        operation = vars(self).pop("_float64_operation", None)
+        if operation is None or not is_sound or self.kind == "stateful":
+            del operation
+            operation = self._make(is_sound)
         limit = self._request.tolerance or error_limit(dtype, tf32=self._first.tf32)
-        return check_slopes(self._make(is_sound), first.inputs, gradients, dtype, limit)
+        return check_slopes(operation, first.inputs, gradients, dtype, limit)
 
     def _reference(self, output: Output, recording: Recording) -> Reference:
         task, inputs = self._backend.task, self.operation.inputs
