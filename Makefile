@@ -3,7 +3,7 @@ BIN := .venv/bin
 # Paddle's CPU build would overwrite one for an accelerator, such as paddlepaddle-gpu.
 PADDLE = $(if $(wildcard .venv/lib/*/site-packages/paddlepaddle_*.dist-info),own-paddle,paddle)
 
-.PHONY: help run test lint format bench wheel-check
+.PHONY: help run test lint format bench models wheel-check
 
 help: ## list these targets
 	@awk -F ':.*## ' '/^[a-z-]+:.*## / {printf "  make %-12s %s\n", $$1, $$2}' Makefile
@@ -29,6 +29,9 @@ format: .venv/installed-dev ## let ruff fix what it can
 bench: .venv/installed ## measure tensorbench against its targets, on an idle machine; ARGS=clock picks parts
 	$(BIN)/pip install -q -c constraints.txt -e '.[bench]'
 	$(BIN)/python -m benchmarks $(ARGS)
+
+models: .venv/installed-dev ## run seven published models, whose weights it downloads from the Hugging Face hub
+	$(BIN)/python -m benchmarks models
 
 wheel-check: .venv/installed ## install a wheel into a new environment and run it from another folder
 	tests/check-wheel $(BIN)/python

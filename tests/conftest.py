@@ -29,7 +29,18 @@ COMMAND = [str(Path(sys.executable).with_name("tensorbench"))]
 # The least measuring that still makes a result.
 BRIEF = ["measure.rounds=1", "measure.time=0.005", "roofline=false", "threads=1"]
 
-LONGEST_FILES = ["slurm", "manual", "operators", "ui", "survival", "measuring", "mlflow_stores", "several", "transfers"]
+LONGEST_FILES = [
+    "slurm",
+    "manual",
+    "operators",
+    "models",
+    "ui",
+    "survival",
+    "measuring",
+    "mlflow_stores",
+    "several",
+    "transfers",
+]
 
 # This is read before a test, or a framework that a test imports, has changed any variable.
 ENV = {name: value for name, value in os.environ.items() if not name.startswith("MLFLOW_")}

@@ -4,7 +4,7 @@ import numpy as np
 import pytest
 from support import by
 
-from runner.check.finite_differences import FiniteDifferences
+from runner.check.finite_differences import LARGE, FiniteDifferences
 from runner.core.errors import Uncheckable, WrongOutput
 
 OPS = """
@@ -185,3 +185,23 @@ def test_a_backward_may_overwrite_its_incoming_gradient_or_read_it_through_a_poi
     args = [f"workload.function=ops.py:{function}", f"workload.reference=ops.py:{reference}", "passes=backward,both"]
     results = bench.sweep(*KERNEL, *args, status=int(status == "wrong"))
     assert [(result["status"], result["checked"]) for result in results] == [(status, True)] * 2
+
+
+@pytest.mark.parametrize("fault", [1.0, 1.01])
+def test_large_variables_take_few_forward_passes_and_a_fault_in_a_small_one_is_still_named(fault):
+    draw, calls = np.random.default_rng(0), []
+    values = [draw.standard_normal(size) for size in (LARGE, *[8] * 20)]
+    cotangent, gradients = np.ones(len(values)), [2 * x for x in values]
+    gradients[13] *= fault
+
+    def forward(values):
+        calls.append(1)
+        return [np.array([x @ x for x in values])]
+
+    names = [f"weight {number}" for number in range(len(values))]
+    differences = FiniteDifferences(forward, values, [cotangent], gradients, names, "float32", 3e-5)
+    if fault == 1:
+        assert differences.check() < 3e-5 and len(calls) <= 5
+    else:
+        with pytest.raises(WrongOutput, match="the gradient of weight 13 is off"):
+            differences.check()

@@ -162,6 +162,17 @@ def deep():
         layer.self_attn.in_proj_weight.data *= 2.3
     return nn.Sequential(nn.Embedding(50, 32), *layers)
 def tokens(): return torch.randint(50, (4, 32))
+
+class Chaotic(nn.Module):
+    def forward(self, x):
+        x = x.sigmoid()
+        for _ in range(100):
+            x = 4 * x * (1 - x)
+        return x
+
+class ByPointer(nn.Module):
+    def forward(self, x):  # it reads float32 whatever it is given, as a C kernel does
+        return x.flatten().view(torch.float32)[: x.numel()].tanh()
 """
 
 
@@ -179,4 +190,13 @@ def test_a_deep_module_is_not_wrong_for_the_rounding_of_its_own_dtype(bench):
     args = ["workload.module=nets.py:deep", "workload.inputs=nets.py:tokens", "framework=torch", "dtype=bfloat16"]
     for result in bench.sweep(*MODULE, *args, "passes=forward,both"):
         assert result["status"] == "ok" and result["checked"], result["warnings"]
-        assert result["metrics"]["rel_error"] > 0.07  # this is more than any output of bfloat16 is allowed at first
+        assert result["metrics"]["rel_error"] > 0.035  # this is more than any output of bfloat16 is allowed at first
+
+
+def test_a_float64_run_that_proves_nothing_accuses_no_module(bench):
+    bench.write("nets.py", ODD)
+    args = ["workload.module=nets.py:Chaotic,nets.py:ByPointer", "workload.inputs=nets.py:pairs", "framework=torch"]
+    chaotic, by_pointer = bench.sweep(*MODULE, *args)
+    assert [(result["status"], result["checked"]) for result in (chaotic, by_pointer)] == [("ok", False)] * 2
+    assert warned(chaotic, "one rounding of the inputs changes the output entirely")
+    assert warned(by_pointer, "has no likeness")

@@ -26,7 +26,7 @@ STEPS = (1e-7, 1e-5, 1e-3, 1e-2)  # the longer ones are for code that works in f
 DIRECTIONS = 2
 GROUPS = 4  # the variables move in this many groups. A group that fails is halved, until one variable is left
 LARGE = 2**22  # with more elements than this in the variables, there is one direction, and one group in a wide type
-FEW_KINKS = 1e-3  # and then a slope that is this little in doubt is not tried with longer steps
+FEW_KINKS = 1e-3  # a slope that is this little in doubt may pass before all the steps have been tried
 DRAWN = 1_000_003  # a longer direction repeats its random part. The length is prime, so that rows do not repeat
 LEAN = 4  # how far a direction leans towards the gradient, in standard deviations of its random part
 LEAST_LIMIT = 1e-6  # differences in float64 cannot show a smaller error
@@ -105,10 +105,13 @@ class FiniteDifferences:
             slopes, roughness = self._slopes(direction, step)
             scale = max(spread, norm(slopes)) + DOUBTS * floor / limit
             gap = abs(claimed - float(slopes.sum()))
-            is_near = self._is_large and roughness <= FEW_KINKS * scale and gap <= limit * scale + DOUBTS * roughness
-            if gap <= limit * scale or is_near:
+            if gap <= limit * scale:
                 return gap / scale if gap else 0.0
             tries.append((slopes, roughness, scale, gap / scale))
+            # Once a step is rougher than a shorter one, still longer ones only cross more kinks.
+            doubt, error = min((rough / size, off) for _, rough, size, off in tries)
+            if doubt < min(roughness / scale, FEW_KINKS) and error <= limit + DOUBTS * doubt:
+                return error
         # Where the output does not follow the variable at all, the gradient is what is left of terms that cancel.
         strongest = max(
             size * max(length, *map(norm, self.cotangents))

@@ -9,6 +9,7 @@ import time
 from collections.abc import Callable, Iterator
 from dataclasses import replace
 from functools import partial
+from statistics import median
 from typing import Any
 
 from runner.core.errors import Uncheckable
@@ -155,9 +156,9 @@ class RoundRunner:
             recorder.look_closely()
         recorder.stop_watching()
         if is_first and recorder.inputs:
-            report.hints = Hints(
-                needs_new_values=replay.is_slower_on_new_values(recorder, self._trial.timer, report.notices)
-            )
+            timed_s = median(block.iteration_s for block in self._trial.blocks)
+            is_slower = replay.is_slower_on_new_values(recorder, self._trial.timer, timed_s, report.notices)
+            report.hints = Hints(needs_new_values=is_slower)
         elif is_first:
             report.notices += recorder.doubts()
 

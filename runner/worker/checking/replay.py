@@ -19,6 +19,7 @@ from runner.workloads.user.inputs import Inputs
 
 ENOUGH_DRAWS, USUAL_DRAWS, MOST_DRAWS = 3, 7, 21  # to show a difference; if there seems none; while one is in doubt
 BUDGET_S = 0.5
+SLOW_CALL_S = 0.1  # for so slow a call, the first draw is compared with the round's own time, which saves two calls
 RECORDED_DRAWS = 3
 SETTLING_CALLS, SETTLING_S = 100, 0.01  # at most, for a function to be as used to its values as it was when timed
 SLOWER = 1.1  # than the control, between their quartiles
@@ -26,12 +27,12 @@ CLEARLY_SLOWER = 1.5  # after one draw, only a difference this large is worth ov
 FAR_SLOWER = 3  # than a call with no refill, which a refill alone does not explain
 
 
-def is_slower_on_new_values(recorder: OutputRecorder, timer: Timer, notices: list[Notice]) -> bool:
-    """Says whether new values clearly take longer than those that were timed. If so, it adds a notice."""
+def is_slower_on_new_values(recorder: OutputRecorder, timer: Timer, timed_s: float, notices: list[Notice]) -> bool:
+    """Says whether new values clearly take longer than the `timed_s` of the usual ones. If so, it adds a notice."""
     inputs, seed = recorder.inputs, recorder.operation.seed
     assert inputs is not None
     began, own_checksums = time.perf_counter(), recorder.checksums
-    settling = max(1, min(SETTLING_CALLS, int(SETTLING_S / max(timer.block(1).timed_s, 1e-9))))
+    settling = max(1, min(SETTLING_CALLS, int(SETTLING_S / max(timed_s, 1e-9))))
     fresh, control, steady = list[float](), list[float](), list[float]()
 
     def time_a_draw(offset: int, times: list[float]) -> bool:
@@ -39,8 +40,11 @@ def is_slower_on_new_values(recorder: OutputRecorder, timer: Timer, notices: lis
         if (values := inputs.draw(offset)) is None:
             return False
         seed()
-        timer.block(settling)
-        steady.append(timer.block(1).timed_s)  # the three kinds take turns, so that a busy spell slows all alike
+        if steady or timed_s < SLOW_CALL_S:
+            timer.block(settling)
+            steady.append(timer.block(1).timed_s)  # the three kinds take turns, so that a busy spell slows all alike
+        else:
+            steady.append(timed_s)
         inputs.refill(values)
         seed()
         times.append(timer.block(1).timed_s)

@@ -156,7 +156,9 @@ class SetUp:
 def accepted_arguments(function: Callable[..., Any], values: dict[str, Any], positional: int = 0) -> dict[str, Any]:
     """Returns those of the values that the function accepts by name, when it also gets so many positional arguments."""
     parameters = inspect.signature(function).parameters
-    takes_any = any(p.kind is p.VAR_KEYWORD for p in parameters.values())
+    # A subclass of torch's Module that has no `__init__` inherits one which shows `**kwargs` and accepts none.
+    is_inherited = inspect.isclass(function) and getattr(function.__init__, "__module__", "").startswith("torch.")
+    takes_any = any(p.kind is p.VAR_KEYWORD for p in parameters.values()) and not is_inherited
     by_position = [p.name for p in parameters.values() if p.kind in (p.POSITIONAL_ONLY, p.POSITIONAL_OR_KEYWORD)]
     names = (values.keys() if takes_any else parameters.keys()) - by_position[:positional]
     return {name: value for name, value in values.items() if name in names}
