@@ -92,9 +92,9 @@ def test_what_cannot_be_proved_is_doubted(ops):
     assert all(warned(each, "workload=kernel") for each in results[:3])
 
 
-def test_underflow_is_no_fault_and_cancelling_names_the_option(ops):
+def test_underflow_is_no_fault_and_cancelling_names_a_remedy(ops):
     product, centred = against(ops, "double", "single", status=1, more=["workload.args.op=product,centred"])
-    assert product["checked"] and centred["status"] == "wrong" and "workload.tolerance" in centred["reason"]
+    assert product["checked"] and centred["status"] == "wrong" and "use workload=kernel" in centred["reason"]
 
 
 def test_more_threads_than_asked_for_are_warned_of(bench):

@@ -165,7 +165,7 @@ def tokens(): return torch.randint(50, (4, 32))
 
 class Chaotic(nn.Module):
     def forward(self, x):
-        x = x.sigmoid()
+        x = x.abs() / 8
         for _ in range(100):
             x = 4 * x * (1 - x)
         return x

@@ -112,8 +112,10 @@ class _Checker:
             return gradients.closeness(actual, exact, ordinary, self._reference, use_float64=False) != "far"
         if not actual.is_float:
             return False
-        tolerance = self._reference.tolerance_for(ordinary, strict=False)
-        return compare(actual, exact, tolerance, self._noise(ordinary)).count <= WIDESPREAD * actual.size
+        tolerance, noise = self._reference.tolerance_for(ordinary, strict=False), self._noise(ordinary)
+        if is_explained := compare(actual, exact, tolerance, noise).count <= WIDESPREAD * actual.size:
+            self._doubt_if_too_wide(ordinary, tolerance, noise)
+        return is_explained
 
     def _check(self, actual: Chunked, expected: Chunked) -> float:
         """Returns the error of one array, or raises WrongOutput."""
@@ -220,6 +222,8 @@ class _Checker:
             plain = Tolerance(math.inf, slack=FLOATS[self._reference.dtype_for(difference.expected)].smallest)
             if (error := compare(difference.actual, difference.expected, plain).error) <= most_error:
                 message += f". If that is only rounding, set {self._option}={error * 2:.1g}"
+        if not self._reference.inputs and _are_both_tiny(difference):
+            message += ". If the values cancel to nothing, use workload=kernel, whose check allows for that"
         return WrongOutput(message)
 
     def _doubt(self, why: str) -> None:
@@ -232,3 +236,8 @@ class _Checker:
 def _is_far_off(difference: Difference) -> bool:
     """Says whether the worst element misses by more than any run in float64 could excuse."""
     return FACTOR * EXPLAINED < difference.missed_by < math.inf and difference.worst_error > 2 * FACTOR * TRUSTED
+
+
+def _are_both_tiny(difference: Difference) -> bool:
+    """Says whether two arrays could both be what rounding leaves of ordinary values that cancel."""
+    return all(array.is_float and gradients.rms(array) < 1e-5 for array in (difference.actual, difference.expected))
