@@ -26,10 +26,11 @@ def merged(first: Job, second: Job) -> Job:
             tighter = max if end == "min" else min
             expect.setdefault(metric, {})[end] = tighter(mark, expect.get(metric, {}).get(end, mark))
     parts = [*first.parts, *(part for part in second.parts if part not in first.parts)]
+    is_of_llm = first.parts and second.parts and all("label" in part for part in parts)
     return replace(
         first,
         expect=expect,
-        label=(llm.label_of(parts) if first.parts and second.parts else _joined(first.label, second.label)) or None,
+        label=(llm.label_of(parts) if is_of_llm else _joined(first.label, second.label)) or None,
         tags=first.tags | {name: _joined(first.tags.get(name), value) for name, value in second.tags.items()},
         parts=parts,
         check=max(first.check, second.check, key=CHECKS.index),

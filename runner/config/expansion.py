@@ -8,6 +8,7 @@ from __future__ import annotations
 
 import itertools
 import math
+import os
 import re
 from collections.abc import Callable, Iterator
 from functools import cached_property
@@ -18,7 +19,8 @@ from runner.config import llm, points
 from runner.config.composition import hydra_settings
 from runner.config.composition.composer import Composer
 from runner.config.composition.trees import Tree, assign
-from runner.config.suites import Block, read_suite
+from runner.config.model_parts import Occurrence
+from runner.config.suites import Block, SuiteReader
 from runner.config.values.axes import Axis
 from runner.config.values.coercion import field_types
 from runner.config.values.keys import check_key
@@ -54,23 +56,23 @@ class Expansion:
         """The number of points, which is worked out without listing them."""
         fixed = ("workload", *self._user_groups)
         return sum(
-            math.prod(axis.count for axis in block if axis.key not in fixed and config_key(axis, options))
+            math.prod(axis.count for axis in block.axes if axis.key not in fixed and config_key(axis, options))
             for block, workloads in self.blocks
             for options in workloads.values()
         )
 
     def first_point(self) -> Point:
         """Returns the first value of each axis. A range that is too long to list gets a placeholder."""
-        block, workloads = self.blocks[0]
-        return [(axis, axis.values()[0] if axis.count < 10**6 else "…") for axis in block if _applies(axis, workloads)]
+        (axes, _), workloads = self.blocks[0]
+        return [(axis, axis.values()[0] if axis.count < 10**6 else "…") for axis in axes if _applies(axis, workloads)]
 
-    def points(self) -> Iterator[tuple[tuple[int, ...], Point]]:
+    def points(self) -> Iterator[tuple[tuple[int, ...], Point, Occurrence | None]]:
         """Yields each point with a key that sorts it into Hydra's order: its block's number, then its values' indices.
 
         An option that a workload lacks does not multiply that workload's points.
         """
         for number, (block, workloads) in enumerate(self.blocks):
-            axes = [axis for axis in block if _applies(axis, workloads)]
+            axes = [axis for axis in block.axes if _applies(axis, workloads)]
             values = [axis.values() for axis in axes]
             for name, options in workloads.items():
                 fixed = {**self._user_groups, "workload": name}
@@ -79,7 +81,8 @@ class Expansion:
                     if axis.key in fixed:
                         ranges[position] = [values[position].index(fixed[axis.key])]
                 for indices in itertools.product(*ranges):
-                    yield (number, *indices), [(axis, values[n][indices[n]]) for n, axis in enumerate(axes)]
+                    point = [(axis, values[n][indices[n]]) for n, axis in enumerate(axes)]
+                    yield (number, *indices), point, block.occurrence
 
     def tree(self, point: Point) -> Tree:
         """Returns the point's config: the composition of its groups, with its other values set."""
@@ -117,14 +120,15 @@ class Expansion:
         wanted = _workload_names(overrides)
         blocks: list[tuple[Block, Workloads]] = []
         for suite_block in self._suite_blocks():
-            block = [self._checked(axis) for axis in suite_block]
+            block = [self._checked(axis) for axis in suite_block.axes]
             in_block = _workload_names(block)
             names = in_block or wanted or [self.base["workload"]["name"]]
             if chosen := [name for name in names if not wanted or name in wanted]:
                 refuse_unused(block, {name: self.workload_options(name) for name in names})
                 block = [axis.with_values(chosen) if axis.key == "workload" else axis for axis in block]
                 block = last_wins([*block, *(axis for axis in overrides if axis.key != "workload" or not in_block)])
-                blocks.append((block, {name: self.workload_options(name) for name in chosen}))
+                options = {name: self.workload_options(name) for name in chosen}
+                blocks.append((Block(block, suite_block.occurrence), options))
         for name in wanted:
             if not any(name in workloads for _, workloads in blocks):
                 raise UsageError(f"workload={name} matches nothing: the suite has no block for it. Drop one of them.")
@@ -135,15 +139,36 @@ class Expansion:
         axis = next((axis for axis in self.axes if axis.key == "suite"), default)
         names_none = all(name is REMOVED or str(name).lower() in ("none", "null", "") for name in axis.values())
         if names_none and axis.glob is None:
-            return [[]]
-        return [block for file in self._suite_files(axis) for block in read_suite(file, self._included_file)]
+            return [Block([])]
+        reader = SuiteReader(self._included_file, lambda key: key in self.base or self._composer.is_group(key))
+        return [block for file in self._suite_files(axis) for block in reader.read(file)]
 
-    def _suite_files(self, axis: Axis) -> list[Path]:
+    def _suite_files(self, axis: Axis, folder: Path = Path()) -> list[Path]:
+        """A value is a suite's name, or the path of a YAML file, which starts from `folder` if it is relative."""
+        if axis.glob or not 0 < axis.count < 10**4:
+            return self._named_suites(axis)
+        files = []
+        for value in axis.values():
+            path = folder / os.path.expanduser(text := str(value))
+            is_path = os.sep in text or path.suffix.lower() in (".yaml", ".yml")
+            if is_path and os.path.isfile(path):
+                files.append(path)
+                continue
+            try:
+                files += self._named_suites(axis.with_values([value]))
+            except UsageError:
+                if not is_path:
+                    raise
+                hint = suggest(path.stem, self._composer.options("suite"))
+                raise axis.error(f"there is no suite={value}: {os.path.abspath(path)} is not a file. {hint}") from None
+        return files
+
+    def _named_suites(self, axis: Axis) -> list[Path]:
         names = group_axis(self._composer, axis).values()
         return [file for name in names if (file := self._composer.file("suite", name))]
 
-    def _included_file(self, name: str, origin: str) -> Path:
-        return self._suite_files(Axis("suite", origin).with_values([name]))[0]
+    def _included_file(self, name: str, origin: str, folder: Path) -> Path:
+        return self._suite_files(Axis("suite", origin).with_values([name]), folder)[0]
 
     def _checked(self, axis: Axis) -> Axis:
         """Returns the axis with a group's options spelt as their files are. Refuses an unknown key or an empty axis."""

@@ -4,49 +4,109 @@ from __future__ import annotations
 
 from collections.abc import Callable, Iterator
 from pathlib import Path
-from typing import Any
+from typing import Any, NamedTuple
 
 import yaml
 
+from runner.config.model_parts import Model, Occurrence, seconds
 from runner.config.values.axes import PATH_KEYS, Axis, parse_values, with_checked_values
-from runner.config.values.schema import LATER_KEYS, OPEN_KEYS, SWEEP_KEYS, group_or_key, is_under
+from runner.config.values.schema import BLOCK_KEYS, LATER_KEYS, OPEN_KEYS, SWEEP_KEYS, group_or_key, is_under
 from runner.config.values.spellings import Typed, canonical_key
 from runner.config.values.yaml_file import duplicate_key_error, entries, location, read_nodes
 from runner.core.errors import UsageError
 
-Block = list[Axis]
-
 _FORMAT = "A suite is `blocks:` and under it a list, each entry like `- workload: mm`. `include:` adds other suites."
+_RECORDED_FORMAT = "`recorded:` is a mapping that may have pass_s, operators_s and device."
 
 
-def read_suite(path: Path, find_suite: Callable[[str, str], Path], including: tuple[Path, ...] = ()) -> list[Block]:
-    """Returns the blocks of the suites that the file includes, and then its own.
-
-    `find_suite` takes the name of an included suite and the location of the line that names it, and returns its file.
-    `including` holds the files whose `include:` led to this one.
-    """
-    root, blocks, included = read_nodes(path), None, []
-    if not isinstance(root, yaml.MappingNode):
-        raise UsageError(f"{path} has no blocks. {_FORMAT}")
-    for key, value in entries(path, root):
-        origin = location(path, key)
-        if key.value.lower() == "blocks":
-            blocks = value
-        elif key.value.lower() == "include" and not isinstance(value, yaml.MappingNode):
-            for name in _read_values(Axis("include", origin), value).values():
-                if (file := find_suite(str(name), origin)) in (*including, path):
-                    raise UsageError(f"{origin}: {name} would include itself. Give your file another name.")
-                included += read_suite(file, find_suite, (*including, path))
-        elif key.value.lower() != "description" and not key.value.startswith(("_", "x-")):  # such keys hold anchors
-            raise UsageError(f"{origin}: unknown key {key.value}. {_FORMAT}")
-    if included and not (blocks and blocks.value):
-        return included
-    if not isinstance(blocks, yaml.SequenceNode) or not blocks.value:
-        raise UsageError(f"{location(path, blocks or root)}: there are no blocks. {_FORMAT}")
-    return [*included, *(_read_block(path, node) for node in blocks.value)]
+class Block(NamedTuple):
+    axes: list[Axis]
+    occurrence: Occurrence | None = None  # is set if the block has `calls`
 
 
-def _read_block(path: Path, node: yaml.Node) -> Block:
+class SuiteReader:
+    """Reads the suites of one sweep."""
+
+    def __init__(self, find_suite: Callable[[str, str, Path], Path], is_users_key: Callable[[str], bool]) -> None:
+        """`find_suite` returns the file of an included suite, given its name, the location of the line that names it,
+        and that line's folder. `is_users_key` says whether the user's own config defines a key."""
+        self._find_suite, self._is_users_key = find_suite, is_users_key
+        self._model_files: dict[str, Path] = {}  # by the name of the model
+
+    def read(self, path: Path, including: tuple[Path, ...] = ()) -> list[Block]:
+        """Returns the blocks of the suites that the file includes, and then its own.
+
+        `including` holds the files whose `include:` led to this one.
+        """
+        root, blocks, included, recorded = read_nodes(path), None, [], {}
+        if not isinstance(root, yaml.MappingNode):
+            raise UsageError(f"{path} has no blocks. {_FORMAT}")
+        including = (*including, path.resolve())
+        for key, value in entries(path, root):
+            origin = location(path, key)
+            if key.value.lower() == "blocks":
+                blocks = value
+            elif key.value.lower() == "recorded":
+                recorded = _read_recorded(path, value)
+            elif key.value.lower() == "include" and not isinstance(value, yaml.MappingNode):
+                for name in _read_values(Axis("include", origin), value).values():
+                    if (file := self._find_suite(str(name), origin, path.parent)).resolve() in including:
+                        raise UsageError(f"{origin}: {name} would include itself. Give your file another name.")
+                    included += self.read(file, including)
+            elif key.value.lower() != "description" and not key.value.startswith(("_", "x-")):  # these hold anchors
+                raise UsageError(f"{origin}: unknown key {key.value}. {_FORMAT}")
+        if included and not (blocks and blocks.value):
+            return included
+        if not isinstance(blocks, yaml.SequenceNode) or not blocks.value:
+            raise UsageError(f"{location(path, blocks or root)}: there are no blocks. {_FORMAT}")
+        return [*included, *self._as_blocks(path, [_read_axes(path, node) for node in blocks.value], recorded)]
+
+    def _as_blocks(self, path: Path, written: list[list[Axis]], recorded: dict[str, Any]) -> Iterator[Block]:
+        """Takes `calls` and `recorded_s` out of each block's axes. The blocks that have `calls` make up one model."""
+        in_model = {number for number, axes in enumerate(written) if self._has_calls(axes)}
+        counts = (next((a.count for a in written[number] if a.key == "workload"), 1) or 1 for number in in_model)
+        texts = [str(axis.values()[0]) for axes in written for axis in axes if self._describes_block(axis)]
+        model = Model(self._model_name(path) if in_model else "", sum(counts), recorded, texts)
+        for number, axes in enumerate(written):
+            by_key = {axis.key: axis for axis in axes if axis.key not in BLOCK_KEYS or self._describes_block(axis)}
+            occurrence = Occurrence(model, number, by_key) if number in in_model else None
+            yield Block([axis for axis in axes if not self._describes_block(axis)], occurrence)
+
+    def _has_calls(self, axes: list[Axis]) -> bool:
+        given = {axis.key: axis for axis in axes if self._describes_block(axis)}
+        for key, axis in given.items():
+            if axis.count != 1:
+                raise axis.error(f"{key} takes one number. For another number, start another block.")
+            if "calls" not in given:
+                raise axis.error(f"{key} needs `calls` in the same block: how often the task occurs in one pass.")
+        return bool(given)
+
+    def _describes_block(self, axis: Axis) -> bool:
+        return axis.key in BLOCK_KEYS and not axis.added and not self._is_users_key(axis.key)
+
+    def _model_name(self, path: Path) -> str:
+        """Names a model after its file, with the folder if another file has that name."""
+        return path.stem if self._model_files.setdefault(path.stem, path.resolve()) == path.resolve() else str(path)
+
+
+def _read_recorded(path: Path, node: yaml.Node) -> dict[str, Any]:
+    if not isinstance(node, yaml.MappingNode):
+        raise UsageError(f"{location(path, node)}: {_RECORDED_FORMAT}")
+    recorded = {}
+    for key, value in entries(path, node):
+        name, origin = key.value.lower(), location(path, key)
+        if name not in ("pass_s", "operators_s", "device") or not isinstance(value, yaml.ScalarNode):
+            raise UsageError(f"{origin}: cannot read {key.value}. {_RECORDED_FORMAT}")
+        if not value.style and value.value.lower() in ("", "~", "null"):
+            continue
+        try:
+            recorded[name] = value.value if name == "device" else seconds(name, value.value)
+        except UsageError as error:
+            raise UsageError(f"{origin}: {error}") from None
+    return recorded
+
+
+def _read_axes(path: Path, node: yaml.Node) -> list[Axis]:
     if not isinstance(node, yaml.MappingNode):
         raise UsageError(f"{location(path, node)}: a block is a set of `key: value` lines. {_FORMAT}")
     key_nodes: dict[str, yaml.Node] = {}

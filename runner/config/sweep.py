@@ -8,6 +8,7 @@ import math
 import os
 import re
 from collections.abc import Sequence
+from dataclasses import replace
 from functools import cached_property
 from pathlib import Path
 from typing import Any, NamedTuple
@@ -19,6 +20,7 @@ from runner.config.composition import hydra_job, hydra_settings
 from runner.config.composition.composer import Composer, Sources
 from runner.config.composition.trees import Tree, at, resolved
 from runner.config.expansion import Expansion, Point, config_key, group_axis, group_choices, last_wins, refuse_unused
+from runner.config.model_parts import Occurrence
 from runner.config.values.axes import parse_override
 from runner.config.values.coercion import build
 from runner.config.values.keys import all_keys
@@ -140,10 +142,11 @@ class Sweep:
         for expansion in self._expansions:
             base = expansion.base
             shapes.append(shape := (at(base, "hydra.sweeper.params"), [*at(base, "hydra.job.env_set")], base["suite"]))
-            entries += [((shapes.index(shape), *position), expansion, point) for position, point in expansion.points()]
+            for position, point, occurrence in expansion.points():
+                entries.append(((shapes.index(shape), *position), expansion, point, occurrence))
         entries.sort(key=lambda entry: entry[0])
         self._points = []
-        jobs = [job for _, expansion, point in entries for job in self._jobs(expansion, point)]
+        jobs = [job for _, expansion, point, occurrence in entries for job in self._jobs(expansion, point, occurrence)]
         if not jobs:
             raise UsageError(f"{llm.OPERATOR} matches none of the model's operators. See conf/suite/llm.yaml.")
         has_compile_arguments = any(point.tree["framework"].get("compile") for point in self._points)
@@ -209,17 +212,19 @@ class Sweep:
     def _hydra_folder(self) -> Path | None:
         return hydra_job.sweep_folder(self.first_point(), self.is_multirun)
 
-    def _jobs(self, expansion: Expansion, point: Point) -> list[Job]:
+    def _jobs(self, expansion: Expansion, point: Point, occurrence: Occurrence | None) -> list[Job]:
         tree = _job_tree(expansion, point, len(self._points))
         try:
             hydra_settings.check(tree, self._head.base, expansion.base)
-            user_keys = _user_keys(tree, expansion, point)
+            user_keys = _user_keys(tree, expansion, point, occurrence.model.texts if occurrence else [])
             if (directory := hydra_job.job_directory(tree, self.is_multirun)) and hydra_job.refers_to_folder(tree):
                 tree = hydra_job.with_folders(tree, self.fix_folder(), directory)
             options = expansion.workload_options(tree["workload"]["name"])
             applied = [(axis, value) for axis, value in point if config_key(axis, options)]
             self._points.append(_ResolvedPoint(applied, tree, user_keys))
             jobs = points.resolve(tree, self.composer.folders, user_keys)
+            if occurrence:
+                jobs = [replace(job, parts=[*job.parts, occurrence.part(job, applied, tree)]) for job in jobs]
             return [hydra_job.with_hydra_settings(job, tree, directory) for job in jobs]
         except UsageError as error:
             # Point at the line of a key that the message names. Many messages also name the workload, so try that last.
@@ -228,14 +233,15 @@ class Sweep:
             raise named[0].error(error) if named else error from None
 
 
-def _user_keys(tree: Tree, expansion: Expansion, point: Point) -> set[str]:
+def _user_keys(tree: Tree, expansion: Expansion, point: Point, other_texts: list[str]) -> set[str]:
     """Returns the top-level keys that are there only for interpolations, and refuses one that nothing refers to.
 
-    A key that the user defined and refers to stays theirs, even if it is one of `LATER_KEYS`.
+    A key that the user defined and refers to stays theirs, even if it is one of `LATER_KEYS`. `other_texts` are values
+    outside the tree that may refer to a key.
     """
 
     def is_referred_to(key: str) -> bool:
-        return bool(re.search(rf"\$\{{[^}}]*\b{re.escape(key)}\b", json.dumps(tree, default=str)))
+        return bool(re.search(rf"\$\{{[^}}]*\b{re.escape(key)}\b", json.dumps([tree, other_texts], default=str)))
 
     keys = points.unknown_keys(tree)
     if "llm" in tree and all(axis.key != llm.OPERATOR for axis, _ in point):

@@ -169,7 +169,7 @@ class Job:
     size_name: str | None = None  # the name by which the size was given, such as medium
     label: str | None = None
     tags: dict[str, str] = field(default_factory=dict)
-    parts: list[dict[str, Any]] = field(default_factory=list)  # which operators of a model it is: see config/llm.py
+    parts: list[dict[str, Any]] = field(default_factory=list)  # its places in models: see analysis/shares.py
     number: int = 0  # the position of its point in the sweep, which is Hydra's job.num
     directory: str | None = None  # Hydra's folder for the job, within the sweep's, if anything uses it
     chdir: bool = False  # its workers run in that folder

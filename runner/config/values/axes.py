@@ -19,7 +19,7 @@ from runner.config.values.spellings import REMOVED, Typed, canonical_key, map_le
 from runner.core.errors import UsageError, suggest
 
 _PATH_OPTIONS = ("function", "reference", "flops", "bytes", "items", "inputs", "module", "problem", "solution")
-PATH_KEYS = ("framework.python", *(f"workload.{name}" for name in _PATH_OPTIONS))
+PATH_KEYS = ("suite", "framework.python", *(f"workload.{name}" for name in _PATH_OPTIONS))
 _HYDRA_FUNCTION = re.compile(r"\s*(range|choice|glob|interval|sort|shuffle|tag|int|float|str|bool)\s*\(")
 _HYDRA_PUNCTUATION = re.compile(r"""[\[\]{}()'"\\]""")
 _KEY = re.compile(r"[\w$/@.-]+")

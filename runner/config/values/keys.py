@@ -7,7 +7,7 @@ import functools
 
 from runner.config.values.axes import Axis
 from runner.config.values.coercion import field_types
-from runner.config.values.schema import LATER_KEYS, OPEN_KEYS, PointConfig, SweepConfig, is_under
+from runner.config.values.schema import BLOCK_KEYS, LATER_KEYS, OPEN_KEYS, PointConfig, SweepConfig, is_under
 from runner.core.errors import suggest
 
 
@@ -26,6 +26,8 @@ def check_key(axis: Axis) -> None:
     key = axis.key
     if key.startswith("expect.") and key.count(".") == 1 and not isinstance(axis.values()[0], dict):
         raise axis.error(f"{key} does not say whether it is a minimum or a maximum. Write {key}.min or {key}.max.")
+    if key in BLOCK_KEYS:
+        raise axis.error(f"{key} describes one block of a suite. Write it there, as `{key}: {axis.values()[0]}`.")
     if key not in all_keys() and not is_under(key, ("workload", *OPEN_KEYS, *LATER_KEYS)):
         longer_keys = sorted(known for known in all_keys() if known.endswith(f".{key}"))
         hint = f"Did you mean {longer_keys[0]}?" if longer_keys else suggest(key, all_keys())

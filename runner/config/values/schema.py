@@ -22,6 +22,9 @@ OPEN_KEYS = ("env", "expect", "framework.compile", "workload.args")
 # which must keep its meaning. Therefore conf/config.yaml does not set them, and when the user defines one and an
 # interpolation refers to it, it may have any value.
 LATER_KEYS = ("label", "tags", "passes", "llm", "profile", "hosts", "accept", "check")
+# In a suite's block, these keys describe the block, and are no part of its tasks' config. They stay the user's own if
+# the block writes them with a `+`, or if the user's config defines them.
+BLOCK_KEYS = ("calls", "recorded_s")
 # Each of these keys is also a Hydra config group: a folder of YAML files, of which a task uses one.
 GROUPS = ("workload", "framework", "device")
 

@@ -23,7 +23,7 @@ _OPERATOR_FIELDS = ("label", "workload", "size", "options", "code")
 
 def shares(results: Sequence[Result]) -> list[Finding]:
     """Returns a breakdown for each pass of the model, such as prefill, under each set of conditions."""
-    results = [result for result in results if result.parts]
+    results = [result for result in results if result.parts and "tokens" in result.parts[0]]
     all_uses = [
         (Use(result, part), {k: v for k, v in fields.items() if k.partition(".")[0] not in _OPERATOR_FIELDS})
         for result, fields in zip(results, result_fields(results), strict=True)
