@@ -24,6 +24,8 @@ from runner.core.errors import Skip
 from runner.core.inputs import Values
 from runner.core.task import Task
 from runner.host import machine
+from runner.recording.call_tree import CallTree
+from runner.recording.outermost import Operators
 
 UNKNOWN_CACHE_BYTES = 2**27  # This is more than the last-level cache of most accelerators.
 
@@ -232,6 +234,15 @@ class Backend(ABC):
     def trace(self, run: Callable[[], Any]) -> Trace | None:
         """Calls `run` under the framework's profiler, if it has one."""
         return None
+
+    def trace_steps(self, run: Callable[[], Any], prepare: Callable[[], None], count: int) -> Trace | None:
+        """Returns a trace for `record`, in which each of `count` calls of `run` is a step that follows a `prepare`."""
+        return None
+
+    @classmethod
+    def rebuild(cls, tree: CallTree, portable: bool) -> Operators:
+        """Turns the operators of such a trace into the blocks of a suite."""
+        raise Skip(f"{cls.name} cannot rebuild the operators of a trace. Use framework=torch.")
 
     def release(self) -> None:  # noqa: B027
         """Frees the memory that the framework keeps for reuse, because another task follows in this process."""

@@ -8,11 +8,9 @@ import tempfile
 from collections.abc import Callable, Iterator
 from dataclasses import dataclass, field
 from pathlib import Path
-from typing import Any
 
-# An event that took time has "ph": "X", a "name", a "pid" and a "tid", and its "ts" and "dur" in microseconds.
-Event = dict[str, Any]
-Shape = tuple[int, ...]
+from runner.recording.events import Event as Event
+from runner.recording.events import Shape
 
 
 @dataclass(frozen=True)

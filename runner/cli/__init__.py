@@ -8,17 +8,30 @@ from __future__ import annotations
 import importlib
 import sys
 
-from runner.core.errors import Stopped, StorageError, UsageError
+from runner.core.errors import Failed, Stopped, StorageError, UsageError
 from runner.core.messages import say
 from runner.host.process import explained, run_to_exit
 
-SUBCOMMANDS = ("ui", "export", "report", "compare", "ab", "tune", "history", "outliers", "resume", "sync", "doctor")
+SUBCOMMANDS = (
+    "ui",
+    "export",
+    "report",
+    "compare",
+    "ab",
+    "tune",
+    "record",
+    "history",
+    "outliers",
+    "resume",
+    "sync",
+    "doctor",
+)
 
 
 def main(argv: list[str]) -> int:
     try:
         return _dispatch(argv)
-    except (UsageError, StorageError, OSError) as error:
+    except (UsageError, Failed, StorageError, OSError) as error:
         known = explained(error) if isinstance(error, OSError) else error
         say(f"error: {known}")
         return 2 if isinstance(known, UsageError) else 1

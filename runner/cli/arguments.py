@@ -28,7 +28,7 @@ class Parser(argparse.ArgumentParser):
 
     def add_threshold(self, default: str, what: str) -> None:
         # argparse formats the help with %, so the default's own percent sign must be doubled.
-        self.add_argument("--threshold", type=_share, default=default, help=f"the least {what} (default: {default}%)")
+        self.add_argument("--threshold", type=share, default=default, help=f"the least {what} (default: {default}%)")
 
     def add_overrides(self, help: str) -> None:
         """Adds the arguments of a subcommand that composes a config, which then supplies the default output folder."""
@@ -70,7 +70,7 @@ def _as_option(word: str) -> str:
     return f"{_OPTIONS[key]}={value}"
 
 
-def _share(text: str) -> float:
+def share(text: str) -> float:
     """Parses a share that is written as a percentage or as a fraction below 1."""
     is_percentage = text.strip().endswith("%")
     try:

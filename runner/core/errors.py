@@ -18,6 +18,10 @@ class StorageError(Exception):
     unfinished: Path | None = None  # the folder of the sweep that this error cut short
 
 
+class Failed(Exception):
+    """The one task that a command depends on has failed or was skipped. Exit status 1."""
+
+
 class Skip(Exception):
     """A valid task that cannot run here. The message names the remedy."""
 

@@ -13,6 +13,7 @@ from runner.core.notice import Notice
 from runner.core.operation import Work
 from runner.core.result import Round, Status
 from runner.core.task import Job
+from runner.recording.call_tree import CallTree
 from runner.worker.timer import Block
 
 if TYPE_CHECKING:  # a template reports a missing NumPy, so it must be able to import this file without one
@@ -72,6 +73,7 @@ class RunRound(Request):
     checked_digests: list[str] | None = None
     records_later_calls: bool = True  # and not only the first
     layout: str | None = None  # under check=thorough, how the inputs are to lie in memory: "strided" or "offset"
+    for_recording: bool = False  # its profile is for `record`: see probes/profile.py
     # The rest is for a worker that runs in step with others.
     in_step: bool = False
     rank: int = 0
@@ -91,6 +93,14 @@ class CheckOutputs(Request):
     is_side: bool = False  # the reference is the job's own function, which is side A of an `ab`
     tolerance: float | None = None
     modes_differ: bool = False  # one side is compiled and the other is not
+
+
+@dataclass
+class RebuildOperators(Request):
+    """Asks for the operators of a trace as the blocks of a suite. The answer is `recording.outermost.Operators`."""
+
+    tree: CallTree = field(default_factory=lambda: CallTree([]))
+    portable: bool = False
 
 
 @dataclass

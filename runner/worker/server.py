@@ -98,6 +98,8 @@ class _Handler:
             counts = {kind: backend_class.count_devices(kind) for kind in (*backend_class.accelerators, "cpu")}
             remedies = {kind: backend_class.remedy(kind) for kind in counts}
             return protocol.Devices(counts, backend_class.best_device(), remedies)
+        if isinstance(request, protocol.RebuildOperators):
+            return backend_class.rebuild(request.tree, request.portable)
 
         if isinstance(request, RunRound):
             machine.move_to(request.core)

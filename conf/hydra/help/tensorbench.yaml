@@ -16,7 +16,7 @@ template: |
     export    print results as JSON, CSV…           compare   compare two stored sweeps
     resume    run what is pending or failed         history   since when is it slower, and why?
     sync      send to MLflow what it lacks          outliers  which host or device is the slow one?
-    doctor    say what works on this machine
+    doctor    say what works on this machine        record    write a model's operators as a suite
 
   Groups (choose with GROUP=OPTION; add your own with --config-dir DIR):
   $APP_CONFIG_GROUPS

@@ -23,12 +23,15 @@ from runner.backends.torch.autograd import TorchAutograd
 from runner.backends.torch.devices import open_device
 from runner.backends.torch.group import LOST_PEER, TorchGroup
 from runner.backends.torch.ops import TorchOps
-from runner.backends.torch.profile import profiled
+from runner.backends.torch.profile import profiled, profiled_steps
+from runner.backends.torch.rebuild import rebuild
 from runner.backends.traces import Trace
 from runner.core.dtypes import array_dtype
 from runner.core.errors import Skip, UsageError
 from runner.core.inputs import Values
 from runner.core.task import Task
+from runner.recording.call_tree import CallTree
+from runner.recording.outermost import Operators
 
 TOOLKITS = ("cuda", "hip", "xpu")
 
@@ -204,6 +207,13 @@ class TorchBackend(Backend):
 
     def trace(self, run: Callable[[], Any]) -> Trace | None:
         return profiled(run, self.on_cpu)
+
+    def trace_steps(self, run: Callable[[], Any], prepare: Callable[[], None], count: int) -> Trace | None:
+        return profiled_steps(run, prepare, count, self.on_cpu)
+
+    @classmethod
+    def rebuild(cls, tree: CallTree, portable: bool) -> Operators:
+        return rebuild(tree, portable)
 
     def release(self) -> None:
         self._hardware.release()

@@ -15,6 +15,11 @@ import torch
 
 from runner.backends.compilation import Compilation
 
+try:
+    from torch.utils._python_dispatch import TorchDispatchMode as DispatchMode
+except ImportError:
+    DispatchMode = object
+
 
 def prepare_autograd(compiled: bool) -> None:
     """Prepares the template process for workers that run backward passes."""

@@ -2,15 +2,15 @@
 
 from __future__ import annotations
 
-from collections.abc import Callable, Iterator
+from collections.abc import Callable
 from dataclasses import replace
 from typing import Any
 
 import torch
 
-from runner.backends.traces import Call, Event, Shape, Trace, temporary_folder
-
-_KERNELS = ("kernel", "gpu_memcpy", "gpu_memset")
+from runner.backends.torch import flops, live_arguments
+from runner.backends.traces import Call, Trace, temporary_folder
+from runner.recording.events import STEP, Event, external_id, input_shapes, is_kernel, is_operator, is_step
 
 
 def profiled(run: Callable[[], Any], on_cpu: bool) -> Trace:
@@ -22,31 +22,32 @@ def profiled(run: Callable[[], Any], on_cpu: bool) -> Trace:
         return read_trace(path.read_bytes())
 
 
+def profiled_steps(run: Callable[[], Any], prepare: Callable[[], None], count: int, on_cpu: bool) -> Trace:
+    """Returns a trace in which each call of `run` is a step, and whose operators have all their arguments."""
+
+    def run_steps() -> None:
+        torch.zeros(1)  # The profiler slows the first operator that it sees.
+        for number in range(count):
+            prepare()
+            with torch.profiler.record_function(f"{STEP}{number}"):
+                run()
+
+    trace = profiled(run_steps, on_cpu)
+    if not flops.compiler_has_run():  # Compiled code would be compiled again under a dispatch mode, or would fail.
+        steps = [event for event in trace.events if is_step(event)]
+        in_steps = [op for op in trace.operators if any(0 <= op["ts"] - step["ts"] < step["dur"] for step in steps)]
+        prepare()
+        live_arguments.fill_in(in_steps, run)
+    return trace
+
+
 def read_trace(text: bytes) -> Trace:
     """Parses the JSON of `export_chrome_trace`, whichever machine it was recorded on."""
-    trace = Trace.of(text, lambda event: event.get("cat") == "cpu_op", lambda event: event.get("cat") in _KERNELS)
-    # A kernel has the same id as the innermost operator that launched it. Some kernels have no operator.
-    operators = {_external_id(event): event for event in trace.operators if _external_id(event)}
+    trace = Trace.of(text, is_operator, is_kernel)
+    operators = {external_id(event): event for event in trace.operators if external_id(event)}
 
     def call_of(event: Event) -> Call | None:
-        operator = event if event["cat"] == "cpu_op" else operators.get(_external_id(event))
+        operator = event if is_operator(event) else operators.get(external_id(event))
         return None if operator is None else Call(operator["name"], input_shapes(operator))
 
     return replace(trace, call_of=call_of)
-
-
-def input_shapes(operator: Event) -> tuple[Shape, ...]:
-    """Returns the shapes of an operator's tensors. Numbers, and tensors that have no axis, are left out."""
-    return tuple(_shapes_in(operator.get("args", {}).get("Input Dims", [])))
-
-
-def _shapes_in(arguments: list[Any]) -> Iterator[Shape]:
-    for dims in filter(None, arguments):
-        if isinstance(dims[0], list):  # This argument is a list of tensors.
-            yield from _shapes_in(dims)
-        else:
-            yield tuple(dims)
-
-
-def _external_id(event: Event) -> int | None:
-    return event.get("args", {}).get("External id")

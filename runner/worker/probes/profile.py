@@ -1,4 +1,7 @@
-"""Implements `profile=true`: a few more iterations under the framework's profiler, after the timing."""
+"""Implements `profile=true`: a few more iterations under the framework's profiler, after the timing.
+
+`record` uses the same probe, and gets only the trace.
+"""
 
 from __future__ import annotations
 
@@ -12,11 +15,13 @@ from typing import Any, TypeVar
 
 from runner.backends.traces import Call, Event, Trace
 from runner.core.notice import Notice
+from runner.recording.events import with_parents
 from runner.worker.probes.base import Probe
 
 T = TypeVar("T")
 Row = dict[str, Any]
 MAX_ITERS, ENOUGH_S = 10, 0.02
+MAX_STEPS = 5  # for `record`
 MAX_OPERATORS, MAX_SHAPES = 200, 50
 LEAST_SHARE, MOST_SHARE = 0.5, 1.5  # a profile's total is expected within these multiples of the measured time
 
@@ -30,6 +35,12 @@ class Profile(Probe):
 
     def report(self) -> None:
         timer, iteration_s = self.trial.timer, max(self.trial.blocks[-1].iteration_s, 1e-9)
+        request, backend = self.trial.request, self.trial.backend
+        if request.for_recording:
+            steps = max(1, min(MAX_STEPS, int(request.job.measure.time / iteration_s)))
+            trace = backend.trace_steps(timer.call, timer.prepare, steps)
+            self.trial.report.trace = json.dumps({"traceEvents": trace.events}) if trace else None
+            return
         iters = 1 if timer.untimed else max(1, min(MAX_ITERS, int(ENOUGH_S / iteration_s)))
         if trace := self._trace(iters):
             self._summarise(trace, iters)
@@ -115,15 +126,9 @@ def per_iteration(items: Sequence[T], iters: int, total: Callable[[Sequence[T]],
 def own_times(events: list[Event], key: Callable[[Event], Any] = itemgetter("name")) -> dict[Any, list[float]]:
     """Returns, by key, each event's duration without those of the events nested in it on the same thread."""
     ordered = [dict(event, own=event["dur"]) for event in sorted(events, key=lambda e: (e["ts"], -e["dur"]))]
-    stacks: dict[tuple[object, object], list[Event]] = defaultdict(list)
-    for event in ordered:
-        stack = stacks[event["pid"], event["tid"]]
-        # Timestamps are rounded, so an event counts as nested if its middle is inside the other.
-        while stack and stack[-1]["ts"] + stack[-1]["dur"] < event["ts"] + event["dur"] / 2:
-            stack.pop()
-        if stack:
-            stack[-1]["own"] -= event["dur"]
-        stack.append(event)
+    for event, parent in with_parents((e, (e["pid"], e["tid"]), e["ts"], e["dur"]) for e in ordered):
+        if parent:
+            parent["own"] -= event["dur"]
     times = defaultdict(list)
     for event in ordered:
         times[key(event)].append(max(event["own"], 0.0))
