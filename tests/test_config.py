@@ -197,7 +197,8 @@ def test_a_users_primary_config_and_groups_compose(tasks, bench):
 def test_a_workloads_yaml_lists_every_option_with_its_default(path):
     data = yaml.safe_load(path.read_bytes())
     assert {key: value for key, value in data.items() if key not in WORKLOAD_KEYS} == vars(load(data["_target_"])())
-    assert list(data["sizes"])[:4] == ["small", "medium", "large", "huge"]
+    named_sizes = [] if load(data["_target_"]).size_unit == "none" else ["small", "medium", "large", "huge"]
+    assert list(data.get("sizes", []))[:4] == named_sizes
 
 
 def test_the_primary_yaml_agrees_with_the_schema():

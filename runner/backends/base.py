@@ -22,6 +22,8 @@ from runner.backends.streams import SingleQueue, Stream, ThreadStream
 from runner.backends.traces import Trace
 from runner.core.errors import Skip
 from runner.core.inputs import Values
+from runner.core.operation import Operation
+from runner.core.operator_call import OperatorCall
 from runner.core.task import Task
 from runner.host import machine
 from runner.recording.call_tree import CallTree
@@ -253,6 +255,10 @@ class Backend(ABC):
 
     def load_caches(self, saved: bytes) -> None:  # noqa: B027
         """Restores what `save_caches` returned in an earlier round."""
+
+    def operator(self, call: OperatorCall) -> Operation:
+        """Sets up one call of an operator of `torch.ops`, for `workload=operator`."""
+        raise Skip(f"{self.name} has none of torch's operators. Use framework=torch, or `record --portable`.")
 
     # Modules.
 

@@ -24,7 +24,7 @@ from runner.config.suites import Block, SuiteReader
 from runner.config.values.axes import Axis
 from runner.config.values.coercion import field_types
 from runner.config.values.keys import check_key
-from runner.config.values.schema import GROUPS, SWEEP_KEYS, is_under
+from runner.config.values.schema import CALL_KEY, GROUPS, SWEEP_KEYS, is_under
 from runner.config.values.spellings import REMOVED, Typed, choose
 from runner.core.errors import UsageError, suggest
 
@@ -56,8 +56,8 @@ class Expansion:
         """The number of points, which is worked out without listing them."""
         fixed = ("workload", *self._user_groups)
         return sum(
-            math.prod(axis.count for axis in block.axes if axis.key not in fixed and config_key(axis, options))
-            for block, workloads in self.blocks
+            math.prod(axis.count for axis in axes if axis.key not in fixed and _varies(axis, axes, options))
+            for (axes, _), workloads in self.blocks
             for options in workloads.values()
         )
 
@@ -76,7 +76,9 @@ class Expansion:
             values = [axis.values() for axis in axes]
             for name, options in workloads.items():
                 fixed = {**self._user_groups, "workload": name}
-                ranges: Any = [range(len(values[n]) if config_key(axis, options) else 1) for n, axis in enumerate(axes)]
+                ranges: Any = [
+                    range(len(values[n]) if _varies(axis, axes, options) else 1) for n, axis in enumerate(axes)
+                ]
                 for position, axis in enumerate(axes):
                     if axis.key in fixed:
                         ranges[position] = [values[position].index(fixed[axis.key])]
@@ -106,7 +108,8 @@ class Expansion:
         """Returns the names that may follow `workload.` for this workload."""
         if name not in self._options:
             tree = self._composer.compose({**self._choices, "workload": name})
-            self._options[name] = {*field_types(points.workload_class(tree, self._composer.folders)[1]), "sizes"}
+            cls = points.workload_class(tree, self._composer.folders)[1]
+            self._options[name] = {*field_types(cls), *([] if cls.size_unit == "none" else ["sizes"])}
         return self._options[name]
 
     @cached_property
@@ -241,6 +244,13 @@ def refuse_unused(axes: list[Axis], workloads: Workloads) -> None:
         if not _applies(axis, workloads):
             known = {f"workload.{option}" for options in workloads.values() for option in options - {"sizes"}}
             raise axis.error(f"{axis.key} is no option of workload={','.join(workloads)}. {suggest(axis.key, known)}")
+
+
+def _varies(axis: Axis, block: list[Axis], options: set[str]) -> bool:
+    """Says whether the axis multiplies a workload's points. If that has no size, its call may still name `${size}`."""
+    if axis.key == "size" and "sizes" not in options:
+        return any("${size}" in str(call) for other in block if other.key == CALL_KEY for call in other.values())
+    return config_key(axis, options) is not None
 
 
 def _applies(axis: Axis, workloads: Workloads) -> bool:

@@ -171,7 +171,7 @@ def _job(tree: Tree, config: PointConfig, folders: list[Path], target: str, case
         check=config.check,
         size_name=choose(str(config.size), config.workload.get("sizes") or ()),
         skip=case.skip,
-        label=_as_text(tree.get("label")),
+        label=_as_text(tree.get("label")) or workload.default_label(),
         tags=_tags(tree.get("tags")),
         parts=[config.llm["part"]] if config.llm else [],
     )
@@ -181,7 +181,8 @@ def _cases_by_size(name: str, workload: BaseWorkload, config: PointConfig) -> li
     """Returns, for each size that the point may have, the validated cases that the workload stands for."""
     try:
         named_sizes = config.workload.get("sizes") or {}
-        sizes = parse_sizes(config.size, workload.size_unit, DTYPES[config.dtype].item_bytes, named_sizes)
+        unit, item_bytes = workload.size_unit, DTYPES[config.dtype].item_bytes
+        sizes = [1] if unit == "none" else parse_sizes(config.size, unit, item_bytes, named_sizes)
         return [[_validated(*case) for case in workload.expanded_points(size)] for size in sizes]
     except (UsageError, ValueError) as error:  # most of these messages continue a sentence, as in "needs a size of"
         raise UsageError(f"workload={name}{':' if str(error).startswith('size=') else ''} {error}") from None

@@ -166,6 +166,9 @@ class Sweep:
             is_on = axis.key in ("measure.duration", "profile") and str(axis.values()[0]).lower() not in _OFF
             if is_on and all(job.declared.processes for job in jobs):
                 warnings.append(f"{axis.key} has no effect on a task of several processes.")
+        is_sized = any(job.declared.has_size for job in jobs) or any("${size}" in str(p.tree) for p in self._points)
+        if not is_sized and any(axis.key == "size" for axis in self._head.axes):
+            warnings.append("size has no effect on any task. An operator's shapes are in workload.call.")
         for name in ("iters", "rounds"):  # both are null unless the command line, a suite or a config sets them
             if any(job.measure.duration and getattr(job.measure, name) for job in jobs):
                 reason = "which runs one unbroken round of that length. Drop one of them."

@@ -42,6 +42,7 @@ class Operation(Work):
     inspect_first: Callable[[Any], None] | None = None  # is shown the output of the first block
     reset_output: Callable[[], None] | None = None  # undoes the warm-up's work, so that the timed work is checked
     prepare: Callable[[], None] | None = None  # runs before each iteration, untimed
+    calls_per_prepare: int | None = None  # if set, `prepare` need only run before each batch of this many iterations
     # Runs after each iteration, untimed. It returns True if the parent should be sent `findings` at once.
     after_iteration: Callable[[], bool] | None = None
     findings: dict[str, Any] = field(default_factory=dict)  # what `after_iteration` has found so far

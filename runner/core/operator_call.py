@@ -70,7 +70,8 @@ class OperatorCall:
 
     def __post_init__(self) -> None:
         name = self.name.replace("::", ".").removeprefix("torch.ops.").removesuffix(".default")
-        object.__setattr__(self, "name", name if "." in name else f"aten.{name}")
+        lacks_namespace = re.fullmatch(r"\w+(\.(Tensor|Scalar)\w*)?", name)
+        object.__setattr__(self, "name", f"aten.{name}" if lacks_namespace else name)
         object.__setattr__(self, "args", _frozen(self.args))
         object.__setattr__(self, "kwargs", {key: _frozen(value) for key, value in sorted(dict(self.kwargs).items())})
 
@@ -102,6 +103,12 @@ def contiguous_strides(shape: tuple[int, ...]) -> tuple[int, ...]:
     return tuple(math.prod(max(length, 1) for length in shape[axis + 1 :]) for axis in range(len(shape)))
 
 
+def stored_elements(shape: tuple[int, ...], strides: tuple[int, ...] | None) -> int:
+    """Returns the length of the memory from a tensor's first element to its last."""
+    steps = zip(shape, strides or contiguous_strides(shape), strict=True)
+    return 1 + sum((length - 1) * stride for length, stride in steps) if all(shape) else 0
+
+
 def _is_contiguous(shape: tuple[int, ...], strides: tuple[int, ...]) -> bool:
     # The stride of an axis of length 1 matters only in a batch of images, where torch reads channels_last from it.
     is_images = len(shape) in (4, 5)
@@ -120,6 +127,18 @@ def _text(argument: Any) -> str:
     return repr(argument) if isinstance(argument, str) else str(argument)
 
 
+def split_calls(text: str) -> list[str]:
+    """Splits a sweep over calls at the commas that lie between them."""
+    calls, depth = [""], 0
+    for piece in re.findall(r"""'[^']*'|"[^"]*"|.""", text, re.DOTALL):
+        depth += (piece in ("(", "[")) - (piece in (")", "]"))
+        if piece == "," and depth == 0 and calls[-1].rstrip().endswith(")"):
+            calls.append("")
+        else:
+            calls[-1] += piece
+    return [call.strip() for call in calls]
+
+
 def parse(text: str) -> OperatorCall:
     """Reads a call. Raises a UsageError that names the place at which the text is not one."""
     return _Parser(text).call()
@@ -131,7 +150,7 @@ _INTEGER = re.compile(r"[-+]?\d{1,20}(?:_\d{3}){0,6}(?![\w.])", re.ASCII)
 _COUNT = re.compile(r"\d{1,18}(?:_\d{3}){0,5}(?![\w.])", re.ASCII)
 _FLOAT = re.compile(r"[-+]?(?:(?:\d+\.?\d*|\.\d+)(?:e[-+]?\d+)?|inf(?:inity)?)(?![\w.])", re.ASCII | re.IGNORECASE)
 _SPECIAL_FLOAT = re.compile(r"""float\(\s*['"]([-+]?inf|nan)['"]\s*\)""")
-_STRING = re.compile(r"""'[^'\\\n\0]*'|"[^"\\\n\0]*\"""")
+_STRING = re.compile(r"""'[ -&(-\[\]-~]*'|"[ !#-\[\]-~]*\"""")  # printable ASCII, with no backslash
 
 
 class _Parser:

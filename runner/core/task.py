@@ -22,6 +22,8 @@ AUTO, INSTALLED, ALL, ALL_CORES = "auto", "installed", "all", 0
 
 MIN_ROUNDS = 3  # unless measure.rounds says otherwise
 CHECKS = ("none", "standard", "thorough")  # how much is checked, from least to most
+# Elements and bytes are amounts of data. With "none" the workload has no size: its tasks hold 1, which is not shown.
+SizeUnit = Literal["count", "elements", "bytes", "none"]
 
 
 def device_name(kind: str, index: int | str) -> str:
@@ -125,7 +127,7 @@ class Measure:
 class Declaration:
     """What a workload says about one of its tasks. Other code goes by this, and never by the workload's name."""
 
-    size_unit: Literal["count", "elements", "bytes"] = "count"  # the last two are amounts of data
+    size_unit: SizeUnit = "count"
     headline: str = "gflops"  # the metric that is shown as its rate
     transfer: bool = False  # it moves bytes and computes nothing
     processes: int = 0  # how many run in step on each node; 0 for an ordinary task, which takes one
@@ -141,6 +143,10 @@ class Declaration:
     chosen: list[str] = field(default_factory=list)  # these are not at their defaults
     in_label: list[str] = field(default_factory=list)  # these need no column, since the label has them
     descriptive: list[str] = field(default_factory=list)  # these only say how its rate is stated, and change no work
+
+    @property
+    def has_size(self) -> bool:
+        return self.size_unit != "none"
 
     @property
     def is_collective(self) -> bool:

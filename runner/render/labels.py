@@ -149,8 +149,10 @@ def _ordered_names(rows: Sequence[Fields]) -> list[str]:
     return sorted(dict.fromkeys(name for row in rows for name in row), key=position)
 
 
-def _size_text(result: Result) -> str:
+def _size_text(result: Result) -> str | None:
     size = result.task.size
+    if not result.declared.has_size:
+        return None
     if result.declared.size_unit != "bytes":
         return str(size)
     # Rounding could make two sizes look alike, so a unit such as MiB is used only if it gives the size exactly.

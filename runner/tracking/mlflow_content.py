@@ -182,7 +182,7 @@ def text(value: Any, limit: int = _MAX_VALUE) -> str:
 
 
 def _name_stem(job: Job) -> str:
-    stem = f"{job.task.workload} {job.task.framework} {job.task.size}"
+    stem = f"{job.task.workload} {job.task.framework}" + (f" {job.task.size}" if job.declared.has_size else "")
     return f"{job.label}: {stem}" if job.label else stem
 
 

@@ -144,6 +144,7 @@ class RoundRunner:
                     if (error := timer.operation.check(output)) is not None:
                         report.round.readings["rel_error"] = error
                     report.checked = True
+                    report.notices += [notice for notice in timer.operation.notices if notice not in report.notices]
                 except Uncheckable as why:
                     report.notices.append(Notice.of("unchecked", "{why}", why=str(why)))
             if self._recorder:

@@ -49,7 +49,9 @@ class Timer:
         self.operation = operation
         self.clock = clock
         self.untimed = [step for step in (operation.prepare, evict) if step is not None]
-        self.wait_each = wait_each or bool(self.untimed or operation.phases)
+        self.wait_each = wait_each or bool(
+            evict or operation.phases or (self.untimed and not operation.calls_per_prepare)
+        )
         self.output: Any = None  # what the last iteration returned
         self.calls = 0  # the iterations so far, whether they were timed or not
         self.after_block: Callable[[Block], None] = lambda block: None
@@ -66,7 +68,7 @@ class Timer:
         if operation.align:
             operation.align()
         calls_s: list[float] = []
-        block = self._one_by_one(iters, calls_s) if self.wait_each else self._batch(iters)
+        block = self._one_by_one(iters, calls_s) if self.wait_each else self._batches(iters)
         if operation.slowest:
             timed_s, queue_s, wall_s, *calls_s = operation.slowest(
                 [block.timed_s, block.queue_s, block.wall_s, *calls_s]
@@ -100,6 +102,17 @@ class Timer:
     def usage(self) -> list[float]:
         """Returns the process's page faults, system seconds and user seconds so far, without those of `prepare`."""
         return [total - untimed for total, untimed in zip(_process_usage(), self._untimed_usage, strict=True)]
+
+    def _batches(self, iters: int) -> Block:
+        """Makes one batch, or several if the operation must be prepared again after so many calls."""
+        if not (most := self.operation.calls_per_prepare):
+            return self._batch(iters)
+        began, timed_s, queue_s = self.clock(), 0.0, 0.0
+        for done in range(0, iters, most):
+            self.prepare()
+            batch = self._batch(min(most, iters - done))
+            timed_s, queue_s = timed_s + batch.timed_s, queue_s + batch.queue_s
+        return Block(iters, timed_s, queue_s, self.clock() - began)
 
     def _batch(self, iters: int) -> Block:
         run, wait, clock, all_but_last = self.operation.run, self.operation.wait, self.clock, repeat(None, iters - 1)

@@ -4,14 +4,14 @@ from __future__ import annotations
 
 from abc import ABC, abstractmethod
 from dataclasses import dataclass, field, fields
-from typing import Any, ClassVar, Literal
+from typing import Any, ClassVar
 
 from runner.backends.base import Backend
 from runner.backends.group import Rendezvous
 from runner.core.errors import Skip, UsageError
 from runner.core.loading import UserCode
 from runner.core.operation import Operation
-from runner.core.task import Declaration, Task
+from runner.core.task import Declaration, SizeUnit, Task
 
 MAX_PROCESSES = 256  # Each process takes three of the 1,024 files that its parent may usually have open.
 
@@ -43,7 +43,7 @@ class BaseWorkload(ABC):
     "workload=NAME", so its message starts with a verb.
     """
 
-    size_unit: ClassVar[Literal["count", "elements", "bytes"]] = "count"  # This says what the task's `size` measures.
+    size_unit: ClassVar[SizeUnit] = "count"  # This says what the task's `size` measures.
     transfer: ClassVar[bool] = False  # The workload moves bytes, and does not compute.
     headline: ClassVar[str] = "gflops"  # Tables show this metric as the workload's rate.
     known_passes: ClassVar[tuple[str, ...]] = ("forward",)  # These are the values of `passes` that it supports.
@@ -91,6 +91,15 @@ class BaseWorkload(ABC):
         Returns, for each task, its device's index and the options to change. `count` is None on a CPU.
         """
         return [(index, {})]
+
+    @property
+    def needs_count(self) -> bool:
+        """Says whether the task's FLOPs are to come from the framework's counter."""
+        return False
+
+    def default_label(self) -> str | None:
+        """Returns a short name for the task in tables, for a workload whose options are too long to serve."""
+        return None
 
     def must_wait_each(self) -> bool:
         """Says whether something happens between iterations, so that they cannot be queued in a batch."""

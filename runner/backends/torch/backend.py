@@ -22,6 +22,8 @@ from runner.backends.torch.arrays import TorchArrays
 from runner.backends.torch.autograd import TorchAutograd
 from runner.backends.torch.devices import open_device
 from runner.backends.torch.group import LOST_PEER, TorchGroup
+from runner.backends.torch.operators.binding import what_is_lacking
+from runner.backends.torch.operators.operation import operator_operation
 from runner.backends.torch.ops import TorchOps
 from runner.backends.torch.profile import profiled, profiled_steps
 from runner.backends.torch.rebuild import rebuild
@@ -29,6 +31,8 @@ from runner.backends.traces import Trace
 from runner.core.dtypes import array_dtype
 from runner.core.errors import Skip, UsageError
 from runner.core.inputs import Values
+from runner.core.operation import Operation
+from runner.core.operator_call import OperatorCall
 from runner.core.task import Task
 from runner.recording.call_tree import CallTree
 from runner.recording.outermost import Operators
@@ -51,6 +55,7 @@ class TorchBackend(Backend):
         self._uses_one_device = True
         self._dynamo = private.DynamoRecords()
         self._is_uncompiled = False
+        self._operator_name: str | None = None  # This is set under `workload=operator`.
         self.device, self.dtype = self._device(self.place), getattr(torch, array_dtype(task.dtype))
         self.can_pin = self._hardware.has_streams
         self.single_queue = not self.on_cpu and not self._hardware.has_streams
@@ -117,6 +122,10 @@ class TorchBackend(Backend):
             return "a reentrant checkpoint cannot return its gradients. Pass it use_reentrant=False."
         if "InvalidCxxCompiler" in f"{type(error).__name__} {error}":
             return "torch.compile finds no C++ compiler. Install g++, or use mode=eager."
+        if self._operator_name and (lacking := what_is_lacking(error)):
+            return (
+                f"torch cannot run this {self._operator_name} on {self.kind}: {lacking}. Use another device or dtype."
+            )
         return None
 
     def array(self, values: Values, place: Place | None = None) -> Array:
@@ -176,6 +185,10 @@ class TorchBackend(Backend):
                 yield
             finally:
                 self._is_uncompiled = False
+
+    def operator(self, call: OperatorCall) -> Operation:
+        self._operator_name = call.name
+        return operator_operation(call, self)
 
     def place_module(self, module: Any, training: bool, float64: bool) -> int:
         if not isinstance(module, torch.nn.Module):

@@ -14,9 +14,10 @@ from hydra.core.override_parser.overrides_parser import OverridesParser
 from hydra.core.override_parser.types import Glob, QuotedString, RangeSweep
 from hydra.errors import HydraException
 
-from runner.config.values.schema import LATER_KEYS, OPEN_KEYS, is_literal, is_under
+from runner.config.values.schema import LATER_KEYS, OPEN_KEYS, is_calls, is_literal, is_under
 from runner.config.values.spellings import REMOVED, Typed, canonical_key, map_leaves
 from runner.core.errors import UsageError, suggest
+from runner.core.operator_call import split_calls
 
 _PATH_OPTIONS = ("function", "reference", "flops", "bytes", "items", "inputs", "module", "problem", "solution")
 PATH_KEYS = ("suite", "framework.python", *(f"workload.{name}" for name in _PATH_OPTIONS))
@@ -67,6 +68,8 @@ def parse_values(axis: Axis, text: str) -> Axis:
         is_quoted = len(text) > 1 and text[0] == text[-1] and text[0] in "'\""
         literal = text[1:-1].replace(f"\\{text[0]}", text[0]) if is_quoted else text
         return axis.with_values([None if text == "null" else literal])
+    if is_calls(axis.key, text):
+        return with_checked_values(axis, split_calls(text))
     if axis.key in PATH_KEYS or axis.key.startswith("env."):  # brackets and backslashes are ordinary text in these
         needs_grammar = text.startswith(("'", '"')) or "${" in text
     else:

@@ -11,8 +11,9 @@ import re
 from typing import Any
 
 from runner.backends.catalog import CONF_DIR
-from runner.config.values.schema import is_literal
+from runner.config.values.schema import is_calls, is_literal
 from runner.config.values.spellings import REMOVED, Typed, map_leaves, plain
+from runner.core.operator_call import split_calls
 from runner.core.task import Job, Task
 
 # Our parser takes text with none of these characters as one value, and does not hand it to Hydra's grammar.
@@ -78,6 +79,7 @@ def task_overrides(job: Job, brief: bool = False) -> list[str]:
         values[key] = None if getattr(task, field) == getattr(_DEFAULT_TASK, field) else getattr(task, field)
     if declared.transfer and not declared.is_collective:  # its default is measure.sync=each
         values["measure.sync"] = None if brief and task.sync == "each" else task.sync
+    values["size"] = task.size if declared.has_size else None
     values["framework.python"] = task.python
     values = {key: value for key, value in values.items() if value is not None}
     for name, value in _options_to_write(job, brief).items():
@@ -106,6 +108,8 @@ def _dotted(key: str, value: Any) -> dict[str, Any]:
 
 
 def _needs_no_quotes(key: str, text: str) -> bool:
+    if is_calls(key, text):
+        return split_calls(text) == [text]
     if not _NO_PUNCTUATION.fullmatch(text) or text != text.strip():
         return False
     if isinstance(text, Typed):  # it had no quotes when it was read

@@ -16,6 +16,7 @@ from runner.core.task import CHECKS, Measure
 SWEEP_KEYS = ("name", "output_dir", "tracking", "strict", "dry_run", "max_tasks")
 # The values of these keys are taken as typed: they are not split at commas or read as numbers.
 LITERAL_KEYS = ("name", "output_dir", "tracking.uri", "tracking.experiment")
+CALL_KEY = "workload.call"  # Its values are calls of operators: see `is_calls`.
 # The user may set any key below these.
 OPEN_KEYS = ("env", "expect", "framework.compile", "workload.args")
 # These keys were added after the first release, so a user's config may already have a key or group of the same name,
@@ -116,6 +117,15 @@ def is_under(key: str, roots: tuple[str, ...]) -> bool:
 def is_literal(key: str, text: str) -> bool:
     """Returns whether the text is taken as typed. That includes Slurm's host ranges, such as `node[01-04,07]`."""
     return key in LITERAL_KEYS or (key == "hosts" and bool(re.search(r"\w\[[\d,-]+\]", text)))
+
+
+def is_calls(key: str, text: str) -> bool:
+    """Returns whether the text is one or more calls of operators, whose brackets and quotes are not Hydra's.
+
+    A user's workload may have an option of the same name, and its plain words, lists and ranges keep their meaning.
+    """
+    is_hydras = re.match(r"""\s*(['"\[{]|choice\s*\(|(range|glob|interval)\s*\((?!.*\w\[))""", text)
+    return key.lower() == CALL_KEY and not is_hydras and bool(re.search(r"[()\[\]]", text))
 
 
 def group_or_key(key: str) -> str:

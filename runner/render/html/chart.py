@@ -93,5 +93,5 @@ class Chart:
 def tooltip(row: Row) -> str:
     """Returns the text that appears when the pointer is over the row's point."""
     interval = f"95%: {' to '.join(map(duration, row.interval_s))}" if row.interval_s else "no interval"
-    size = "" if "size" in row.varying_fields else f" size={row.fields['size']}"
+    size = "" if "size" in row.varying_fields or "size" not in row.fields else f" size={row.fields['size']}"
     return f"{row.label}{size}\n{row.text('time_s')}, {interval}\n{row.rate}"

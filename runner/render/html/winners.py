@@ -57,7 +57,7 @@ def _outcome(ranking: list[Row]) -> _Outcome:
 def _lead(outcomes: list[_Outcome]) -> Lead:
     """Merges the outcomes of neighbouring sizes, which are given smallest first."""
     first, runners_up = outcomes[0], [outcome.runner_up for outcome in outcomes if outcome.runner_up]
-    sizes = _range_text([outcome.fastest.fields["size"] for outcome in outcomes])
+    sizes = _range_text([outcome.fastest.fields.get("size", "") for outcome in outcomes])
     margin = _range_text(list(map(ratio_text, sorted(ratio for _, ratio in runners_up))))
     names = list(dict.fromkeys(name for name, _ in runners_up))
     return Lead(first.fastest.result.task.workload, first.options, sizes, first.winners, margin, names, first.sure)

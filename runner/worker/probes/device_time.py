@@ -35,9 +35,8 @@ class DeviceTime(Probe):
     def report(self) -> None:
         trial, timer, last = self.trial, self.trial.timer, self.trial.blocks[-1]
         # The parent needs the waits in an iteration to tell whether the device's clock missed some of the work.
-        trial.report.round.readings["waits"] = (
-            max(len(timer.operation.phases), 1) if timer.wait_each else 1 / last.iters
-        )
+        batch = min(last.iters, timer.operation.calls_per_prepare or last.iters)
+        trial.report.round.readings["waits"] = max(len(timer.operation.phases), 1) if timer.wait_each else 1 / batch
         if not self._samples_s:
             count = SAMPLES if last.iteration_s < trial.request.job.measure.time else 1
             while len(self._samples_s) < count and None not in self._samples_s:
@@ -49,7 +48,7 @@ class DeviceTime(Probe):
         timer, operation, last = self.trial.timer, self.trial.timer.operation, self.trial.blocks[-1]
         if not operation.has_device_time:
             return None
-        iters = 1 if timer.wait_each else min(last.iters, MAX_QUEUED)
+        iters = 1 if timer.wait_each else min(last.iters, MAX_QUEUED, operation.calls_per_prepare or MAX_QUEUED)
 
         def repeat(phase: Callable[[], Any]) -> None:
             for _ in range(iters):

@@ -1,6 +1,7 @@
 """Has the framework count the operations of one iteration.
 
-That gives the FLOPs of a kernel or a module. For other workloads it shows whether the framework dropped any work.
+That gives the FLOPs of a kernel, a module or an operator.
+For other workloads it shows whether the framework dropped any work.
 """
 
 from __future__ import annotations
@@ -10,7 +11,7 @@ from collections.abc import Callable
 
 from runner.backends.base import Backend, Count
 from runner.worker.probes.base import Probe
-from runner.workloads.user.base import OWN_RUN, UserWorkload
+from runner.workloads.user.base import OWN_RUN
 
 
 class OperationCount(Probe):
@@ -31,7 +32,7 @@ class OperationCount(Probe):
         if count := self._count:
             report.metrics |= _known(counted_flops=count.flops, counted_bytes=count.bytes)
             report.round.readings.update(_known(counted_all_flops=count.all_flops, counted_kernels=count.kernels))
-        if not (trial.request.first and isinstance(trial.workload, UserWorkload) and trial.workload.needs_count):
+        if not (trial.request.first and trial.workload.needs_count):
             return
         if count:
             timer.operation.counted_flops = count.work_flops

@@ -184,11 +184,6 @@ class UserWorkload(BaseWorkload):
     def is_complete(cls, options: dict[str, Any]) -> bool:
         return all(map(options.get, cls.required_options))
 
-    @property
-    def needs_count(self) -> bool:
-        """Says whether the task's FLOPs are to come from the framework's counter."""
-        return False
-
     @abstractmethod
     def candidate_operation(self, set_up: SetUp, float64: bool) -> UserOperation:
         """Sets up the code that is timed. With `float64` it runs eagerly in float64, to serve as a reference."""
