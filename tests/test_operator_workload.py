@@ -62,8 +62,8 @@ def name_of(call):
     return call.partition("(")[0]
 
 
-def set_up(call, dtype="float32", seed=0):
-    task = Task("operator", "torch", "cpu", 1, dtype, seed=seed)
+def set_up(call, dtype="float32", **fields):
+    task = Task("operator", "torch", "cpu", 1, dtype, **fields)
     return Operator(call).operation(task, TorchBackend(task), Context())
 
 
@@ -108,6 +108,17 @@ def test_a_large_call_is_checked_on_a_sample_that_has_its_last_row(call, monkeyp
     checked(call)
     with torch.inference_mode(), FaultyKernels(call), pytest.raises(WrongOutput, match="sample"):
         checked(call)
+
+
+@pytest.mark.parametrize(("passes", "budget"), [("backward", 256), ("both", 2**23)])
+def test_a_backward_pass_gives_gradients_that_are_checked(passes, budget, monkeypatch):
+    monkeypatch.setattr(sampling, "ELEMENT_BUDGET", budget)
+    operation = set_up(f"scaled_dot_product_attention({QKV}, float[4,1,16,16])", "bfloat16", passes=passes)
+    operation.run()
+    query, key, value = operation.run()
+    assert operation.check((query, key, value)) < 0.05
+    with pytest.raises(WrongOutput, match=r"output\[1\]"):
+        operation.check((query, 1.25 * key, value))
 
 
 def test_the_check_says_what_it_could_not_show():

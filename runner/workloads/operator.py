@@ -28,6 +28,7 @@ class Operator(BaseWorkload):
 
     size_unit = "none"
     headline = "gbps"
+    known_passes = ("forward", "backward", "both")
 
     @classmethod
     def is_complete(cls, options: dict[str, Any]) -> bool:

@@ -57,8 +57,7 @@ class Operator:
 
     def is_out(self, name: str) -> bool:
         """Says whether the argument only receives a result, as `out=` does."""
-        parameter = self.parameters[name]
-        return bool(parameter.kwarg_only and parameter.alias_info and parameter.alias_info.is_write)
+        return name in self.parameters and self.parameters[name].is_out
 
     def bound(self, arguments: Arguments, function: Callable[..., Any] | None = None) -> Callable[[], Any]:
         """Returns the call as a function of nothing. By default no Python code lies between that and torch's C++."""

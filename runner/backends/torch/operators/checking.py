@@ -11,6 +11,7 @@ from typing import Any
 import torch
 
 from runner.backends.base import Backend
+from runner.backends.torch.operators.backward import Backward
 from runner.backends.torch.operators.binding import Arguments, Operator, mapped, tensors
 from runner.backends.torch.operators.comparison import Comparison, Named
 from runner.backends.torch.operators.float64 import run_in_float64
@@ -138,7 +139,7 @@ class OperatorCheck:
 
     @property
     def _is_dropout(self) -> bool:
-        return self._is_random and self._operator.is_one_of("(native_)?dropout")
+        return self._is_random and self._operator.is_one_of("(native_)?dropout") and not isinstance(self._operator, Backward)
 
     @cached_property
     def _is_random(self) -> bool:

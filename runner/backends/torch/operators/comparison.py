@@ -5,6 +5,7 @@ from __future__ import annotations
 import contextlib
 import itertools
 import math
+import re
 from collections.abc import Callable
 from dataclasses import dataclass, field, replace
 from functools import cached_property
@@ -14,6 +15,7 @@ import numpy as np
 import torch
 
 from runner.backends.base import Backend
+from runner.backends.torch.operators.backward import Backward
 from runner.backends.torch.operators.binding import Arguments, Operator, mapped, tensors
 from runner.backends.torch.operators.sampling import Sample
 from runner.backends.torch.operators.saved import saved_names
@@ -32,7 +34,7 @@ WINOGRAD_FACTOR = 10  # A float32 convolution may use Winograd's method, whose e
 LEAST_TERMS = 8  # A shorter sum is as accurate in a half type as the usual tolerance asks.
 # torch may add up the terms of these in a half type itself, and not in float32.
 _SUMS_IN_HALF = (
-    r".*(norm|pool\dd|pool\dd_with_indices|embedding.*|upsample.*|convolution|pad\dd)_backward|embedding_bag.*|"
+    r".*(norm|pool\dd|pool\dd_with_indices|embedding.*|upsample.*|conv.*|pad.*|index.*|gather)_backward|embedding_bag.*|"
     r"(unsafe_)?index_(put(_impl)?|add)|scatter_(add|reduce)|nll_loss.*|cross_entropy_loss"
 )
 
@@ -98,12 +100,17 @@ class Comparison:
             return judge(actual, replace(reference, tolerance=WINOGRAD_FACTOR * error_limit(dtype)))
         terms = max((array.size for array in reference.inputs), default=0)
         terms //= max(1, sum(map(np.count_nonzero, expected.chunks())))
-        if FLOATS[dtype].item_bytes > 2 or terms < LEAST_TERMS or not self.operator.is_one_of(_SUMS_IN_HALF):
+        if FLOATS[dtype].item_bytes > 2 or terms < LEAST_TERMS or not self._may_sum_in_half:
             return None
         why = f"{expected.name} is further off than rounding explains, but torch may sum its terms in {dtype} itself"
         if (limit := error_limit(dtype, roundings=4 + math.sqrt(terms))) <= USELESS:
             judge(actual, replace(reference, tolerance=limit))
         return Verdict(unproven=why)
+
+    @property
+    def _may_sum_in_half(self) -> bool:
+        suffix = "_backward" if isinstance(self.operator, Backward) else ""
+        return re.fullmatch(_SUMS_IN_HALF, self.operator.family + suffix) is not None
 
     @cached_property
     def _input_arrays(self) -> list[Chunked]:

@@ -6,6 +6,7 @@ from typing import Any
 
 import torch
 
+from runner.backends.torch.operators.backward import Backward
 from runner.backends.torch.operators.binding import Arguments, Operator, mapped
 from runner.core.errors import Uncheckable
 
@@ -16,7 +17,7 @@ def run_in_float64(operator: Operator, arguments: Arguments) -> tuple[Any, Argum
     """Returns the output, and the arguments as the call left them. Those that are given stay as they are."""
     wide = {name: mapped(value, _widened) for name, value in arguments.items()}
     wide |= {name: value for name, value in (("device", "cpu"), ("half_to_float", False)) if name in wide}
-    if operator.is_one_of(_GPU_ATTENTION):
+    if operator.is_one_of(_GPU_ATTENTION) and not isinstance(operator, Backward):
         return _attention(wide), wide
     if operator.is_one_of("(cudnn|miopen)_batch_norm_backward"):
         names = ("grad_output", "input", "weight", "running_mean", "running_var", "save_mean", "save_var")

@@ -8,6 +8,7 @@ import torch
 
 from runner.backends.base import Backend
 from runner.backends.torch import flops
+from runner.backends.torch.operators.backward import COTANGENT, Backward
 from runner.backends.torch.operators.binding import bind, tensors
 from runner.backends.torch.operators.checking import OperatorCheck
 from runner.backends.torch.operators.in_place import FirstValues
@@ -23,9 +24,12 @@ def operator_operation(call: OperatorCall, backend: Backend) -> Operation:
     backend.seed(backend.task.seed)
     operator, specs = bind(call, backend.dtype)
     arguments = make_arguments(operator, specs, backend)
+    if backend.task.passes != "forward":
+        operator = Backward(operator.overload, with_forward=backend.task.passes == "both")
+        arguments[COTANGENT] = operator.cotangent(arguments, backend)
     function = backend.compiled(operator.overload) if backend.task.mode == "compiled" else None
-    eager_call = operator.bound(arguments)
     operation = Operation(operator.bound(arguments, function), backend.wait, bytes_are_inferred=True)
+    eager_call = operator.bound(arguments) if function else operation.run
     overwritten = [arguments[name] for name in operator.written(arguments) if not operator.is_out(name)]
     first_values = FirstValues(list(tensors(overwritten)), backend.wait)
     if any(tensor.numel() for tensor in tensors(overwritten)):

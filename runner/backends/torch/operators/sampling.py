@@ -8,6 +8,7 @@ from dataclasses import dataclass
 import numpy as np
 import torch
 
+from runner.backends.torch.operators.backward import Backward
 from runner.backends.torch.operators.binding import Arguments, Operator, tensors
 from runner.core.inputs import generator
 
@@ -53,7 +54,7 @@ def choose_sample(
     elements = sum(tensor.numel() for tensor in tensors([arguments, outputs]))
     wanted, share = min(FLOP_BUDGET / max(flops, 1), ELEMENT_BUDGET / max(elements, 1)), 1.0
     picks: list[tuple[Axis, torch.Tensor]] = []
-    if wanted < 1 and _is_pointwise_on_lists(operator, arguments):
+    if wanted < 1 and _is_pointwise_on_lists(operator, arguments) and not isinstance(operator, Backward):
         step = int(1 / wanted) | 1  # An even step would keep to the same columns of most matrices.
         return Sample([], 1 / step, step)
     axes = _independent_axes(operator, arguments, outputs[0]) if wanted < 1 and outputs else []
@@ -89,6 +90,12 @@ def _independent_axes(operator: Operator, arguments: Arguments, output: torch.Te
     def leading(count: int, names: list[str]) -> list[Axis]:
         return [found for number in range(count) for found in axis(number, names)]
 
+    if operator.is_one_of("scaled_dot_product.*attention.*"):
+        names = [name for name in everything if name != "logsumexp"]
+        axes = [found for number in range(rank - 2) for found in axis(number, names, logsumexp=number)]
+        return [found for found in axes if "key" in found.of_arguments]  # A shared key's gradient is a sum.
+    if isinstance(operator, Backward):  # A gradient may be a sum along any axis.
+        return []
     if torch.Tag.pointwise in operator.overload.tags or operator.is_one_of("to|to_copy|copy|contiguous"):
         return leading(rank, everything)
     if operator.family == "linear" and given["weight"].dim() == 2:
@@ -101,8 +108,4 @@ def _independent_axes(operator: Operator, arguments: Arguments, output: torch.Te
         return axis(rank - 1, ["weight", "grad", "grad_output"])
     if operator.is_one_of(r"conv(_transpose)?\dd|convolution(_backward)?") and rank == given["weight"].dim():
         return axis(0, ["input", "grad_output"]) if arguments.get("output_mask", [True])[0] else []
-    if operator.is_one_of("scaled_dot_product.*attention.*"):
-        names = [name for name in everything if name != "logsumexp"]
-        axes = [found for number in range(rank - 2) for found in axis(number, names, logsumexp=number)]
-        return [found for found in axes if "key" in found.of_arguments]  # A shared key's gradient is a sum.
     return []

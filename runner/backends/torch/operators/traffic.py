@@ -7,6 +7,7 @@ from typing import Any
 
 import torch
 
+from runner.backends.torch.operators.backward import Backward
 from runner.backends.torch.operators.binding import Arguments, Operator, tensors
 
 UNINITIALISED = r"(new_)?empty(_like|_strided|_permuted)?"
@@ -31,7 +32,8 @@ def moved_bytes(operator: Operator, arguments: Arguments, output: Any) -> int:
     reads = {name: _size_bytes(value) for name, value in arguments.items() if not operator.is_out(name)}
     writes = {name: _size_bytes(arguments[name]) for name in written}
     reads |= {name: 0 for families, name in _UNREAD if operator.is_one_of(families)}
-    if (picked := _picked_elements(operator, arguments, returned)) is not None:
+    picked = None if isinstance(operator, Backward) else _picked_elements(operator, arguments, returned)
+    if picked is not None:
         name = "weight" if "embedding" in operator.family else "self"
         reads[name] = min(reads[name], picked * arguments[name].element_size())
         if name in writes:
