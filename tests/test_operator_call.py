@@ -28,11 +28,17 @@ def listed(cli):
 @pytest.mark.parametrize(
     ("text", "canonical"),
     [
-        ("torch.ops.aten.gelu.default( float[8, 1024] .strides(1, 8), approximate = \"tanh\", )", GELU),
+        ('torch.ops.aten.gelu.default( float[8, 1024] .strides(1, 8), approximate = "tanh", )', GELU),
         ("aten::relu(float[8].strides(1))", RELU),
         ("add.Tensor(long[], fp32[2], alpha=1.)", "aten.add.Tensor(int64[], float32[2], alpha=1.0)"),
-        ("f(float('-inf'), 1E-5, (1, 2), none, true, b=torch.float, a=float)", "aten.f(-inf, 1e-05, [1,2], None, True, a=float, b=float32)"),
-        ("cat((int[2].below(3), None), format=torch.channels_last)", "aten.cat([int32[2].below(3), None], format='channels_last')"),
+        (
+            "f(float('-inf'), 1E-5, (1, 2), none, true, b=torch.float, a=float)",
+            "aten.f(-inf, 1e-05, [1,2], None, True, a=float, b=float32)",
+        ),
+        (
+            "cat((int[2].below(3), None), format=torch.channels_last)",
+            "aten.cat([int32[2].below(3), None], format='channels_last')",
+        ),
     ],
 )
 def test_ordinary_spellings_give_one_call(text, canonical):

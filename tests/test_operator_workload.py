@@ -145,7 +145,9 @@ def test_tensors_have_their_strides_and_seeded_values_that_are_valid():
     assert source.stride() == (0, 2) and index.unique().tolist() == [0, 1, 2]
     assert torch.equal(source, again[0]) and not torch.equal(source, other[0])
     for mask in ("bool[64,64,2]", "float[64,64,2]"):
-        values = set_up(f"scaled_dot_product_attention(float[64,64,4], float[64,2,4], float[64,2,4], {mask})").run.args[3]
+        values = set_up(f"scaled_dot_product_attention(float[64,64,4], float[64,2,4], float[64,2,4], {mask})").run.args[
+            3
+        ]
         is_seen = values if values.dtype == torch.bool else values.isfinite()
         assert is_seen.any(-1).all() and not is_seen.all()
     with pytest.raises(UsageError, match=r"Use \.below\(5\)"):
@@ -207,7 +209,7 @@ def test_a_sweep_of_calls_is_timed_checked_shown_and_resumed(bench):
     ]
     blocks = [{"workload": "operator", "workload.call": call, "framework": "torch"} for call in calls]
     bench.write("calls.yaml", json.dumps({"blocks": [*blocks, blocks[0] | {"framework": "numpy"}]}))
-    results = bench.sweep("suite=calls.yaml", "dtype=bfloat16", "tracking.enabled=true")
+    results = bench.sweep("suite=calls.yaml", "dtype=float16", "tracking.enabled=true")
     assert [(result["status"], result["checked"]) for result in results[:3]] == [("ok", True)] * 3
     assert results[0]["metrics"]["flops"] == 2 * 32 * 32 * 24 and results[1]["metrics"]["bytes"] == 2 * 64 * 2
     reasons = ["'CPU' backend", "Did you mean linear?", "no tensor operator", "none of vllm", "Use framework=torch"]

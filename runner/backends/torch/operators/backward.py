@@ -52,5 +52,7 @@ class Backward(Operator):
             return value.detach().requires_grad_() if is_float else value
 
         constants = (*_CONSTANTS, "weight") if self.is_one_of(".*(loss|cross_entropy).*") else _CONSTANTS
-        given = {name: x if name in constants else mapped(x, tracked) for name, x in arguments.items() if name != COTANGENT}
+        given = {
+            name: x if name in constants else mapped(x, tracked) for name, x in arguments.items() if name != COTANGENT
+        }
         return super().bound(given, function), [tensor for tensor in tensors(given) if tensor.requires_grad]

@@ -27,7 +27,7 @@ from runner.host import machine
 MOST_FLOPS = 2**38  # A CPU takes some ten seconds over these in float64.
 
 _READS_BITS = r"as_strided.*|reshape_alias.*|nextafter|is_contiguous|(sym_)?stride"
-_SEVERAL_ANSWERS = rf"{OVERWRITES}|(linalg_)?(svd|eigh?|eigvals|qr|lu.*)"
+_SEVERAL_ANSWERS = r"(linalg_)?(svd|eigh?|eigvals|qr|lu.*)"
 # The other outputs of these are work space for the backward pass, and differ between devices or are not initialised.
 _ONLY_FIRST_OUTPUT = r"embedding_bag.*(?<!backward)|ctc_loss|log_sigmoid_forward|batch_norm_impl_index|mkldnn_rnn_layer"
 
@@ -139,7 +139,11 @@ class OperatorCheck:
 
     @property
     def _is_dropout(self) -> bool:
-        return self._is_random and self._operator.is_one_of("(native_)?dropout") and not isinstance(self._operator, Backward)
+        return (
+            self._is_random
+            and self._operator.is_one_of("(native_)?dropout")
+            and not isinstance(self._operator, Backward)
+        )
 
     @cached_property
     def _is_random(self) -> bool:
@@ -152,8 +156,13 @@ class OperatorCheck:
 
     @property
     def _has_several_answers(self) -> bool:
-        is_unsorted = self._operator.family == "topk" and not self._given["sorted"]
-        return is_unsorted or (self._operator.is_one_of(_SEVERAL_ANSWERS) and not self._given.get("accumulate"))
+        operator, given = self._operator, self._given
+        if operator.is_one_of(OVERWRITES) and not given.get("accumulate"):
+            indices = [x for x in tensors([given.get("index"), given.get("indices")]) if x.dtype != torch.bool]
+            axis = given["dim"] if operator.family == "scatter" else None
+            rows = [x.flatten() if axis is None or not x.dim() else x.movedim(axis, -1) for x in indices]
+            return bool(rows) and all((x.sort().values.diff() == 0).any() for x in rows)
+        return operator.is_one_of(_SEVERAL_ANSWERS) or (operator.family == "topk" and not given["sorted"])
 
 
 def _dropped_alike(x: torch.Tensor, p: float, actual: Named) -> Named:

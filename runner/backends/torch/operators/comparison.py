@@ -35,7 +35,7 @@ LEAST_TERMS = 8  # A shorter sum is as accurate in a half type as the usual tole
 # torch may add up the terms of these in a half type itself, and not in float32.
 _SUMS_IN_HALF = (
     r".*(norm|pool\dd|pool\dd_with_indices|embedding.*|upsample.*|conv.*|pad.*|index.*|gather)_backward|embedding_bag.*|"
-    r"(unsafe_)?index_(put(_impl)?|add)|scatter_(add|reduce)|nll_loss.*|cross_entropy_loss"
+    r"(unsafe_)?index_(put(_impl)?|add)|scatter_(add|reduce)"
 )
 
 

@@ -44,7 +44,11 @@ class Sample:
 
     def _thinned(self, tensor: torch.Tensor) -> torch.Tensor:
         """The last element is kept, since it is at the end that kernels go wrong."""
-        return tensor.flatten()[(tensor.numel() - 1) % self.step :: self.step] if self.step > 1 and tensor.dim() else tensor
+        return (
+            tensor.flatten()[(tensor.numel() - 1) % self.step :: self.step]
+            if self.step > 1 and tensor.dim()
+            else tensor
+        )
 
 
 def choose_sample(
@@ -72,7 +76,9 @@ def choose_sample(
 def _is_pointwise_on_lists(operator: Operator, arguments: Arguments) -> bool:
     if not re.fullmatch(r"_foreach_(?!norm|max$|mm|powsum).*|_fused_(adamw?|sgd|adagrad)_?", operator.name):
         return False
-    shapes = [[x.shape for x in tensors(value) if x.dim()] for name, value in arguments.items() if name != "state_steps"]
+    shapes = [
+        [x.shape for x in tensors(value) if x.dim()] for name, value in arguments.items() if name != "state_steps"
+    ]
     return all(listed == shapes[0] for listed in shapes if listed)
 
 
