@@ -16,7 +16,7 @@ PAGES = [ROOT / "README.md", *sorted(ROOT.glob("docs/*.md"))]
 BRIEFLY = """#!{python} -S
 import os, re, sys
 words = [re.sub("^framework.python=.*", "framework.python={python}", word) for word in sys.argv[1:]]
-line, start = " ".join(words), int(words[:1] in (["ab"], ["tune"]))
+line, start = " ".join(words), int(words[:1] in (["ab"], ["tune"], ["record"]))
 if words[:1] == ["ui"]:  # it would serve for ever
     words.append("--help")
 elif start or "=" in words[0] or words[0].startswith("-"):
@@ -50,6 +50,7 @@ def run(bench, script):
         ("compare-frameworks", "vs best"),
         ("gate-a-kernel", "workload.args.rows="),
         ("size-a-model", "tokens/s"),
+        ("record-a-model", "aten.linear(float[2,128,256]"),
         ("accept-a-node", "is sound"),
         ("follow-history", "In 8 sweeps"),
     ],
@@ -81,7 +82,7 @@ def test_a_command_passes_only_with_the_status_that_it_states(comment, passing):
 @pytest.mark.parametrize("page", list(filter(commands, PAGES)), ids=lambda page: page.stem)
 def test_a_pages_commands_run(bench, page):
     """They run after one sweep, with the files that the page shows and those of the examples."""
-    for example in ("gate-a-kernel", "size-a-model"):
+    for example in ("gate-a-kernel", "size-a-model", "record-a-model"):
         shutil.copytree(ROOT / "examples" / example, bench.path, dirs_exist_ok=True)
     for name, text in re.findall(r"```(?:python|yaml)\n# (\S+\.\w+)\n(.*?)```", page.read_text(), re.DOTALL):
         bench.write(name, text)

@@ -2,11 +2,13 @@
 
 from __future__ import annotations
 
+import os
 from dataclasses import dataclass, replace
 from pathlib import Path
 from typing import Any
 
 from runner.api.sweeping import completed_here
+from runner.config.composition import hydra_settings
 from runner.config.composition.composer import Sources
 from runner.config.sweep import Sweep
 from runner.core.errors import Failed, UsageError
@@ -43,7 +45,13 @@ class Recorder:
         file = TraceFile.at(path)
         with Pool() as pool:
             job = self._job(pool, "device=cpu", "threads=1")
-            return self._suite(read_call_tree(file), job, pool)
+            tree = read_call_tree(file)
+            if not tree.is_kernel_time and file.device_names():
+                warn(
+                    f"{path} is from a machine with a GPU but has no kernels, so its times are the host's. "
+                    "If the model ran on the GPU, trace it again with ProfilerActivity.CUDA as well."
+                )
+            return self._suite(tree, job, pool)
 
     def from_code(self) -> tuple[RecordedSuite, CallTree]:
         """Times the code for one round without the profiler, and then profiles it. Its output is not checked."""
@@ -67,6 +75,8 @@ class Recorder:
         sweep = Sweep(self.sources, [*_DEFAULTS, *more, *self.overrides])
         if sweep.settings.dry_run:
             raise UsageError("record has no dry run. Drop dry_run=true.")
+        if hydra_settings.launcher(sweep.first):
+            raise UsageError("record runs on this machine, so it takes no hydra/launcher. Run the command under srun.")
         jobs = completed_here(sweep, sweep.jobs(), pool)
         if len(jobs) > 1:
             raise UsageError(
@@ -95,11 +105,14 @@ def suite_path(given: Path) -> Path:
     path = given if given.suffix else given.with_suffix(".yaml")
     if path.suffix.lower() not in (".yaml", ".yml"):
         raise UsageError(f"-o {given}: a suite is a YAML file. Name it {given.with_suffix('.yaml')}.")
-    path.parent.mkdir(parents=True, exist_ok=True)
+    folder = next(filter(Path.exists, path.absolute().parents))
+    if not folder.is_dir() or not os.access(folder, os.W_OK):
+        raise UsageError(f"-o {given}: {folder} is not a folder that you can write to. Choose another.")
     return path
 
 
 def save(suite: RecordedSuite, path: Path) -> None:
+    path.parent.mkdir(parents=True, exist_ok=True)
     write_atomically(path, suite.text())
 
 
