@@ -298,6 +298,7 @@ def test_a_key_or_group_of_the_users_keeps_its_meaning(tasks, bench):
         ("ab fram", ["framework.", "framework="]),
         ("ab workload=mm --a framework=torch --b framework=pa", ["framework=paddle"]),
         ("ab --thr", ["--threshold"]),
+        ("record trace.json --po", ["--portable"]),
         ("export ", ["nightly"]),
         ("compare nightly n", ["nightly"]),
         ("export --format m", ["markdown"]),

@@ -1,4 +1,4 @@
-"""`record`. Most tests call the reader and the rebuilder in this process, since each command imports torch's compiler."""
+"""`record`. Most tests stay in this process, because each command would import torch's compiler again."""
 
 import gzip
 import json
@@ -225,7 +225,9 @@ def test_an_optimizers_steps_are_merged_although_their_factors_change():
     for parameter in parameters:
         parameter.grad = torch.randn(3)
     for foreach in (False, True):
-        suite = live(torch.optim.AdamW(parameters, foreach=foreach).step, steps=3)
+        optimizer = torch.optim.AdamW(parameters, foreach=foreach)
+        optimizer.step()  # The first step also makes the optimizer's state.
+        suite = live(optimizer.step, steps=3)
         assert suite.covered == pytest.approx(1) and all(count % 1 == 0 for count in calls(suite).values())
 
 
@@ -246,7 +248,9 @@ def test_one_devices_own_operators_are_written_so_that_any_device_runs_them():
     attention, norm, convolution = (block.keys for block in suite_of(trace.events).blocks)
     assert attention["workload.call"].startswith("aten.scaled_dot_product_attention(float[1,2,8,4], ")
     assert attention["workload.call"].endswith("None, 0.0, True, scale=0.5)") and attention["passes"] == "backward"
-    assert norm["workload.call"].startswith("aten.native_batch_norm_backward(float[2,3,8,8], float[2,3,8,8], float32[3]")
+    assert norm["workload.call"].startswith(
+        "aten.native_batch_norm_backward(float[2,3,8,8], float[2,3,8,8], float32[3]"
+    )
     assert convolution["workload.call"] == (
         "aten.convolution(float[2,3,8,8], float[5,3,3,3], None, [2,2], [1,1], [1,1], False, [0,0], 1)"
     )

@@ -40,7 +40,8 @@ def read_call_tree(file: TraceFile) -> CallTree:
         raise UsageError(f"{file.name} {unusable}. {HOW_TO_TRACE}")
     tree = _TreeBuilder(spans).tree()
     if tree.is_kernel_time:
-        tree.device = file.device_names().get(spans.device_index, "")
+        names = file.device_names()  # on ROCm, a kernel's index counts the CPUs too, so it may not be among these
+        tree.device = names.get(spans.device_index) or " or ".join(filter(None, dict.fromkeys(names.values())))
     return tree
 
 
