@@ -205,14 +205,17 @@ def test_the_outermost_operators_are_kept_and_views_only_if_they_copy():
 def test_live_code_supplies_what_a_trace_lacks():
     x, rows = torch.randn(4, 8), torch.tensor([1, 2])
 
+    def unpool():
+        return torch.ops.aten.max_unpool2d(x[None, :1, :2], rows[None, None], [1, 4])
+
     def run():
-        return functional.gelu(x, approximate="tanh"), functional.gelu(x), x[:, rows], x.take(rows), x * 0.5
+        return functional.gelu(x, approximate="tanh"), functional.gelu(x), x[:, rows], unpool(), x * 0.5
 
     assert set(calls(live(run))) == {
         "aten.gelu(float[4,8], approximate='tanh')",
         "aten.gelu(float[4,8])",
         "aten.index(float[4,8], [None, int64[2].below(8)])",
-        "aten.take(float[4,8], int64[2].below(3))",
+        "aten.max_unpool2d(float[1,1,2], int64[1,1,2].below(3), [1,4])",
         "aten.mul(float[4,8], 0.5)",
     }
     traced = suite_of(profiled(run, on_cpu=True).events)

@@ -44,6 +44,7 @@ SCALAR_TYPES = {
 }
 # The names of the integer types depend on the compiler that built torch.
 TENSOR_TYPES = SCALAR_TYPES | {"long": "int64", "long long": "int64", "__int64": "int64", "short": "int16"}
+_ENCODER = json.JSONEncoder(default=float, check_circular=False)  # ijson gives a Decimal for each fraction
 
 
 def is_operator(event: Event) -> bool:
@@ -125,7 +126,7 @@ class Signature:
 
     @staticmethod
     def text(name: str, args: dict[str, Any]) -> str:
-        return json.dumps([name, *map(args.get, (TYPES, DIMS, STRIDES, VALUES))], default=float)
+        return _ENCODER.encode([name, *map(args.get, (TYPES, DIMS, STRIDES, VALUES))])
 
     @classmethod
     def from_text(cls, text: str) -> Signature:

@@ -21,7 +21,7 @@ HOW_TO_TRACE = (
     "Run the model under `torch.profiler.profile(record_shapes=True)`, with its default activities, "
     "and then call `export_chrome_trace`."
 )
-_CHUNK = 2**18
+_CHUNK = 2**14  # a larger chunk keeps more events alive at once, and the garbage collector then takes longer
 # The profiler writes names without escaping their control characters, and writes a rate that it lacks as a bare word.
 _CONTROL_TO_SPACE = bytes.maketrans(bytes(range(32)), b" " * 32)
 _NOT_A_NUMBER = re.compile(rb'": (?:N/A|-?(?:inf|nan|NaN|Infinity))\b')

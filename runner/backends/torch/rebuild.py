@@ -10,13 +10,15 @@ from typing import Any
 
 import torch
 
+from runner.backends.torch.operators.binding import Arguments, Operator, bind, mapped
+from runner.backends.torch.operators.values import index_bound
 from runner.backends.torch.traced_arguments import ARITHMETIC, default_of, named_call, overloads
 from runner.core.dtypes import FLOATS
-from runner.core.operator_call import FORMATS, TASK_DTYPE, Dtype, OperatorCall, TensorSpec, contiguous_strides
+from runner.core.errors import Skip, UsageError
+from runner.core.operator_call import INTEGER_DTYPES, TASK_DTYPE, Dtype, OperatorCall, TensorSpec, contiguous_strides
 from runner.recording.call_tree import CallTree, Share
 from runner.recording.events import Signature
 from runner.recording.general_forms import NamedCall, general_form
-from runner.recording.indices import with_index_ranges
 from runner.recording.outermost import Block, CannotRebuild, Operators, main_dtype, outermost
 from runner.recording.portable import portable_block
 
@@ -45,14 +47,17 @@ def rebuild(tree: CallTree, portable: bool) -> Operators:
 @cache
 def _is_view(name: str) -> bool:
     name = name.removeprefix("aten::")
-    on_tensors = (form for form in overloads(name) if "(Tensor" in str(form._schema))
-    return bool(_LIKE_A_VIEW.fullmatch(name)) or any(form.is_view for form in on_tensors)
+    return bool(_LIKE_A_VIEW.fullmatch(name)) or any(form.is_view for form in overloads(name))
 
 
 def _operator_block(named: NamedCall, model_dtype: str) -> Block:
     """Only the model's main dtype is written as `float`, so what it keeps in float32 stays so under another `dtype`."""
-    call = _shortest_call(named.name, with_index_ranges(named.name, named.arguments))
-    _require_valid(call)
+    try:
+        operator, specs = bind(_shortest_call(named.name, named.arguments), torch.float32)
+    except (Skip, UsageError) as error:
+        raise CannotRebuild(str(error).partition(". ")[0]) from None
+    _require_valid(operator, specs)
+    call = _shortest_call(named.name, _with_index_ranges(named.arguments, operator, operator.with_defaults(specs)))
     dtypes = [tensor.dtype for tensor in call.tensors() if tensor.dtype in FLOATS]
     written = _mapped(call, partial(_with_task_dtype, model_dtype))
     keys = {"workload": "operator", "workload.call": str(written)}
@@ -64,7 +69,7 @@ def _operator_block(named: NamedCall, model_dtype: str) -> Block:
     return Block(keys, f"{same_work} {keys['dtype']} {named.passes}", caveats)
 
 
-def _shortest_call(name: str, given: dict[str, Any]) -> OperatorCall:
+def _shortest_call(name: str, given: Arguments) -> OperatorCall:
     """Writes the arguments by position where it can, and leaves out the defaults that come last."""
     given = {key: value for key, value in given.items() if key not in _SET_BY_THE_TASK}
     for parameters in sorted((form._schema.arguments for form in overloads(name)), key=len):
@@ -83,13 +88,25 @@ def _shortest_call(name: str, given: dict[str, Any]) -> OperatorCall:
     return OperatorCall(f"aten.{name}", tuple(values[key] for key in positional), keywords)
 
 
-def _require_valid(call: OperatorCall) -> None:
+def _with_index_ranges(given: Arguments, operator: Operator, specs: Arguments) -> Arguments:
+    """A table's whole length replaces the range that was seen in live code, which would tell of the user's data."""
+
+    def ranged(name: str, value: Any, position: int = 0) -> Any:
+        if isinstance(value, tuple):
+            return tuple(ranged(name, item, number) for number, item in enumerate(value))
+        is_integer = isinstance(value, TensorSpec) and value.dtype in INTEGER_DTYPES
+        return (
+            replace(value, below=index_bound(operator, specs, name, position) or value.below) if is_integer else value
+        )
+
+    return {name: ranged(name, value) for name, value in given.items()}
+
+
+def _require_valid(operator: Operator, specs: Arguments) -> None:
     """Runs the call on the meta device, which checks its arguments and computes nothing."""
-    on_meta = _mapped(call, _on_meta)
-    has_device = any("Device" in str(form._schema) for form in overloads(call.name.removeprefix("aten.")))
-    keywords = dict(on_meta.kwargs) | ({"device": "meta"} if has_device and not call.tensors() else {})
+    device = {"device": "meta"} if "device" in operator.parameters else {}
     try:
-        getattr(torch.ops.aten, call.name.removeprefix("aten."))(*on_meta.args, **keywords)
+        operator.bound({name: mapped(value, _on_meta) for name, value in specs.items()} | device)()
     except Exception as error:
         # The meta device lacks some operators, and cannot run those whose output depends on their inputs' values.
         if not isinstance(error, NotImplementedError) and not re.search(r"meta\b", str(error), re.IGNORECASE):
@@ -98,10 +115,8 @@ def _require_valid(call: OperatorCall) -> None:
 
 
 def _mapped(call: OperatorCall, change: Callable[[Any], Any]) -> OperatorCall:
-    def changed(value: Any) -> Any:
-        return tuple(map(changed, value)) if isinstance(value, tuple) else change(value)
-
-    return OperatorCall(call.name, changed(call.args), {key: changed(value) for key, value in call.kwargs.items()})
+    keywords = {key: mapped(value, change) for key, value in call.kwargs.items()}
+    return OperatorCall(call.name, mapped(call.args, change), keywords)
 
 
 def _with_task_dtype(dtype: str, value: Any) -> Any:
@@ -118,4 +133,4 @@ def _on_meta(value: Any) -> Any:
     if isinstance(value, TensorSpec):
         strides = value.strides or contiguous_strides(value.shape)
         return torch.empty_strided(value.shape, strides, dtype=getattr(torch, value.dtype), device="meta")
-    return getattr(torch, str(value)) if isinstance(value, Dtype) or value in FORMATS else value
+    return value

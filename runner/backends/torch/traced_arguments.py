@@ -9,6 +9,8 @@ from typing import Any
 
 import torch
 
+from runner.backends.torch.operators.binding import overloads_of
+from runner.core.errors import Skip, UsageError
 from runner.core.operator_call import Dtype, TensorSpec
 from runner.recording.events import SCALAR_TYPES, TENSOR_TYPES, Input, Signature
 from runner.recording.general_forms import NamedCall
@@ -31,8 +33,10 @@ class _OtherOverload(Exception):
 @cache
 def overloads(name: str) -> list[Any]:
     """Returns the overloads of an `aten` operator, or none if this torch lacks it."""
-    packet: Any = getattr(torch.ops.aten, name, None) if name.isidentifier() else None
-    return [getattr(packet, overload) for overload in getattr(packet, "overloads", list)()]
+    try:
+        return list(overloads_of("aten", name).values()) if name.isidentifier() else []
+    except (Skip, UsageError):
+        return []
 
 
 def default_of(parameter: Any) -> Any:

@@ -89,7 +89,7 @@ def _overload(name: str, args: list[Any], kwargs: Arguments) -> Any:
         return torch.empty(0, device="meta") if isinstance(value, TensorSpec) else value
 
     namespace, short_name, *chosen = name.split(".")
-    overloads = _overloads(namespace, short_name)
+    overloads = overloads_of(namespace, short_name)
     if chosen and chosen[0] not in overloads:
         raise Skip(f"torch {torch.__version__} has no {name}. {suggest(chosen[0], overloads)}")
     candidates = [overloads[chosen[0]]] if chosen else list(overloads.values())
@@ -107,7 +107,7 @@ def _overload(name: str, args: list[Any], kwargs: Arguments) -> Any:
     )
 
 
-def _overloads(namespace: str, name: str) -> dict[str, Any]:
+def overloads_of(namespace: str, name: str) -> dict[str, Any]:
     """Returns an operator's overloads by name, the default first.
 
     `torch.ops` also holds TorchScript's built-in functions, which can save files. Having no kernel, they are left out.

@@ -53,6 +53,27 @@ def make_arguments(operator: Operator, specs: Arguments, backend: Backend) -> Ar
     return arguments | saved_by_forward(operator, arguments)
 
 
+def index_bound(operator: Operator, specs: Arguments, name: str, position: int) -> int | None:
+    """Returns how many places an index can pick from, or None if the argument is no index that is known here."""
+    if operator.family == "one_hot":
+        return specs["num_classes"] if specs["num_classes"] > 0 else None
+    source = specs.get("weight" if "embedding" in operator.family else "self")
+    if name not in _INDICES or "num_weights" in specs or not isinstance(source, TensorSpec):
+        return specs.get("num_weights") if name in _INDICES else None
+    shape = source.shape or (1,)
+    if operator.is_one_of("take|put"):
+        return math.prod(shape)
+    axis: int | None
+    if isinstance(specs[name], list):  # A mask among the indices stands for as many axes as it has.
+        masks = [spec for spec in specs[name][:position] if spec and spec.dtype == "bool"]
+        axis = position + sum(len(mask.shape) - 1 for mask in masks)
+    elif name == "target":
+        axis = min(1, len(shape) - 1)
+    else:
+        axis = 0 if "embedding" in operator.family else specs.get("dim")
+    return shape[axis] if isinstance(axis, int) and -len(shape) <= axis < len(shape) else None
+
+
 class _Maker:
     def __init__(self, operator: Operator, specs: Arguments, backend: Backend) -> None:
         self._operator, self._specs, self._backend = operator, operator.with_defaults(specs), backend
@@ -124,7 +145,7 @@ class _Maker:
         return next(ranges, (-1.0, 1.0))
 
     def _integers(self, name: str, spec: TensorSpec, position: int, draw: np.random.Generator, count: int) -> Any:
-        bound = self._index_bound(name, position)
+        bound = index_bound(self._operator, self._specs, name, position)
         if spec.below and bound and spec.below > bound:
             raise UsageError(f"{name} picks from {bound:,} places, and is given {spec}. Use .below({bound}).")
         below = min(spec.below or bound or 0, np.iinfo(spec.dtype).max + 1)
@@ -142,27 +163,6 @@ class _Maker:
         count = spec.shape[self._specs["dim"]] if is_scatter else math.prod(spec.shape)
         run = (spec.strides or contiguous_strides(spec.shape))[self._specs["dim"]] if is_scatter else 1
         return np.repeat(draw.choice(below, min(count, below), replace=False), max(run, 1))
-
-    def _index_bound(self, name: str, position: int) -> int | None:
-        """Returns how many places an index can pick from, or None if the argument is no index that is known here."""
-        specs, operator = self._specs, self._operator
-        if operator.family == "one_hot":
-            return specs["num_classes"] if specs["num_classes"] > 0 else None
-        source = specs.get("weight" if "embedding" in operator.family else "self")
-        if name not in _INDICES or "num_weights" in specs or not isinstance(source, TensorSpec):
-            return specs.get("num_weights") if name in _INDICES else None
-        shape = source.shape or (1,)
-        if operator.is_one_of("take|put"):
-            return math.prod(shape)
-        axis: int | None
-        if isinstance(specs[name], list):  # A mask among the indices stands for as many axes as it has.
-            masks = [spec for spec in specs[name][:position] if spec and spec.dtype == "bool"]
-            axis = position + sum(len(mask.shape) - 1 for mask in masks)
-        elif name == "target":
-            axis = min(1, len(shape) - 1)
-        else:
-            axis = 0 if "embedding" in operator.family else specs.get("dim")
-        return shape[axis] if isinstance(axis, int) and -len(shape) <= axis < len(shape) else None
 
     def _ascending(self, name: str, spec: TensorSpec) -> np.ndarray:
         """Returns one row of boundaries that are evenly spaced."""
