@@ -7,6 +7,7 @@ import tempfile
 from pathlib import Path
 
 from benchmarks import (
+    ab_suite,
     checking,
     clock,
     collectives,
@@ -44,6 +45,7 @@ PARTS = {
     "scaling": sweeps.scaling,
     "ab": verdicts.ab,
     "ab_small": verdicts.ab_small,
+    "ab_suite": ab_suite.resnet18,
     "compare": verdicts.compare,
     "kernel": gate.kernel,
     "large_kernel": checking.large_kernel,

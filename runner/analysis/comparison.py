@@ -3,13 +3,16 @@
 from __future__ import annotations
 
 import math
-from collections.abc import Iterator, Sequence
-from dataclasses import dataclass
-from statistics import fmean, median_high
-from typing import Any, Self
+from collections.abc import Callable, Iterator, Sequence
+from dataclasses import dataclass, field, replace
+from functools import partial
+from statistics import NormalDist, fmean, median_high
+from typing import Any, Self, TypeVar
 
+from runner.analysis.model_comparison import Contribution, Term, contributions
 from runner.core.errors import UsageError, suggest
 from runner.core.grouping import grouped
+from runner.core.model_verdict import MODEL_WEIGHT, PairedTimes, model_ratio, operator_weights
 from runner.core.result import Result
 from runner.core.same_work import work_key
 from runner.core.statistics import Estimate, around, ratio_half_width
@@ -21,6 +24,9 @@ from runner.core.verdict import unmeasured, verdict
 # this much drift, or for a multiple of the deviation between rounds if that is more.
 DRIFT_FLOOR, ACCELERATOR_DRIFT_FLOOR = 0.05, 0.02
 DRIFT_PER_DEVIATION = 1.5
+
+ALPHA = 0.05  # the chance of a false alarm for one task, or for all the models of a suite with all their operators
+C = TypeVar("C", bound="Comparison")
 
 # `--ignore` also takes config keys. This maps the start of such a key to the start of the task's field.
 _FIELD_PREFIXES = {"workload.": "options.", "measure.": "", "framework.": "", "device.index": "device"}
@@ -36,6 +42,7 @@ class Comparison:
     ratio: float | None = None
     ratio_lo: float | None = None
     ratio_hi: float | None = None
+    contributions: tuple[Contribution, ...] = field(default=(), compare=False)  # one for each pass that it is part of
 
     @classmethod
     def of(cls, a: Result | None, b: Result | None, ratio: Estimate | None, threshold: float) -> Self:
@@ -48,11 +55,30 @@ class Comparison:
     def stored(cls, results: Sequence[Result]) -> list[Self]:
         """Returns the comparisons that `ab` made of these results. It stores each one in the result of side B."""
         sides_a = {(result.sweep, result.pair): result for result in results if result.side == "a"}
-        return [
-            from_fields(cls, {**b.comparison, "a": sides_a.get((b.sweep, b.pair)), "b": b})
-            for b in results
-            if b.comparison
-        ]
+        sides_b = [result for result in results if result.side == "b"]
+        comparisons = []
+        for sweep, of_sweep in grouped(sides_b, lambda b: b.sweep).items():
+            # A pair that has no verdict yet is kept for now, so that its model is known to lack an operator.
+            sides = [{"a": sides_a.get((sweep, b.pair)), "b": b} for b in of_sweep]
+            rows = [
+                from_fields(cls, (b.comparison or {"verdict": "missing"}) | pair)
+                for b, pair in zip(of_sweep, sides, strict=True)
+            ]
+            if first := next((b.comparison for b in of_sweep if b.comparison), None):
+                metric = first.get("metric", "time_s")
+                rows = _in_models(rows, metric, first.get("threshold", 0), partial(_live_model_ratio, metric))
+                comparisons += [row for row in rows if row.b and row.b.comparison]
+        return comparisons
+
+    @property
+    def calls(self) -> float | None:
+        """Gives how often the task runs in one pass of its model, if it is part of one."""
+        return self.contributions[0].calls if self.contributions else None
+
+    @property
+    def change_s(self) -> float | None:
+        """Gives how much longer all those calls take on side B."""
+        return self.contributions[0].change_s if self.contributions else None
 
     @property
     def checked(self) -> bool:
@@ -71,31 +97,89 @@ class Comparison:
 
     def to_json(self) -> dict[str, Any]:
         tasks = {"a": self.a.task.to_json() if self.a else None, "b": self.b.task.to_json() if self.b else None}
-        names = ("ratio", "ratio_lo", "ratio_hi", "verdict", "checked", "doubts", "label")
-        return tasks | {name: getattr(self, name) for name in names}
+        names = ("ratio", "ratio_lo", "ratio_hi", "verdict", "checked", "doubts", "label", "calls", "change_s")
+        model = self.contributions[0].model.to_json() if self.contributions else None
+        return tasks | {name: getattr(self, name) for name in names} | {"model": model}
 
 
 def compare(old: list[Result], new: list[Result], ignore: list[str], metric: str, threshold: float) -> list[Comparison]:
     """Compares two sweeps task by task. Two tasks still match if they differ only in the fields in `ignore`."""
+
+    def compared(a: Result | None, b: Result | None, alpha: float = ALPHA) -> Comparison:
+        return Comparison.of(a, b, stored_ratio(a, b, metric, alpha) if a and b else None, threshold)
+
     ignored = _ignored_fields(ignore, [result.task for result in (*old, *new)])
-    return [
-        Comparison.of(a, b, stored_ratio(a, b, metric) if a and b else None, threshold)
-        for a, b in _matches(old, new, ignored)
+    rows = [compared(a, b) for a, b in _matches(old, new, ignored)]
+    rows = _in_models(rows, metric, threshold, partial(_stored_model_ratio, metric))
+    # The operators of models split one chance of a false alarm, so their intervals are wider than a lone task's.
+    operators = [index for index, row in enumerate(rows) if row.contributions and row.ratio]
+    times_s = [
+        (rows[index].calls or 1) * sum(side.metrics[metric] for side in (rows[index].a, rows[index].b) if side)
+        for index in operators
     ]
+    for index, weight in zip(operators, operator_weights(times_s), strict=True):
+        row = rows[index]
+        rows[index] = replace(compared(row.a, row.b, ALPHA * weight), contributions=row.contributions)
+    return rows
 
 
-def stored_ratio(a: Result, b: Result, metric: str) -> Estimate | None:
+def stored_ratio(a: Result, b: Result, metric: str, alpha: float = ALPHA) -> Estimate | None:
     """Returns B's time over A's as it was measured, in an interval that is widened for the drift between sweeps."""
     if metric not in a.metrics or metric not in b.metrics:
         return None
     ratio = b.metrics[metric] / a.metrics[metric]
-    times_a, times_b = ([time_s for round_ in side.rounds if (time_s := round_.time_of(metric))] for side in (a, b))
-    if (half_width := ratio_half_width(times_a, times_b)) is None:
+    times_a, times_b = _times_s(a, metric), _times_s(b, metric)
+    if (half_width := ratio_half_width(times_a, times_b, alpha)) is None:
         return Estimate(ratio)
     floor = DRIFT_FLOOR if _either_on_cpu(a, b) else ACCELERATOR_DRIFT_FLOOR
     unseen_drift = max(floor, DRIFT_PER_DEVIATION * fmean([_log_deviation(times_a), _log_deviation(times_b)]))
+    unseen_drift *= NormalDist().inv_cdf(alpha / 2) / NormalDist().inv_cdf(ALPHA / 2)
     seen_drift = abs(math.log(machine_drift([(a, b)]) or 1))
     return around(math.log(ratio), math.hypot(half_width, unseen_drift) + seen_drift)
+
+
+def _in_models(rows: list[C], metric: str, threshold: float, estimate: Callable[[list[Term], int], Estimate]) -> list[C]:
+    """Gives the rows their contributions. Each model's come first, sorted by how much of its change they explain."""
+
+    def is_timed(index: int) -> bool:
+        row = rows[index]
+        return row.ratio is not None and all(side and metric in side.metrics for side in (row.a, row.b))
+
+    found = contributions([(row.a, row.b) for row in rows], metric, threshold, estimate, is_timed)
+    in_models = [replace(rows[index], contributions=tuple(places)) for index, places in found.items()]
+    by_model = grouped(in_models, lambda row: row.contributions[0].model).values()
+    ranked = [row for of_model in by_model for row in sorted(of_model, key=lambda row: row.contributions[0].rank)]
+    return [*ranked, *(row for index, row in enumerate(rows) if index not in found)]
+
+
+def _live_model_ratio(metric: str, terms: list[Term], models: int) -> Estimate:
+    """`ab` stored with each operator which processes measured it, and what chance of a false alarm the model has."""
+    evidence = [term.b.comparison or {} for term in terms]
+    operators = []
+    for term, stored in zip(terms, evidence, strict=True):
+        a_s, b_s = _times_s(term.a, metric), _times_s(term.b, metric)
+        if not len(a_s) == len(b_s) == len(visits := stored.get("visits", range(len(b_s)))):
+            return _stored_model_ratio(metric, terms, models)  # one side was replaced by a `resume` that was stopped
+        operators.append(PairedTimes(a_s, b_s, visits, term.calls_a, term.calls_b))
+    return model_ratio(operators, min(stored.get("model_alpha", ALPHA * MODEL_WEIGHT / models) for stored in evidence))
+
+
+def _stored_model_ratio(metric: str, terms: list[Term], models: int) -> Estimate:
+    """The machine's drift between two sweeps moves all operators together. So their errors are not taken to cancel, and
+    the model's interval is as wide as theirs are on average."""
+    totals_s = [term.totals_s(metric) for term in terms]
+    total_a, total_b = (sum(side) for side in zip(*totals_s, strict=True))
+    half_width = 0.0
+    for term, (a_s, b_s) in zip(terms, totals_s, strict=True):
+        ratio = stored_ratio(term.a, term.b, metric, ALPHA * MODEL_WEIGHT / models)
+        if ratio is None or ratio.hi is None:
+            return Estimate(total_b / total_a)
+        half_width += (a_s / total_a + b_s / total_b) / 2 * math.log(ratio.hi / ratio.value)
+    return around(math.log(total_b / total_a), half_width)
+
+
+def _times_s(result: Result, metric: str) -> list[float]:
+    return [time_s for round_ in result.rounds if (time_s := round_.time_of(metric))]
 
 
 def machine_drift(pairs: list[tuple[Result, Result]]) -> float | None:

@@ -1,4 +1,4 @@
-"""Adds up the operators of `suite=llm`, each timed alone, to an estimate for one pass of the model."""
+"""Adds up a model's operators, each timed alone, to an estimate for one pass of the model."""
 
 from __future__ import annotations
 
@@ -6,38 +6,60 @@ import math
 from typing import Any, NamedTuple
 
 from runner.core.grouping import grouped
+from runner.core.model_pass import ModelPass, Use
 from runner.core.result import Result
-
-
-class Use(NamedTuple):
-    """One operator of a pass, with a result that measured it. Operators of equal shapes share a result."""
-
-    result: Result
-    part: dict[str, Any]  # an element of `Result.parts`: the operator's name, its pass, and how often it runs
 
 
 class Share(NamedTuple):
     """What one task contributes to a pass."""
 
-    operators: list[str]
-    calls: int
     result: Result
+    parts: list[dict[str, Any]]  # the operators that it stands for
+
+    @property
+    def name(self) -> str:
+        return operator_names(self.parts)
+
+    @property
+    def calls(self) -> float:
+        return sum(part["times"] for part in self.parts)
 
     @property
     def time_s(self) -> float | None:
         return self.calls * self.result.metrics["time_s"] if self.result.status == "ok" else None
 
+    @property
+    def recorded_s(self) -> float | None:
+        """The time of all its calls where the model was recorded."""
+        if any(part.get("recorded_s") is None for part in self.parts):
+            return None
+        return sum(part["times"] * part["recorded_s"] for part in self.parts)
 
-def pass_shares(uses: list[Use]) -> list[Share]:
-    """Returns the share of each task in one pass. Tasks without a time come first, and then the longest."""
 
-    def call_s(use: Use) -> float:
-        return use.result.metrics["time_s"] if use.result.status == "ok" else math.inf
+class Breakdown(NamedTuple):
+    """One pass of a model, as the sum of its tasks."""
 
-    # If a setting such as the layout is swept, an operator has several results, and the fastest one counts.
-    fastest = [min(group, key=call_s) for group in grouped(uses, lambda use: use.part["operator"]).values()]
-    shares = [
-        Share([use.part["operator"] for use in group], sum(use.part["times"] for use in group), group[0].result)
-        for group in grouped(fastest, lambda use: use.result.key).values()
-    ]
-    return sorted(shares, key=lambda share: -(share.time_s or math.inf))
+    shares: list[Share]  # those without a time come first, and then the longest
+    untimed: int  # how many of the model's operators have no time, whether or not they have a task
+    recorded: dict[str, Any]  # the suite's `recorded:` mapping, unless the shapes here are not the recorded ones
+
+    @classmethod
+    def of(cls, model_pass: ModelPass[Result]) -> Breakdown:
+        def call_s(use: Use[Result]) -> float:
+            return use.item.metrics["time_s"] if use.item.status == "ok" else math.inf
+
+        fastest = [min(uses, key=call_s) for uses in model_pass.operators]
+        by_task = grouped(fastest, lambda use: use.item.key).values()
+        shares = [Share(uses[0].item, [use.part for use in uses]) for uses in by_task]
+        untimed = model_pass.absent + sum(use.item.status != "ok" for use in fastest)
+        recorded = fastest[0].part["recorded"] if all("recorded" in use.part for use in fastest) else {}
+        return cls(sorted(shares, key=lambda share: -(share.time_s or math.inf)), untimed, recorded)
+
+    @property
+    def timed_s(self) -> float:
+        """The time of the operators that have one. It is that of a pass only if none is `untimed`."""
+        return sum(share.time_s or 0 for share in self.shares)
+
+
+def operator_names(parts: list[dict[str, Any]]) -> str:
+    return ", ".join(dict.fromkeys(part["operator"] for part in parts))

@@ -16,14 +16,14 @@ from runner.core.errors import UsageError
 from runner.core.same_work import EXECUTION, work_key
 from runner.core.task import Job
 from runner.engine.autodetect import Autodetect
-from runner.engine.methods.ab import AbPairs
 from runner.engine.observer import Observer
 from runner.engine.processes.pool import Pool
-from runner.engine.schedule import Schedule
 from runner.storage.folder import SweepFolder
 from runner.workloads.user.base import OWN_RUN
 
-MAX_TIME_S = 10  # for one verdict, unless measure.max_time says otherwise
+# These are the times for one verdict, unless measure.max_time says otherwise.
+MAX_TIME_S = 10
+MODEL_MAX_TIME_S = 15  # for all the operators of one pass of a model
 
 
 class AbSweep(Launch):
@@ -44,8 +44,13 @@ class AbSweep(Launch):
             _check_side(side, overrides, shared)
         common = [f"measure.max_time={MAX_TIME_S}", *shared]
         super().__init__({side: Sweep(sources, [*common, *own], multirun=multirun) for side, own in sides.items()})
-        self._metric, self._threshold, self._base = metric, threshold, base
-        self.comparisons: list[Comparison] = []  # it grows pair by pair, so that Ctrl-C can show those so far
+        self._judged_by, self._base = {"metric": metric, "threshold": threshold}, base
+        self._has_max_time = any(parse_override(text).key == "measure.max_time" for text in shared)
+        self._folder: SweepFolder | None = None
+
+    def comparisons(self) -> list[Comparison]:
+        """Returns the verdicts that have been stored, which after Ctrl-C may be only some."""
+        return Comparison.stored(self._folder.results()) if self._folder else []
 
     def complete(self, resolved: list[list[Job]], pool: Pool) -> list[Job]:
         revision = None if self._base is None else BaseRevision(self._base)
@@ -54,12 +59,16 @@ class AbSweep(Launch):
             pairs = revision.sides(pairs)
             if not self.sweep.settings.dry_run:
                 revision.check_out()
-        return [job for a, b in pairs for job in _with_b_checked_against_a(a, b)]
+        return [self._completed(job) for a, b in pairs for job in _with_b_checked_against_a(a, b)]
 
     def measure(self, folder: SweepFolder, jobs: list[Job], pool: Pool, observer: Observer) -> None:
-        schedule = Schedule(folder, pool, observer)
-        for a, b in zip(jobs[::2], jobs[1::2], strict=True):
-            self.comparisons += Comparison.stored(AbPairs(schedule, a, b, self._metric, self._threshold).run())
+        self._folder = folder
+        super().measure(folder, jobs, pool, observer)
+
+    def _completed(self, job: Job) -> Job:
+        if job.parts and not self._has_max_time:
+            job = replace(job, measure=replace(job.measure, max_time=MODEL_MAX_TIME_S))
+        return replace(job, judged_by=self._judged_by)
 
 
 def _check_side(side: str, overrides: list[str], shared: list[str]) -> None:

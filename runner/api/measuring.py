@@ -18,7 +18,7 @@ from runner.core.grouping import grouped
 from runner.core.result import Result
 from runner.core.task import Job
 from runner.engine.launcher_job import MeasureSome
-from runner.engine.methods import groups, together
+from runner.engine.methods import ab_model, groups, together
 from runner.engine.methods.race import Race
 from runner.engine.observer import Observer
 from runner.engine.processes.pool import Pool
@@ -56,6 +56,8 @@ def measure(folder: SweepFolder, jobs: list[Job], pool: Pool, launcher: Launcher
     if launcher:
         return _measure_by_launcher(folder, jobs, launcher, observer)
     schedule = Schedule(folder, pool, observer)
+    if jobs and jobs[0].judged_by:
+        return ab_model.measure(schedule, jobs)
     for point, of_point in grouped(jobs, lambda job: job.point).items():
         if point is None:
             groups.measure(schedule, of_point)

@@ -51,11 +51,15 @@ def resume(folder: SweepFolder, uri: str | None, experiment: str | None, local: 
 
 
 def _jobs_to_measure(folder: SweepFolder) -> list[Job]:
-    """Under `tune`, the settings that are left have to beat the best so far, so those are measured again too."""
+    """Under `tune`, the settings that are left have to beat the best so far, so those are measured again too. Under
+    `ab`, a side that is left takes turns with its other side again."""
     results = [(job, folder.result(job)) for job in folder.jobs]
     points = {job.point for job, result in results if result.is_unfinished}
+    pairs = {job.pair for job, result in results if result.is_unfinished and job.judged_by}
     return [
-        job for job, result in results if result.is_unfinished or (job.point in points and "tuned" in result.details)
+        job
+        for job, result in results
+        if result.is_unfinished or job.pair in pairs or (job.point in points and "tuned" in result.details)
     ]
 
 
@@ -63,8 +67,11 @@ def _warn_of_differences(folder: SweepFolder, first: Job) -> None:
     """Says how resuming differs from the run that was stopped."""
     manifest = folder.manifest
     _warn_of_changes([manifest.environment], [describe_sweep(distributions())], COMPARED_BEFORE)
-    if first.side is not None:
-        warn("the sides are measured one by one, which gives no verdict. For that, run `tensorbench ab` again.")
+    if first.side is not None and not first.judged_by:
+        warn(
+            "this `ab` was started by an earlier version, which did not store its threshold. The sides are measured "
+            "one by one, which gives no verdict. For that, run `tensorbench ab` again."
+        )
     if manifest.command[:1] == ["tune"] and first.point is None:
         warn(
             "this `tune` was started by an earlier version, which did not store its settings. They are measured as a "

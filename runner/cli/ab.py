@@ -24,23 +24,23 @@ def main(argv: list[str]) -> int:
     sources = Sources(given.config_dir, None, given.config_name)
     shared, sides = [*output_dir, *given.overrides], {"a": given.a, "b": given.b}
     sweep = AbSweep(sources, shared, sides, given.multirun, given.metric, given.threshold, given.base)
-    comparisons = sweep.comparisons
     try:
         outcome = sweep.run(["ab", *argv])
     except Stopped:
-        if comparisons:
+        if comparisons := sweep.comparisons():
             verdicts.show(comparisons, given, ("A", "B"))
         raise
     if isinstance(outcome, list):
         list_tasks(outcome)
         return 0
+    comparisons = sweep.comparisons()
     for text in warnings_once(result for pair in comparisons for result in (pair.a, pair.b)):
         warn(text)
     bases = ([f"commit {given.base}"], ["the working tree"]) if given.base else ([], [])
     a, b = (" ".join(base + own) or "as given" for base, own in zip(bases, (given.a, given.b), strict=True))
     say(legend := f"A is {a}, and B is {b}")
     status = verdicts.show(comparisons, given, ("A", "B"), legend)
-    if any(pair.verdict == "inconclusive" for pair in comparisons):
+    if verdicts.any_inconclusive(comparisons):
         say(f"for a narrower interval, raise measure.{'rounds' if outcome.jobs[0].measure.rounds else 'max_time'}")
     say_failed_gates(outcome)
     return max(status, int(not meets_marks(outcome)))

@@ -45,8 +45,8 @@ def main(argv: list[str]) -> int:
             f"the machine itself changed speed: a fixed reference operation took {drift:.2f}× as long in the new "
             "sweep. The intervals were widened to allow for that."
         )
-    if any(comparison.verdict == "inconclusive" for comparison in comparisons):
-        say("some rows are inconclusive. To settle them, measure both sides together with `tensorbench ab`.")
+    if verdicts.any_inconclusive(comparisons):
+        say("some verdicts are inconclusive. To settle them, measure both sides together with `tensorbench ab`.")
     if all(comparison.a is None or comparison.b is None for comparison in comparisons):
         say("the sweeps have no task in common. To match tasks that differ in a field, name it in --ignore.")
     return status

@@ -14,6 +14,7 @@ from runner.core.messages import say
 from runner.core.verdict import VERDICTS
 from runner.host.files import write_out
 from runner.render import verdict_table
+from runner.render.findings.model_verdicts import model_verdicts
 from runner.render.junit import verdicts_as_junit
 from runner.render.markdown import verdicts_as_markdown
 
@@ -33,8 +34,11 @@ def show(comparisons: list[Comparison], args: argparse.Namespace, names: tuple[s
 
     `names` are the headings of the two sides, and `legend` is a sentence that says what they are.
     """
+    models = model_verdicts(comparisons)
     if args.format == "json":
         print(json.dumps([comparison.to_json() for comparison in comparisons], indent=2))
+        for model in models:
+            say(model.sentence)
     else:
         print(verdict_table.render(comparisons, args.metric, names, as_markdown=args.format == "markdown"))
     if args.markdown:
@@ -44,7 +48,14 @@ def show(comparisons: list[Comparison], args: argparse.Namespace, names: tuple[s
     if all(comparison.verdict == "missing" for comparison in comparisons):
         say(f"error: nothing could be compared: no task has a {args.metric} on both sides.")
         return 1
-    return 1 if any(comparison.verdict in args.fail_on for comparison in comparisons) else 0
+    found = {comparison.verdict for comparison in comparisons} | {model.model.verdict for model in models}
+    return 1 if found & args.fail_on else 0
+
+
+def any_inconclusive(comparisons: list[Comparison]) -> bool:
+    """Goes by a model's verdict and not by its operators', since the small ones are rarely worth settling."""
+    judged = ([place.model for place in row.contributions] or [row] for row in comparisons)
+    return any(subject.verdict == "inconclusive" for subjects in judged for subject in subjects)
 
 
 def _output_file(text: str) -> Path:

@@ -42,6 +42,8 @@ class Occurrence:
         own = {axis.key: axis for axis, _ in point if self._has(axis)}
         outside = [(axis, value) for axis, value in point if not self._has(axis) and _may_change_work(axis, job)]
         fixed = [key for key, axis in own.items() if axis.count == 1 and is_under(key, _OWN_KEYS)]
+        if not any(axis.key == "measure.sync" and axis.count > 1 for axis, _ in point):
+            fixed.append("measure.sync")  # its default depends on the workload
         part = {
             "pass": self.model.name,
             "operator": job.label if "label" in own and job.label else _operator_name(job),

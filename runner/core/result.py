@@ -73,7 +73,7 @@ class Result:
     ended_at: float | None = None
     label: str | None = None
     tags: dict[str, str] = field(default_factory=dict)
-    parts: list[dict[str, Any]] = field(default_factory=list)  # under suite=llm: the model's operators that it is
+    parts: list[dict[str, Any]] = field(default_factory=list)  # its places in models, as in `Job`
     comparison: dict[str, Any] | None = None  # on side B: the verdict and the ratio, with its interval
     commit: str | None = None  # the git commit of the working directory when this was measured
     files: dict[str, str] = field(default_factory=dict)  # the hash of each of the user's files that ran

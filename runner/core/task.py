@@ -175,7 +175,7 @@ class Job:
     size_name: str | None = None  # the name by which the size was given, such as medium
     label: str | None = None
     tags: dict[str, str] = field(default_factory=dict)
-    parts: list[dict[str, Any]] = field(default_factory=list)  # its places in models: see analysis/shares.py
+    parts: list[dict[str, Any]] = field(default_factory=list)  # its places in models: see core/model_pass.py
     number: int = 0  # the position of its point in the sweep, which is Hydra's job.num
     directory: str | None = None  # Hydra's folder for the job, within the sweep's, if anything uses it
     chdir: bool = False  # its workers run in that folder
@@ -191,6 +191,7 @@ class Job:
     setting: dict[str, Any] = field(default_factory=dict)
     setting_overrides: list[str] = field(default_factory=list)  # the same, as text to paste
     imports: list[str] = field(default_factory=list)  # the libraries that the user's code begins by importing
+    judged_by: dict[str, Any] | None = None  # under `ab`: the `metric` and the `threshold` of the verdict
 
     @property
     def key(self) -> str:

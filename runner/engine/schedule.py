@@ -65,13 +65,15 @@ class Schedule:
         if _restart_on_new_values(group, [rounds]):
             self.round_alone(rounds)
 
-    def round_in_step(self, tasks: Sequence[TaskRounds], take_turns: bool, **request: Any) -> bool:
+    def round_in_step(
+        self, tasks: Sequence[TaskRounds], take_turns: bool, shares: bool = False, **request: Any
+    ) -> bool:
         """Takes one round of each task, in workers that take turns or all run at the same moment.
 
-        Returns False if any task has ended without a time.
+        Returns False if any task has ended without a time. Only the two sides of `ab` may use `shares`.
         """
         with self._group(tasks, take_turns) as group:
-            group.start([self.worker(rounds, in_step=True, **request) for rounds in tasks])
+            group.start([self.worker(rounds, shares, in_step=True, **request) for rounds in tasks])
             if not tasks[0].job.measure.duration:
                 quotas = [Quota.of(rounds.job, len(tasks) if take_turns else 1) for rounds in tasks]
                 plans = [
@@ -80,6 +82,8 @@ class Schedule:
                 ]
                 sample_sides(plans, group.run, take_turns)
             group.finish()
+        if any(map(_may_be_fault_of_sharing, group.ranks)):
+            return self.round_in_step(tasks, take_turns, **request)
         self._add_group(group, tasks)
         if _restart_on_new_values(group, tasks):
             return self.round_in_step(tasks, take_turns, **request)
@@ -145,7 +149,7 @@ class Schedule:
         return WorkerGroup(take_turns, watch=watch, say=self.observer.say)
 
     def _add_group(self, group: WorkerGroup, tasks: Sequence[TaskRounds]) -> None:
-        """Gives each task what its worker reported. The workers have gone by now."""
+        """Gives each task what its worker reported. The workers have gone by now, or are idle."""
         for rank, rounds in zip(group.ranks, tasks, strict=True):
             if (report := rank.ended.report if rank.ended else rank.report) and report.trace:
                 self.folder.save_trace(rounds.job.key, report.trace)

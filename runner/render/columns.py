@@ -2,7 +2,7 @@
 
 from __future__ import annotations
 
-from dataclasses import dataclass
+from dataclasses import dataclass, replace
 
 from rich.cells import cell_len
 
@@ -10,7 +10,10 @@ from runner.core.grouping import grouped
 from runner.core.metrics import METRICS
 from runner.core.percentiles import PERCENTILES
 from runner.render.rows import Row
+from runner.render.shortening import shortened
 from runner.render.text import escaped, one_line
+
+_LEAST_WIDTH = 36  # of a column that is shortened
 
 
 @dataclass
@@ -19,6 +22,7 @@ class Column:
     cells: list[str]
     right: bool = False  # whether it is aligned to the right
     fields: tuple[str, ...] = ()  # the task's fields that it shows; a column of figures has none
+    may_shorten: bool = False  # whether a terminal may cut its cells, which are the names of operators
 
     def __post_init__(self) -> None:
         self.heading, self.cells = one_line(self.heading), [one_line(cell) for cell in self.cells]
@@ -71,6 +75,12 @@ def _memory_differs(rows: list[Row]) -> bool:
 def filled(columns: list[Column]) -> list[Column]:
     """Returns the columns that are not empty."""
     return [column for column in columns if any(column.cells)]
+
+
+def fitted(columns: list[Column], width: int) -> list[Column]:
+    """Shortens the column that allows it, so that the lines have this width."""
+    room = max(_LEAST_WIDTH, width - sum(column.width + 2 for column in columns if not column.may_shorten))
+    return [replace(col, cells=shortened(col.cells, room)) if col.may_shorten else col for col in columns]
 
 
 def aligned_lines(columns: list[Column]) -> list[str]:

@@ -10,6 +10,7 @@ from xml.etree import ElementTree
 from runner.analysis.comparison import Comparison
 from runner.core.messages import printable
 from runner.core.result import Result
+from runner.render.findings.model_verdicts import model_verdicts
 from runner.render.rows import ranked_rows
 from runner.render.verdict_table import stored_metric, verdict_columns
 
@@ -34,7 +35,7 @@ def as_junit(results: list[Result]) -> str:
 
 
 def verdicts_as_junit(comparisons: Sequence[Comparison], metric: str, failing: Collection[str]) -> str:
-    """Returns a test case for each comparison, which fails if its verdict is in `failing`."""
+    """Returns a test case for each model and each comparison, which fails if its verdict is in `failing`."""
     return _document(list(_verdict_cases(comparisons, metric, failing)))
 
 
@@ -47,12 +48,17 @@ def _outcome(result: Result) -> str | None:
 
 
 def _verdict_cases(comparisons: Sequence[Comparison], metric: str, failing: Collection[str]) -> Iterator[_Case]:
+    for model in model_verdicts(comparisons):
+        yield _Case("model", model.subject, _verdict_outcome(model.model.verdict, failing), model.sentence)
     cells = (column.cells for column in verdict_columns(comparisons, metric))
     for comparison, task, time_a, time_b, ratio, interval, verdict in zip(comparisons, *cells, strict=True):
         reasons = [side.reason for side in (comparison.a, comparison.b) if side and side.reason]
         figures = f"{verdict}: {time_a} to {time_b}" + (f", ratio {ratio} {interval}".rstrip() if ratio else "")
-        outcome = "failure" if comparison.verdict in failing else {"missing": "skipped"}.get(comparison.verdict)
-        yield _Case("verdict", task, outcome, "\n".join([figures, *reasons]))
+        yield _Case("verdict", task, _verdict_outcome(comparison.verdict, failing), "\n".join([figures, *reasons]))
+
+
+def _verdict_outcome(verdict: str, failing: Collection[str]) -> str | None:
+    return "failure" if verdict in failing else {"missing": "skipped"}.get(verdict)
 
 
 def _document(cases: list[_Case]) -> str:

@@ -7,9 +7,10 @@ from itertools import pairwise
 
 from rich.cells import set_cell_size
 
+from runner.analysis.shares import operator_names
 from runner.core.grouping import grouped
 from runner.core.result import Result
-from runner.render.columns import Column, aligned_lines, figure_columns, filled, metric_columns
+from runner.render.columns import Column, aligned_lines, figure_columns, filled, fitted, metric_columns
 from runner.render.findings.largest_size import largest_size_sentences
 from runner.render.findings.soundness import soundness_line
 from runner.render.findings.sweep import sweep_findings
@@ -54,16 +55,18 @@ def _grid(rows: list[Row], field_names: list[str], width: int) -> list[str]:
         rows = _without_fields_implied_by_labels(rows)
         keys = _key_columns(rows, field_names)
     metrics = metric_columns(rows, "table")
+    if _width([*keys, *figures, marks]) > width and (named := _keys_by_operator(rows, keys)):
+        keys = fitted([*named, *filled([*figures, marks])], width)[: len(named)]
     # A metric that few rows have, such as integrity's counts, would take room from all the others. It goes below first.
     all_fit = _width([*keys, *figures, *metrics, marks]) <= width
     below = [column for column in metrics if not all_fit and _is_sparse(column)]
     figures = filled([*figures, *(column for column in metrics if column not in below), marks])
     moved_fields: set[str] = set()
-    while keys and _width(keys + figures) > width:
-        leaving = max(keys, key=_priority_for_moving)
+    while (movable := [key for key in keys if key.fields]) and _width(keys + figures) > width:
+        leaving = max(movable, key=_priority_for_moving)
         keys.remove(leaving)
         moved_fields.update(leaving.fields)
-    while len(figures) > 1 and _width(figures) > width:
+    while len(figures) > 1 and _width(keys + figures) > width:
         below.insert(0, figures.pop())
     is_labelled = any(column.heading == "label" and all(column.cells) for column in keys)
     if is_labelled and len(set(zip(*(column.cells for column in keys), strict=True))) == len(rows) > _SHORT_TABLE:
@@ -81,6 +84,17 @@ def _grid(rows: list[Row], field_names: list[str], width: int) -> list[str]:
             overflow = [f"{column.heading} {column.cells[index]}".strip() for column in below if column.cells[index]]
             lines += [body[index], *wrap(", ".join(overflow), width, "    ", "    ")]
     return lines
+
+
+def _keys_by_operator(rows: list[Row], keys: list[Column]) -> list[Column]:
+    """If the rows are the operators of a suite with `calls`, returns keys in which one column of their names stands for
+    all the fields that those names imply. A call is too long for a column of its own, and too many for subheadings."""
+    if not all(row.result.parts and "block" in row.result.parts[0] for row in rows):
+        return []
+    names = [operator_names(row.result.parts) for row in rows]
+    by_name = grouped(range(len(rows)), names.__getitem__).values()
+    kept = [key for key in keys if any(len({key.cells[index] for index in indices}) > 1 for indices in by_name)]
+    return [Column("operator", names, may_shorten=True), *kept]
 
 
 def _without_fields_implied_by_labels(rows: list[Row]) -> list[Row]:

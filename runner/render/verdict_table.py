@@ -12,7 +12,9 @@ from runner.core.units import duration
 from runner.core.verdict import VERDICTS
 from runner.render.columns import Column
 from runner.render.findings.finding import Finding, table_with_notes
+from runner.render.findings.model_verdicts import change_text, model_verdicts
 from runner.render.findings.profiles import profile_changes
+from runner.render.findings.shares import calls_text
 from runner.render.labels import labels
 from runner.render.text import one_line
 
@@ -20,30 +22,64 @@ SideNames = tuple[str, str]  # the headings of the two sides, such as "old" and 
 _A_AND_B = ("A", "B")
 # Most warnings are of noise, which a verdict's interval allows for. These say that something else was measured.
 _SHOWN_WARNINGS = ("not_compiled", "partly_compiled", "traced", "profile_mismatch")
+_MODEL_WIDTH = 120  # a model's table has many columns of figures, and needs room for the operators beside them
 
 
 def render(
     comparisons: Sequence[Comparison], metric: str = "time_s", names: SideNames = _A_AND_B, as_markdown: bool = False
 ) -> str:
-    """Returns the table, then the operators that changed, the problems of either side, and a count of the verdicts."""
-    columns = verdict_columns(comparisons, metric, names)
+    """Returns the models and the other tasks, then what profiles show, either side's problems, and a count."""
     notes = []
-    for comparison, task in zip(comparisons, columns[0].cells, strict=True):
+    for comparison, task in zip(comparisons, map(one_line, _task_labels(comparisons)), strict=True):
         for name, result in zip(names, (comparison.a, comparison.b), strict=True):
             if result:
                 warnings = [notice.text for notice in result.notices if notice.kind in _SHOWN_WARNINGS]
                 notes += [f"{task}, {name}: {text}" for text in (result.reason, *result.missed, *warnings) if text]
     counts = Counter(comparison.verdict for comparison in comparisons)
     summary = ", ".join(f"{counts[verdict]} {verdict}" for verdict in VERDICTS if counts[verdict])
-    return table_with_notes(columns, notes, as_markdown, changed_operators(comparisons, names), summary)
+    columns = lone_columns(comparisons, metric, names)
+    rest = table_with_notes(columns, notes, as_markdown, changed_operators(comparisons, names), summary)
+    return _after_models(model_findings(comparisons, metric, names), rest, as_markdown)
 
 
 def render_stored(results: Sequence[Result], as_markdown: bool = False) -> str:
     """Returns only the table, for the verdicts that `ab` stored with these results. It is "" if there are none."""
     if not (comparisons := Comparison.stored(results)):
         return ""
-    columns = verdict_columns(comparisons, stored_metric(results))
-    return table_with_notes(columns, [], as_markdown)
+    metric = stored_metric(results)
+    rest = table_with_notes(lone_columns(comparisons, metric), [], as_markdown)
+    return _after_models(model_findings(comparisons, metric), rest, as_markdown)
+
+
+def model_findings(comparisons: Sequence[Comparison], metric: str, names: SideNames = _A_AND_B) -> list[Finding]:
+    """Returns each model's verdict, with a table of its operators. Their changes add up to the model's."""
+    findings = []
+    for verdict in model_verdicts(comparisons):
+        rows, places = zip(*verdict.operators, strict=True)
+        task, *figures, outcome = verdict_columns(rows, metric, names)
+        operators = [place.name for place in places]
+        changes = [place.change_s for place in places]
+        columns = [
+            Column("operator", operators if len(set(operators)) == len(rows) else task.cells, may_shorten=True),
+            Column("calls", [calls_text(place.calls) for place in places], right=True),
+            *figures,
+            Column("change", list(map(change_text, changes)), right=True),
+            Column("of all", ["" if c is None else f"{c / verdict.model.a_s:+.1%}" for c in changes], right=True),
+            outcome,
+        ]
+        findings.append(Finding(verdict.sentence, columns))
+    return findings
+
+
+def lone_columns(comparisons: Sequence[Comparison], metric: str, names: SideNames = _A_AND_B) -> list[Column]:
+    """Returns the table of the tasks that are not part of a model. It has no columns if there are none."""
+    lone = [comparison for comparison in comparisons if not comparison.contributions]
+    return verdict_columns(lone, metric, names) if lone else []
+
+
+def _after_models(models: list[Finding], rest: str, as_markdown: bool) -> str:
+    texts = [finding.markdown() if as_markdown else "\n".join(finding.lines(_MODEL_WIDTH)) for finding in models]
+    return "\n\n".join(filter(None, [*texts, rest.lstrip("\n")]))
 
 
 def stored_metric(results: Sequence[Result]) -> str:

@@ -75,6 +75,7 @@ class Mirror:
     def close(self) -> None:
         """Sends what the folder has and the store lacks, and attaches the report."""
         self._submit(SweepRuns.catch_up)
+        self._submit(SweepRuns.add_model_figures)
         self._submit(SweepRuns.attach_report)
         self.wait()
         if self._runs is not None and self._runs.upload_error:

@@ -3,6 +3,7 @@
 from __future__ import annotations
 
 import contextlib
+import time
 from collections.abc import Callable, Iterable
 from dataclasses import replace
 
@@ -11,6 +12,7 @@ from runner.core.task import digest
 from runner.storage.folder import SweepFolder
 from runner.tracking import mlflow_content, mlflow_view
 from runner.tracking.mlflow_identity import CREATED, KEY, claim_name, identity, sweep_runs
+from runner.tracking.mlflow_models import model_values
 from runner.tracking.mlflow_store import Run, Store
 
 REPORT = "report.html"
@@ -20,6 +22,7 @@ _RESULT = "mlflow.tensorbench.result"  # the version of the result whose values 
 _FILES = "mlflow.tensorbench.files"  # the version of the result whose files it has
 _REPORT_RUN = "mlflow.tensorbench.reportRun"  # the id of the run that holds the sweep's report
 _REPORT = "mlflow.tensorbench.report"  # on that run, the version of the sweep that the report shows
+_MODEL = "mlflow.tensorbench.model"  # the version of the figures that it has as an operator of a model
 _DESCRIPTION = "mlflow.note.content"
 
 # A skipped or pending task has no run.
@@ -56,6 +59,13 @@ class SweepRuns:
         """Sends what the folder has and the store lacks, beginning with any run that a kill left half written."""
         running = {key for key, run in self._runs.items() if run.status == "RUNNING"}
         return self.send(sorted(self._folder.results(), key=lambda r: (r.key not in running, r.key in self._runs)))
+
+    def add_model_figures(self) -> None:
+        """Gives the runs of a model's operators their shares, unless they have them already."""
+        for key, values in model_values(self._folder.results()).items():
+            run, version = self._runs.get(key), digest([values.metrics, values.tags])
+            if run and run.tags.get(_MODEL) != version and not self._stopping():
+                self._store.log(run, replace(values, tags=values.tags | {_MODEL: version}), time.time())
 
     def attach_report(self) -> None:
         """Uploads the sweep's report to one run, unless that run has it already. Every run links to it."""

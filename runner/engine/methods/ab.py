@@ -5,6 +5,7 @@ from __future__ import annotations
 import random
 import time
 from collections.abc import Sequence
+from typing import Any
 
 from runner.core.result import Result
 from runner.core.statistics import Estimate, geometric_mean
@@ -16,65 +17,89 @@ from runner.host import machine
 from runner.worker.plans import BLOCKS
 
 
-def take_turns(schedule: Schedule, tasks: Sequence[TaskRounds], times_device: bool = False) -> bool:
+def take_turns(schedule: Schedule, tasks: Sequence[TaskRounds], **request: Any) -> bool:
     """Takes one round of each task. Returns False if any has ended without a time."""
     # Left alone, each process would keep to a core of its own, and a core may run 50% slower for seconds on end.
     core = random.choice(machine.allowed_cpus())
-    return schedule.round_in_step(tasks, True, core=core, processes_on_device=len(tasks), times_device=times_device)
+    return schedule.round_in_step(tasks, True, core=core, processes_on_device=len(tasks), **request)
 
 
-class AbPairs:
-    """Measures pair after pair, each in two new processes, until the verdict is clear or the time is up."""
+class Sides:
+    """The two sides of one comparison, with the pairs of rounds that they have taken."""
 
-    def __init__(self, schedule: Schedule, a: Job, b: Job, metric: str, threshold: float) -> None:
-        self._schedule, self._metric, self._threshold = schedule, metric, threshold
-        self._sides = (TaskRounds(a), TaskRounds(b))
-        self._measure = a.measure
+    def __init__(self, schedule: Schedule, a: Job, b: Job) -> None:
+        assert b.judged_by is not None
+        self.a, self.b, self._schedule = TaskRounds(a), TaskRounds(b), schedule
+        self.metric, self.threshold = b.judged_by["metric"], b.judged_by["threshold"]
+        self.pairs = 0  # not counting those that were dropped
+        self._tried = 0
 
-    def run(self) -> list[Result]:
-        """Stores and returns both sides' results. B's has the comparison."""
-        with self._schedule.alone_with([rounds.job for rounds in self._sides]) as results:
-            ratio = self._ratio()
-            for rounds in self._sides:  # if one side failed, the other is still measured
-                while ratio is None and not rounds.ended and len(rounds.taken) < (self._measure.rounds or MIN_ROUNDS):
-                    self._schedule.round_alone(rounds)
-            a, b = [rounds.ended.status if rounds.ended else "ok" for rounds in self._sides]
-            self._sides[1].comparison = {
-                "verdict": verdict(ratio, self._threshold) if ratio else unmeasured(a, b, live=True),
-                **({"ratio": ratio.value, "ratio_lo": ratio.lo, "ratio_hi": ratio.hi} if ratio else {}),
-                "metric": self._metric,
-                "threshold": self._threshold,
-            }
-            results += [self._schedule.store(rounds) for rounds in self._sides]
-        return results
+    @property
+    def times_s(self) -> tuple[list[float], list[float]]:
+        return self.a.times_s(self.metric), self.b.times_s(self.metric)
 
-    def _ratio(self) -> Estimate | None:
-        """Returns B's time over A's, or None if a side has ended or lacks the metric."""
-        began, measure, pairs, tried = time.monotonic(), self._measure, 0, 0
-        self._schedule.observer.working_on(self._sides[1].job, 0)
+    @property
+    def ratios(self) -> list[float]:
+        return [b / a for a, b in zip(*self.times_s, strict=True)]
+
+    @property
+    def has_no_ratio(self) -> bool:
+        """Is true once a side has ended, or has had a round without the metric."""
+        return bool(self.a.ended or self.b.ended) or any(len(times) != self.pairs for times in self.times_s)
+
+    def take_pair(self, shares: bool = False) -> bool:
+        """Takes a round of each side, and returns whether they were kept. If it `shares`, each side may use the
+        process of its last task."""
         # The sides alternate in being started first.
-        while take_turns(self._schedule, self._sides[:: -1 if tried % 2 else 1], self._metric == "device_time_s"):
-            tried += 1
-            if tried <= 2 * pairs and measure.rounds is None and self._drop_if_disturbed():  # at most half are dropped
-                continue
-            pairs += 1
-            share_spent = (time.monotonic() - began) / measure.max_time
-            share_done = pairs / measure.rounds if measure.rounds else min(share_spent, 1)
-            for rounds in self._sides:
-                self._schedule.observer.working_on(rounds.job, share_done)
-            a, b = (rounds.times_s(self._metric) for rounds in self._sides)
-            if not len(a) == len(b) == pairs:
-                return None
-            ratios = [second / first for first, second in zip(a, b, strict=True)]
-            if pairs == measure.rounds:
-                return geometric_mean(ratios)
-            if measure.rounds is None and (ratio := settled_ratio(ratios, self._threshold, share_spent >= 1)):
-                return ratio
-        return None
+        order = [self.b, self.a] if self._tried % 2 else [self.a, self.b]
+        if not take_turns(self._schedule, order, shares=shares, times_device=self.metric == "device_time_s"):
+            return False
+        self._tried += 1
+        may_drop = self._tried <= 2 * self.pairs and self.a.job.measure.rounds is None  # at most half are dropped
+        if may_drop and self._is_disturbed():
+            self.a.drop_last()
+            self.b.drop_last()
+            return False
+        self.pairs += 1
+        return True
 
-    def _drop_if_disturbed(self) -> bool:
-        a, b = (rounds.taken for rounds in self._sides)
-        if disturbed := self._metric == "time_s" and is_disturbed(a[-1].samples_s, b[-1].samples_s, BLOCKS):
-            for rounds in self._sides:
-                rounds.drop_last()
-        return disturbed
+    def show_progress(self, share_done: float) -> None:
+        for rounds in (self.a, self.b):
+            self._schedule.observer.working_on(rounds.job, share_done)
+
+    def store(self, ratio: Estimate | None, **evidence: Any) -> list[Result]:
+        """Stores and returns both sides' results. B's has the comparison, to which `evidence` is added."""
+        for rounds in (self.a, self.b):  # if one side failed, the other is still measured
+            while ratio is None and not rounds.ended and len(rounds.taken) < (rounds.job.measure.rounds or MIN_ROUNDS):
+                self._schedule.round_alone(rounds)
+        a, b = [rounds.ended.status if rounds.ended else "ok" for rounds in (self.a, self.b)]
+        self.b.comparison = {
+            "verdict": verdict(ratio, self.threshold) if ratio else unmeasured(a, b, live=True),
+            **({"ratio": ratio.value, "ratio_lo": ratio.lo, "ratio_hi": ratio.hi} if ratio else {}),
+            "metric": self.metric,
+            "threshold": self.threshold,
+            **evidence,
+        }
+        return [self._schedule.store(self.a), self._schedule.store(self.b)]
+
+    def _is_disturbed(self) -> bool:
+        a, b = self.a.taken[-1], self.b.taken[-1]
+        return self.metric == "time_s" and is_disturbed(a.samples_s, b.samples_s, BLOCKS)
+
+
+def measure_task(schedule: Schedule, a: Job, b: Job) -> None:
+    """Measures pair after pair, each in two new processes, until the verdict is clear or the time is up."""
+    sides, measure, ratio = Sides(schedule, a, b), a.measure, None
+    with schedule.alone_with([a, b]) as results:
+        began = time.monotonic()
+        schedule.observer.working_on(b, 0)
+        while ratio is None and not sides.has_no_ratio:
+            if not sides.take_pair() or sides.has_no_ratio:
+                continue
+            share_spent = (time.monotonic() - began) / measure.max_time
+            sides.show_progress(sides.pairs / measure.rounds if measure.rounds else min(share_spent, 1))
+            if measure.rounds is None:
+                ratio = settled_ratio(sides.ratios, sides.threshold, share_spent >= 1)
+            elif sides.pairs == measure.rounds:
+                ratio = geometric_mean(sides.ratios)
+        results += sides.store(ratio)

@@ -147,6 +147,6 @@ class WorkerGroup(contextlib.ExitStack):
             rank.report = message.answer
         else:
             rank.blocks, rank.findings, rank.queues = message.blocks, message.findings, message.queues
-            if self._take_turns:
-                rank.worker.signal(signal.SIGSTOP)  # an idle thread pool spins, and would take a core from the others
+        if self._take_turns:
+            rank.worker.signal(signal.SIGSTOP)  # an idle thread pool spins, and would take a core from the others
         rank.idle_since = time.monotonic()

@@ -3,6 +3,7 @@
 from __future__ import annotations
 
 import time
+from dataclasses import dataclass
 from typing import Any
 
 from runner.core.task import Job, digest
@@ -35,20 +36,27 @@ def sharing_key(job: Job) -> str | None:
     return digest([template_key(job), task.device, task.tf32, task.dtype])
 
 
+@dataclass
+class _Shared:
+    """A worker that was asked to stay alive for another task."""
+
+    worker: Worker
+    key: str  # the `sharing_key` of its tasks
+    tasks: set[str]  # those that it has had a round of
+
+
 class Pool:
     def __init__(self) -> None:
         self.observer = Observer()  # it is told what the processes are doing
         self._templates: dict[str, Template] = {}  # the most recently used comes last
         self._workers: list[Worker] = []
-        self._shared: Worker | None = None  # the last worker, if it was asked to stay alive
-        self._shared_key: str | None = None
-        self._shared_tasks: set[str] = set()  # those that it has had a round of
+        self._shared: dict[str | None, _Shared] = {}  # the last worker, or under `ab` that of each side
 
     def __enter__(self) -> Pool:
         return self
 
     def __exit__(self, *exception: object) -> None:
-        self._shared = None
+        self._shared.clear()
         self._close(list(self._templates))
         while self._workers:
             self._workers.pop().channel.close()
@@ -59,19 +67,21 @@ class Pool:
             template.wait_ready(job.timeout, self.observer)
 
     def start(self, request: Request, shares: bool = False, file: HasDescriptor | None = None) -> Worker:
-        """A request that `shares` goes to the last worker, unless that has had this task: each round of a task needs
-        another process."""
-        job, shared = request.job, self._shared
+        """A request that `shares` goes to the last worker of its side, unless that has had this task: each round of a
+        task needs another process."""
+        job, shared = request.job, self._shared.get(request.job.side)
         key, timeout_s = sharing_key(job) if shares else None, job.timeout + (job.measure.duration or 0)
         request.stay_alive = key is not None
-        if shared and shared.stays_alive and key == self._shared_key and job.key not in self._shared_tasks:
-            self._shared_tasks.add(job.key)
-            shared.ask_again(timeout_s, request)
-            return shared
+        if shared and shared.worker.stays_alive and key == shared.key and job.key not in shared.tasks:
+            shared.tasks.add(job.key)
+            shared.worker.ask_again(timeout_s, request)
+            return shared.worker
         worker = self._template(job).start_worker(timeout_s, request, file, self.observer)
-        self.settle()  # the last worker ends while this one is forked. This one does nothing until it gets its request
+        # The last worker ends while this one is forked. This one does nothing until it gets its request.
+        self._end_shared([job.side] if key else list(self._shared))
         self._workers.append(worker)
-        self._shared, self._shared_key, self._shared_tasks = worker if key else None, key, {job.key}
+        if key:
+            self._shared[job.side] = _Shared(worker, key, {job.key})
         return worker
 
     def ask(self, request: Request, shares: bool = False) -> Any:
@@ -81,9 +91,12 @@ class Pool:
 
     def settle(self) -> None:
         """Returns when the workers that are no longer needed have exited."""
-        if self._shared and self._shared.stays_alive:
-            self._shared.end()
-            self._shared = None
+        self._end_shared(list(self._shared))
+
+    def _end_shared(self, sides: list[str | None]) -> None:
+        for side in sides:
+            if (shared := self._shared.pop(side, None)) and shared.worker.stays_alive:
+                shared.worker.end()
         for worker in [worker for worker in self._workers if worker.is_ending]:
             self._workers.remove(worker)
             worker.await_exit()

@@ -70,6 +70,7 @@ class Worker:
         self._request, self.stays_alive, self.is_reused = request, False, True
         self._stdout.clear()
         self._stderr.clear()
+        self.signal(signal.SIGCONT)  # a worker that takes turns is suspended between its tasks too
         self.send(request)
 
     def end(self) -> None:

@@ -6,7 +6,7 @@ from collections.abc import Sequence
 from dataclasses import dataclass, field
 
 from runner.core.messages import printable
-from runner.render.columns import Column, aligned_lines, markdown_table
+from runner.render.columns import Column, aligned_lines, fitted, markdown_table
 from runner.render.text import escaped, one_line, wrap
 
 
@@ -20,7 +20,8 @@ class Finding:
 
     def lines(self, width: int = 100) -> list[str]:
         """Returns the finding's lines for a terminal."""
-        indented = [f"  {line}" for line in [*aligned_lines(self.columns), one_line(self.command)] if line]
+        table = aligned_lines(fitted(self.columns, width - 2))
+        indented = [f"  {line}" for line in [*table, one_line(self.command)] if line]
         return wrap(self.sentence, width) + indented
 
     def markdown(self) -> str:

@@ -1,55 +1,106 @@
-"""Shows what the operators of `suite=llm` add up to: each one's share of a pass, and the tokens per second."""
+"""Shows what a model's operators add up to: each one's share of a pass, beside its time where it was recorded."""
 
 from __future__ import annotations
 
 from collections.abc import Sequence
 
-from runner.analysis.shares import Use, pass_shares
+from runner.analysis.shares import Breakdown
 from runner.core.grouping import grouped
 from runner.core.metrics import METRICS
+from runner.core.model_pass import ModelPass, model_passes
 from runner.core.result import Result
-from runner.core.units import duration, figure
-from runner.render.columns import Column
+from runner.core.units import counted, duration, figure
+from runner.render.columns import Column, filled
 from runner.render.findings.finding import Finding
-from runner.render.labels import describe, result_fields, varying
+from runner.render.labels import Fields, describe, varying
+from runner.render.rows import Row
 
-_CAVEAT = (
-    "An estimate is the sum of these operators, each run alone. It leaves out rotary embeddings, biases, residual "
-    "adds, writing the cache, sampling and the model's own code."
-)
-# These fields say which operator a task is. All the others, such as the dtype, are conditions of the whole pass.
-_OPERATOR_FIELDS = ("label", "workload", "size", "options", "code")
+_CAVEAT = "An estimate is the sum of these operators, each run alone. It leaves out "
+_LEFT_OUT_OF_LLM = "rotary embeddings, biases, residual adds, writing the cache, sampling and the model's own code."
+_LEFT_OUT = "the model's own code between them, and any operator that the suite lacks."
+_percent = METRICS["roofline_pct"].text
 
 
 def shares(results: Sequence[Result]) -> list[Finding]:
-    """Returns a breakdown for each pass of the model, such as prefill, under each set of conditions."""
-    results = [result for result in results if result.parts and "tokens" in result.parts[0]]
-    all_uses = [
-        (Use(result, part), {k: v for k, v in fields.items() if k.partition(".")[0] not in _OPERATOR_FIELDS})
-        for result, fields in zip(results, result_fields(results), strict=True)
-        for part in result.parts
-    ]
-    findings = []
-    for pass_name, uses in grouped(all_uses, lambda pair: pair[0].part["pass"]).items():
-        names = varying([{"workload": "", **conditions} for _, conditions in uses])
-        if "passes" not in names and uses[0][1]["passes"] != "forward":
+    """Returns a breakdown for each pass of a model, such as prefill, under each set of conditions."""
+    passes = model_passes(results)
+    findings = [_finding(title, model_pass) for title, model_pass in zip(titles(passes), passes, strict=True)]
+    left_out = (_LEFT_OUT_OF_LLM if "tokens" in model_pass.uses[0].part else _LEFT_OUT for model_pass in passes)
+    return [*findings, *(Finding(_CAVEAT + text) for text in dict.fromkeys(left_out))]
+
+
+def titles(passes: Sequence[ModelPass[Result]]) -> list[str]:
+    """Names each pass by its model, and by the conditions that tell it from the model's other passes."""
+    found = {}
+    for name, alike in grouped(passes, lambda model_pass: model_pass.name).items():
+        rows = [_as_fields(model_pass) for model_pass in alike]
+        names = varying(rows)
+        if "passes" not in names and rows[0].get("passes", "forward") != "forward":
             names.append("passes")
-        settings = [(use, describe(conditions, names)) for use, conditions in uses]
-        for setting, group in grouped(settings, lambda pair: pair[1]).items():
-            findings.append(_breakdown(f"{pass_name} ({setting})" if setting else pass_name, [use for use, _ in group]))
-    return [*findings, Finding(_CAVEAT)] if findings else []
+        for model_pass, fields in zip(alike, rows, strict=True):
+            found[model_pass] = f"{name} ({setting})" if (setting := describe(fields, names)) else name
+    return [found[model_pass] for model_pass in passes]
 
 
-def _breakdown(title: str, uses: list[Use]) -> Finding:
-    tasks, operators, tokens = pass_shares(uses), uses[0].part["of"], uses[0].part["tokens"]
+def calls_text(calls: float) -> str:
+    return f"{calls:,.0f}" if calls == round(calls) else f"{calls:,.2f}".rstrip("0").rstrip(".")
+
+
+def estimate_sentence(title: str, model_pass: ModelPass[Result], breakdown: Breakdown) -> str:
+    time, size = duration(breakdown.timed_s), model_pass.size
+    if untimed := breakdown.untimed:
+        sentence = f"{title}: no estimate, since {untimed} of its {counted(size, 'operator')} "
+        sentence += f"{'has' if untimed == 1 else 'have'} no time"
+        sentence += f". The rest take {time}" if breakdown.timed_s else ""
+    elif tokens := model_pass.uses[0].part.get("tokens"):
+        sentence = f"{title}: an estimated {figure(tokens / breakdown.timed_s)} tokens/s, {time} a pass"
+    else:
+        sentence = f"{title}: an estimated {time} a pass, in {counted(size, 'operator')}"
+    return f"{sentence}. {recorded}" if (recorded := _recorded_sentence(model_pass, breakdown)) else sentence
+
+
+def _finding(title: str, model_pass: ModelPass[Result]) -> Finding:
+    breakdown = Breakdown.of(model_pass)
+    tasks, total_s = breakdown.shares, breakdown.timed_s
     columns = [
-        Column("operator", [", ".join(task.operators) for task in tasks]),
-        Column("calls", [str(task.calls) for task in tasks], right=True),
+        Column("operator", [task.name for task in tasks], may_shorten=True),
+        Column("calls", [calls_text(task.calls) for task in tasks], right=True),
         Column("time", [duration(task.time_s) if task.time_s else task.result.status for task in tasks], right=True),
+        Column("recorded", [duration(task.recorded_s) if task.recorded_s else "" for task in tasks], right=True),
+        Column("share", ["" if breakdown.untimed else _percent(100 * (t.time_s or 0) / total_s) for t in tasks], True),
+        Column("roof", [Row(task.result).text("roofline_pct") for task in tasks], right=True),
+        Column("bound", [task.result.bound or "" for task in tasks]),
     ]
-    if untimed := operators - sum(len(task.operators) for task in tasks if task.time_s):
-        return Finding(f"{title}: no estimate, since {untimed} of its {operators} operators have no time", columns)
-    times_s = [task.time_s or 0 for task in tasks]
-    total_s = sum(times_s)
-    columns.append(Column("share", [METRICS["roofline_pct"].text(100 * time_s / total_s) for time_s in times_s], True))
-    return Finding(f"{title}: an estimated {figure(tokens / total_s)} tokens/s, {duration(total_s)} a pass", columns)
+    return Finding(estimate_sentence(title, model_pass, breakdown), filled(columns))
+
+
+def _recorded_sentence(model_pass: ModelPass[Result], breakdown: Breakdown) -> str:
+    """Says what the suite's operators, all operators and the whole pass took where the model was recorded."""
+    recorded, times_s = breakdown.recorded, [share.recorded_s for share in breakdown.shares]
+    suite_s = None if model_pass.absent or None in times_s else sum(filter(None, times_s))
+    operators_s, pass_s = recorded.get("operators_s"), recorded.get("pass_s")
+    figures = [f"the suite's operators took {duration(suite_s)}"] if suite_s else []
+    if operators_s and duration(operators_s) != duration(suite_s or 0):
+        figures.append(f"all of the model's operators took {duration(operators_s)}")
+    if pass_s:
+        figures.append(f"a whole pass took {duration(pass_s)}")
+    if not figures:
+        return ""
+    where = f"Where it was recorded, on {recorded['device']}," if recorded.get("device") else "Where it was recorded,"
+    sentence = f"{where} {' and '.join(filter(None, [', '.join(figures[:-1]), figures[-1]]))}."
+    if not pass_s or not (inside_s := operators_s or suite_s):
+        return sentence
+    if inside_s > pass_s:
+        return f"{sentence} Operators add up to more than a pass if they overlap, or if the profiler slows them."
+    outside = f"{duration(pass_s - inside_s)} ({_percent(100 * (1 - inside_s / pass_s))})"
+    return f"{sentence} So {outside} of that pass was outside {'the' if operators_s else 'these'} operators."
+
+
+def _as_fields(model_pass: ModelPass[Result]) -> Fields:
+    fields = {"workload": "", "cache": ""}
+    for name, value in model_pass.conditions.items():
+        if isinstance(value, tuple):
+            fields |= dict(value)
+        elif value is not None:
+            fields[name] = str(value).lower() if isinstance(value, bool) else str(value)
+    return fields

@@ -31,7 +31,7 @@ from runner.render.html.winners import leads
 from runner.render.labels import assignments, shared, title, varying
 from runner.render.notes import notes, numbered, status_counts
 from runner.render.rows import Row, ranked_groups
-from runner.render.verdict_table import changed_operators, stored_metric, verdict_columns
+from runner.render.verdict_table import changed_operators, lone_columns, model_findings, stored_metric
 from runner.storage.folder import SweepFolder
 from runner.storage.several import named, results_of
 
@@ -85,7 +85,8 @@ def render(folders: list[SweepFolder], plot_lone_result: bool = False) -> str:
         environment=side_by_side(provenances),
         status_counts=status_counts(rows),
         notes=numbered(notes(rows)),
-        verdicts=verdict_columns(comparisons, stored_metric(results)) if comparisons else [],
+        model_verdicts=model_findings(comparisons, stored_metric(results)),
+        verdicts=lone_columns(comparisons, stored_metric(results)),
         leads=leads(ranked_groups(recent) if len(recent) < len(results) else groups),
         sections=sections,
         rooflines=rooflines,

@@ -1,0 +1,57 @@
+"""Words the verdict of `ab` or `compare` on a whole model."""
+
+from __future__ import annotations
+
+from collections.abc import Sequence
+from dataclasses import dataclass
+
+from runner.analysis.comparison import Comparison
+from runner.analysis.model_comparison import Contribution, ModelComparison
+from runner.core.grouping import grouped
+from runner.core.units import counted, duration
+from runner.render.findings.shares import titles
+
+
+@dataclass(frozen=True)
+class ModelVerdict:
+    title: str
+    model: ModelComparison
+    operators: list[tuple[Comparison, Contribution]]  # in the order of `Contribution.rank`
+
+    @property
+    def subject(self) -> str:
+        """Says what the verdict is about, which is not the whole model if some operators have no time."""
+        model = self.model
+        whole = f"{model.size - model.untimed} of its {model.size} operators" if model.untimed else "the whole model"
+        return f"{self.title}, {whole}"
+
+    @property
+    def sentence(self) -> str:
+        model, sentences = self.model, []
+        if model.untimed:
+            lacking = f"{model.untimed} of its {counted(model.size, 'operator')} could not be compared"
+            sentences.append(f"{self.title}: no verdict on the whole model, since {lacking}.")
+        if ratio := model.ratio:
+            interval = f" ({ratio.lo:.3f}–{ratio.hi:.3f})" if ratio.lo and ratio.hi else ""
+            figures = f"{duration(model.a_s)} to {duration(model.b_s)}, ratio {ratio.value:.3f}{interval}"
+            sentences.append(f"{'The rest' if model.untimed else self.subject}: {model.verdict}, {figures}.")
+        changed = [pair for pair in self.operators if pair[0].verdict in ("slower", "faster") and pair[1].change_s]
+        if changed:
+            comparison, contribution = changed[0]
+            change = f"{change_text(contribution.change_s)} a pass"
+            sentences.append(f"The largest clear change is in {contribution.name}: {comparison.verdict}, {change}.")
+        return " ".join(sentences)
+
+
+def model_verdicts(comparisons: Sequence[Comparison]) -> list[ModelVerdict]:
+    places = [(comparison, contribution) for comparison in comparisons for contribution in comparison.contributions]
+    by_model = grouped(places, lambda place: place[1].model)
+    names_a, names_b = (titles([model.passes[side] for model in by_model]) for side in (0, 1))
+    return [
+        ModelVerdict(" → ".join(dict.fromkeys(names)), model, sorted(operators, key=lambda place: place[1].rank))
+        for (model, operators), *names in zip(by_model.items(), names_a, names_b, strict=True)
+    ]
+
+
+def change_text(change_s: float | None) -> str:
+    return "" if change_s is None else f"{'-' if change_s < 0 else '+'}{duration(abs(change_s))}"
