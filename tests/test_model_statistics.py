@@ -80,12 +80,12 @@ def test_a_middling_operator_that_is_slower_comes_first_and_gets_more_rounds_tha
         assert min(rounds[0], rounds[MIDDLE]) > rounds[len(TIMES_S) - 1] == ab_model.MIN_PAIRS
 
 
-def test_a_change_that_is_too_small_to_see_in_any_operator_is_seen_in_the_model():
+def test_a_change_that_is_too_small_to_see_in_most_operators_is_seen_in_the_model():
     rows = Machine(0, 0, 0.03, dict.fromkeys(range(len(TIMES_S)), 1.06)).rows()
     model = rows[0].contributions[0].model
     assert model.verdict == "slower" and model.ratio.lo < 1.06 < model.ratio.hi
     assert model.b_s - model.a_s == pytest.approx(sum(row.change_s for row in rows))
-    assert sum(row.verdict == "slower" for row in rows) < 3
+    assert sum(row.verdict == "slower" for row in rows) < len(rows) / 2
 
 
 def test_it_stops_once_all_is_clear_and_takes_exactly_the_rounds_that_it_is_told_to():

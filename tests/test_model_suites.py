@@ -126,7 +126,9 @@ def test_a_model_that_lacks_an_operator_has_no_estimate(stored):
 
 
 def test_sixty_long_calls_take_a_line_each_and_can_be_told_apart(stored):
-    call = "aten.conv2d(float[1,64,56,56].strides(200704,1,3584,64), float[64,64,3,3], None, [1, 1], [{}, 1], [1, 1], 1)"
+    call = (
+        "aten.conv2d(float[1,64,56,56].strides(200704,1,3584,64), float[64,64,3,3], None, [1, 1], [{}, 1], [1, 1], 1)"
+    )
     blocks = [{"workload": "operator", "workload.call": call.format(number), "calls": 3} for number in range(60)]
     folder = stored("long", suite=json.dumps({"blocks": blocks}), times=lambda job: 1e-3)
     lines = table.render(folder.results()).splitlines()

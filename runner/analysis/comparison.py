@@ -138,7 +138,9 @@ def stored_ratio(a: Result, b: Result, metric: str, alpha: float = ALPHA) -> Est
     return around(math.log(ratio), math.hypot(half_width, unseen_drift) + seen_drift)
 
 
-def _in_models(rows: list[C], metric: str, threshold: float, estimate: Callable[[list[Term], int], Estimate]) -> list[C]:
+def _in_models(
+    rows: list[C], metric: str, threshold: float, estimate: Callable[[list[Term], int], Estimate]
+) -> list[C]:
     """Gives the rows their contributions. Each model's come first, sorted by how much of its change they explain."""
 
     def is_timed(index: int) -> bool:

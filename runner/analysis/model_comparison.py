@@ -129,7 +129,7 @@ def _matching_passes(rows: Sequence[Row]) -> Iterator[tuple[ModelPass[Result], M
 def _parts_by_row(
     passes: tuple[ModelPass[Result], ModelPass[Result]], side: int, rows: Sequence[Row]
 ) -> dict[int, list[dict[str, Any]]]:
-    """Returns the operators that each row stands for on one side. A row whose other side is of another pass has none."""
+    """Returns the operators that each row stands for on one side. The other side must be of its pass too."""
     parts = defaultdict(list)
     for use in passes[side].uses:
         parts[_identity(use.item)].append(use.part)

@@ -54,8 +54,8 @@ def show(comparisons: list[Comparison], args: argparse.Namespace, names: tuple[s
 
 def any_inconclusive(comparisons: list[Comparison]) -> bool:
     """Goes by a model's verdict and not by its operators', since the small ones are rarely worth settling."""
-    judged = ([place.model for place in row.contributions] or [row] for row in comparisons)
-    return any(subject.verdict == "inconclusive" for subjects in judged for subject in subjects)
+    found = ([place.model.verdict for place in row.contributions] or [row.verdict] for row in comparisons)
+    return any("inconclusive" in verdicts for verdicts in found)
 
 
 def _output_file(text: str) -> Path:

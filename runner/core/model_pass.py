@@ -37,8 +37,9 @@ class Use(Generic[T]):
     @property
     def conditions(self) -> Conditions:
         """Leaves out the fields that say which operator it is, and those that the operator's own block has fixed."""
-        item, own = self.item, self.part.get("own", [])
-        fields = field_values(item.task) | {"host": item.node, "side": item.side, "sweep": getattr(item, "sweep", None)}
+        item, fields = self.item, field_values(self.item.task)
+        fields.update(host=item.node, side=item.side, sweep=getattr(item, "sweep", None))
+        own: list[str] = self.part.get("own", [])
         for name in ("env", "compile"):
             items = flatten(fields[name], f"{name}.").items()
             fields[name] = tuple(sorted((key, str(value)) for key, value in items if key not in own))

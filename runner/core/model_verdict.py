@@ -81,7 +81,8 @@ def possible_changes(shares: Sequence[float], log_ratios: Sequence[Sequence[floa
     """Returns how much each operator may have changed the model's time, from its share and its two or more rounds.
 
     That is its change so far, or the error of that if it is more. The error goes by the deviation of a typical
-    operator: with its own, an operator whose rounds had agreed by luck would get no more, and keep too narrow an interval.
+    operator. With its own, an operator whose rounds had agreed by luck would get no more of them, and so would keep
+    too narrow an interval.
     """
     deviation = median(map(stdev, log_ratios))
     return [

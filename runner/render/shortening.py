@@ -20,7 +20,7 @@ def shortened(names: list[str], width: int) -> list[str]:
     brief = [re.sub(r"(?<=\d), (?=-?\d[\d, -]*\])", ",", _IMPLIED.sub("", name)) for name in names]
     short = {}
     for text, alike in grouped(dict.fromkeys(brief), lambda name: _cut(_STRIDES.sub("", name), width)).items():
-        common = os.path.commonprefix(alike)
+        common = os.path.commonprefix(alike)  # noqa: RUF071
         start = max(common.rfind(" ") + 1, common.rfind(".strides"), len(common) - width // 4)
         for name in alike:
             differing = name if start <= width // 2 else _cut(name, width // 2) + name[start:]
