@@ -6,7 +6,7 @@ import json
 from collections.abc import Iterator
 from functools import partial
 from pathlib import Path
-from statistics import median
+from statistics import fmean, median
 from typing import Any
 
 import yaml
@@ -41,9 +41,13 @@ def _identical_sides(bench: Bench, operators: int) -> Row:
 
 
 def _one_operator_slower(bench: Bench, blocks: list[dict[str, Any]]) -> Row:
-    """The operator is the convolution with the median time. Both sides load the same code, and only B waits in it."""
-    convolutions = sorted((block for block in blocks if "conv" in block["workload.call"]), key=_total_s)
-    block = convolutions[len(convolutions) // 2]
+    """The operator is the convolution whose time is nearest to the mean of all operators.
+
+    Both sides load the code that slows it, and only B waits in it.
+    """
+    mean_s = fmean(map(_total_s, blocks))
+    convolutions = [block for block in blocks if "conv" in block["workload.call"]]
+    block = min(convolutions, key=lambda block: abs(_total_s(block) - mean_s))
     call = parse(block["workload.call"])
     weight = "x".join(map(str, list(call.tensors())[1].shape))
     planted = (f"env.PYTHONPATH={SLOWED}", f"env.SLOWED_WEIGHT={weight}", "--a", "env.SLOWED_BY=0")

@@ -132,7 +132,7 @@ def test_sixty_long_calls_take_a_line_each_and_can_be_told_apart(stored):
     blocks = [{"workload": "operator", "workload.call": call.format(number), "calls": 3} for number in range(60)]
     folder = stored("long", suite=json.dumps({"blocks": blocks}), times=lambda job: 1e-3)
     lines = table.render(folder.results()).splitlines()
-    operators = [line for line in lines if "conv2d" in line]
+    operators = [line for line in lines if "conv2d(" in line]
     assert max(map(len, lines)) <= 100 and len(lines) < 135 and len(operators) == len(set(operators)) == 120
 
 

@@ -25,9 +25,11 @@ from runner.engine.processes.pool import sharing_key
 from runner.engine.schedule import Schedule
 
 MIN_PAIRS = 4  # of each operator. With fewer, its interval would hide even a doubling
-MIN_CHOSEN = 4  # a later visit goes to half of the operators, but to no fewer than this
+# A later visit goes to at least this many operators, and to any other whose possible change is this part of the largest.
+MIN_CHOSEN, WORTH_A_ROUND = 4, 0.2
 FULL_SHARE = 0.25  # an operator with this share of the model's time has rounds of the whole measure.time
 SHORTEST_ROUND = 0.2  # as a part of measure.time
+CALLS_IN_ROUND = 5  # a round that is shorter than this many calls would be cut into fewer turns
 # An operator is not worth waiting for if its whole interval moves the model's time by less than this part of the
 # threshold.
 NEGLIGIBLE = 0.25
@@ -127,8 +129,10 @@ class AbModel:
         # In a round this short, a side that always warmed up for longer would always be a little faster.
         counts = [rounds.first_report.hints.warm_up_calls for rounds in (sides.a, sides.b)]
         warm_up_calls = None if None in counts else max(count or 0 for count in counts)
+        call_s = max((rounds.times_s() or [0])[-1] for rounds in (sides.a, sides.b))
         for rounds, job in zip((sides.a, sides.b), self._jobs[sides], strict=True):
-            time_s = job.measure.time * min(1, max(SHORTEST_ROUND, share / FULL_SHARE))
+            whole_s = job.measure.time
+            time_s = min(whole_s, max(whole_s * SHORTEST_ROUND, whole_s * share / FULL_SHARE, CALLS_IN_ROUND * call_s))
             rounds.job = replace(job, measure=replace(job.measure, time=time_s))
             rounds.first_report.hints = replace(rounds.first_report.hints, warm_up_calls=warm_up_calls)
 
@@ -137,7 +141,9 @@ class AbModel:
             return []
         shares, logs = self._shares(), [[math.log(ratio) for ratio in sides.ratios] for sides in candidates]
         changes = dict(zip(candidates, possible_changes([shares[sides] for sides in candidates], logs), strict=True))
-        return sorted(candidates, key=lambda sides: -changes[sides])[: max(MIN_CHOSEN, len(candidates) // 2)]
+        ranked = sorted(candidates, key=lambda sides: -changes[sides])
+        least = WORTH_A_ROUND * changes[ranked[0]]
+        return [sides for rank, sides in enumerate(ranked) if rank < MIN_CHOSEN or changes[sides] >= least]
 
     def _is_clear(self, alpha: float) -> bool:
         """Says whether every pass has a verdict, and so has every operator that could matter to it."""
