@@ -218,6 +218,8 @@ def test_live_code_supplies_what_a_trace_lacks():
         "aten.max_unpool2d(float[1,1,2], int64[1,1,2].below(3), [1,4])",
         "aten.mul(float[4,8], 0.5)",
     }
+    gathered = x.clone().requires_grad_()
+    assert not live(lambda: gathered[rows].sum().backward()).left_out
     traced = suite_of(profiled(run, on_cpu=True).events)
     assert calls(traced)["aten.gelu(float[4,8])"] == 2 and "approximate" in reasons_in(traced.caveats)["aten::gelu"]
     assert "lacks its indices" in reasons_in(traced.left_out)["aten::index"]

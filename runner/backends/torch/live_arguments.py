@@ -21,6 +21,7 @@ from runner.recording.events import DIMS, SCALAR_TYPES, STRIDES, TYPES, VALUES, 
 _LONGEST_LIST = 30  # The profiler records nothing of a longer list.
 _TYPE_NAMES = {f"torch.{dtype}": name for name, dtype in SCALAR_TYPES.items()}
 _INDEX_NAMES = ("index", "indices", "target")
+_UNDER_A_MODE = {"aten::_index_put_impl_": "aten::index_put"}  # Autograd calls another operator under a dispatch mode.
 
 Key = tuple[str, tuple[Shape, ...]]  # an operator's name, and the shapes that a trace has for it
 Additions = dict[int, Input]  # by the position of the argument
@@ -33,8 +34,8 @@ def fill_in(operators: list[Event], run: Callable[[], Any]) -> None:
     with _Watcher() as watcher:
         run()
     in_order = sorted(operators, key=lambda event: event["ts"])
-    for key, events in grouped(in_order, lambda event: (event["name"], input_shapes(event))).items():
-        seen = watcher.calls.get(key, [])
+    for (name, shapes), events in grouped(in_order, lambda event: (event["name"], input_shapes(event))).items():
+        seen = watcher.calls.get((name, shapes)) or watcher.calls.get((_UNDER_A_MODE.get(name, name), shapes))
         # Calls with the same name and shapes are told apart by their order, unless the two passes differ.
         if seen and (len(events) % len(seen) == 0 or all(additions == seen[0] for additions in seen)):
             for number, event in enumerate(events):

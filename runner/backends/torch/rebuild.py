@@ -65,7 +65,7 @@ def _operator_block(named: NamedCall, model_dtype: str) -> Block:
     keys |= {} if named.passes == "forward" else {"passes": named.passes}
     # An optimizer's factors change with every step, and its steps must still be merged.
     same_work = _mapped(written, _without_value) if ARITHMETIC.fullmatch(named.name) else written
-    caveats = [Share(f"aten::{named.name}", why, 0) for why in named.caveats]
+    caveats = [Share(f"aten::{named.name}", why, 0) for why in dict.fromkeys(named.caveats)]
     return Block(keys, f"{same_work} {keys['dtype']} {named.passes}", caveats)
 
 
