@@ -57,6 +57,8 @@ def index_bound(operator: Operator, specs: Arguments, name: str, position: int) 
     """Returns how many places an index can pick from, or None if the argument is no index that is known here."""
     if operator.family == "one_hot":
         return specs["num_classes"] if specs["num_classes"] > 0 else None
+    if "embedding_bag" in operator.family and name in ("offset2bag", "maximum_indices"):
+        return specs["grad"].shape[0] if name == "offset2bag" else specs["num_weights"]
     source = specs.get("weight" if "embedding" in operator.family else "self")
     if name not in _INDICES or "num_weights" in specs or not isinstance(source, TensorSpec):
         return specs.get("num_weights") if name in _INDICES else None
