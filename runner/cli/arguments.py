@@ -16,12 +16,13 @@ _OPTIONS = {"tracking.uri": "--tracking-uri", "tracking.experiment": "--experime
 
 
 class Parser(argparse.ArgumentParser):
-    """Parses one subcommand. All take `--output-dir`, and each `add_` method adds arguments that several share."""
+    """Parses one subcommand. Each `add_` method adds arguments that several subcommands share."""
 
-    def __init__(self, name: str, description: str | None) -> None:
+    def __init__(self, name: str, description: str | None, uses_sweeps: bool = True) -> None:
         super().__init__(prog=f"tensorbench {name}", description=description, allow_abbrev=False)
-        help = "where the sweeps are (default: outputs)"
-        self.add_argument("--output-dir", type=user_path, default="outputs", metavar="DIR", help=help)
+        if uses_sweeps:
+            help = "where the sweeps are (default: outputs)"
+            self.add_argument("--output-dir", type=user_path, default="outputs", metavar="DIR", help=help)
 
     def add_sweeps(self, default: str = "the latest") -> None:
         self.add_argument("sweeps", nargs="*", metavar="SWEEP", help=f"names, folders or patterns (default: {default})")

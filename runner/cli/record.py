@@ -15,7 +15,7 @@ from runner.render.findings.finding import as_text
 
 
 def parser() -> Parser:
-    parser = Parser("record", __doc__)
+    parser = Parser("record", __doc__, uses_sweeps=False)
     parser.usage = "%(prog)s (TRACE | KEY=VALUE ...) [-o FILE] [--cover SHARE] [--portable] [--format FORMAT]"
     parser.add_overrides("one point of workload=module, kernel or custom; or else a trace, as .json or .json.gz")
     help = "the suite to write (default: recorded.yaml)"
