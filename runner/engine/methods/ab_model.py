@@ -25,7 +25,7 @@ from runner.engine.processes.pool import sharing_key
 from runner.engine.schedule import Schedule
 
 MIN_PAIRS = 4  # of each operator. With fewer, its interval would hide even a doubling
-# A later visit goes to at least this many operators, and to any other whose possible change is this part of the largest.
+# A later visit goes to this many operators, and to any other whose possible change is this part of the largest.
 MIN_CHOSEN, WORTH_A_ROUND = 4, 0.2
 FULL_SHARE = 0.25  # an operator with this share of the model's time has rounds of the whole measure.time
 SHORTEST_ROUND = 0.2  # as a part of measure.time
@@ -129,7 +129,8 @@ class AbModel:
         # In a round this short, a side that always warmed up for longer would always be a little faster.
         counts = [rounds.first_report.hints.warm_up_calls for rounds in (sides.a, sides.b)]
         warm_up_calls = None if None in counts else max(count or 0 for count in counts)
-        call_s = max((rounds.times_s() or [0])[-1] for rounds in (sides.a, sides.b))
+        guess_s = sides.a.job.parts[0].get("recorded_s") or math.inf  # this serves until there is a first round
+        call_s = max((rounds.times_s() or [guess_s])[-1] for rounds in (sides.a, sides.b))
         for rounds, job in zip((sides.a, sides.b), self._jobs[sides], strict=True):
             whole_s = job.measure.time
             time_s = min(whole_s, max(whole_s * SHORTEST_ROUND, whole_s * share / FULL_SHARE, CALLS_IN_ROUND * call_s))
