@@ -43,6 +43,8 @@ SAMPLED = [
 CALLS = [
     *SAMPLED,
     f"rsqrt({ROWS})",
+    "embedding_backward(float[2048,8], int64[2048], 2, -1, False, False)",
+    "upsample_bilinear2d(float[1,1,4,900], [6,1900], False)",
     f"mul({ROWS}, 2)",
     f"dropout({ROWS}, 0.1, True)",
     f"topk({ROWS}, 8)",

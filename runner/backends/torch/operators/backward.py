@@ -36,9 +36,12 @@ class Backward(Operator):
 
         return (lambda: backward(False)()) if self.with_forward else backward(True)
 
+    def written(self, arguments: Arguments) -> list[str]:
+        return []  # A batch norm updates copies of its running statistics.
+
     def cotangent(self, arguments: Arguments, backend: Backend) -> torch.Tensor:
         """Raises Skip if the call has no backward pass that can be repeated."""
-        if any(name not in _CONSTANTS for name in self.written(arguments)):
+        if any(name not in _CONSTANTS for name in super().written(arguments)):
             raise Skip(f"{self.name} writes to an argument, so it has no backward pass. Use passes=forward.")
         output = next(tensors(self._forward(arguments, None)[0]()), None)
         if output is None or not output.requires_grad:
@@ -55,4 +58,5 @@ class Backward(Operator):
         given = {
             name: x if name in constants else mapped(x, tracked) for name, x in arguments.items() if name != COTANGENT
         }
+        given |= {name: given[name].clone() for name in super().written(arguments)}
         return super().bound(given, function), [tensor for tensor in tensors(given) if tensor.requires_grad]

@@ -18,7 +18,8 @@ Arguments = dict[str, Any]  # by the names in the schema; a list of tensors is o
 _MAX_SIGNATURES = 4  # An error lists this many of an operator's overloads.
 _LACKING = re.compile(
     r"Could not run '|not implemented for|not compiled with|not supported on|"
-    r"Low precision dtypes|FlashAttention only support"
+    r"doesn't support tensors of type|only supported for half|inputs to be Half|Low precision dtypes|"
+    r"FlashAttention only support"
 )
 
 

@@ -98,6 +98,12 @@ class Comparison:
         dtype = reference.dtype_for(expected)
         if dtype == "float32" and self.operator.is_one_of(r".*conv.*"):
             return judge(actual, replace(reference, tolerance=WINOGRAD_FACTOR * error_limit(dtype)))
+        if dtype == "float32" and self.operator.is_one_of("upsample.*|grid_sampler.*"):
+            # A pixel's coordinate is rounded too, by more the larger the image is.
+            side = max(length for array in (*reference.inputs, expected) for length in array.shape[2:] or [1])
+            return judge(actual, replace(reference, tolerance=error_limit(dtype, roundings=8 * side)))
+        if FLOATS[dtype].item_bytes == 2 and self.operator.is_one_of("grid_sampler.*"):
+            return Verdict(unproven=f"torch rounds the grid's coordinates to {dtype}, so it may pick other pixels")
         terms = max((array.size for array in reference.inputs), default=0)
         terms //= max(1, sum(map(np.count_nonzero, expected.chunks())))
         if FLOATS[dtype].item_bytes > 2 or terms < LEAST_TERMS or not self._may_sum_in_half:

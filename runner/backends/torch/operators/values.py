@@ -117,6 +117,8 @@ class _Maker:
             tile = np.arange(length) < length * source // max(target, 1)
         elif spec.dtype == "bool":
             tile = draw.random(count) < 0.5
+        elif self._operator.is_one_of("embedding(_dense)?_backward"):
+            tile = draw.choice([-1.0, 1.0], count)  # torch may add thousands of rows in a half type. These sum exactly.
         else:
             tile = draw.uniform(*self._range(name), count)
             tile = tile + 1j * draw.uniform(-1, 1, count) if dtype.is_complex else tile
