@@ -147,6 +147,7 @@ def test_compare_gives_the_model_a_verdict_and_sorts_its_operators_by_their_chan
     assert model["verdict"] == "slower" and 1 < model["ratio_lo"] < model["ratio"] == pytest.approx(1.6)
     sentence = "net, the whole model: slower, 25.0 ms to 40.0 ms, ratio 1.600"
     assert sentence in cli("compare", "old", "new")[1] and sentence in (bench.path / "m.md").read_text()
+    assert "The largest change is +10.0 ms a pass, in mm size=1." in (bench.path / "m.md").read_text()
     case = ElementTree.parse(bench.path / "j.xml").find(".//testcase")
     assert case.get("name") == "net, the whole model" and sentence in case.find("failure").get("message")
 

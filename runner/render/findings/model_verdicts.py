@@ -35,11 +35,9 @@ class ModelVerdict:
             interval = f" ({ratio.lo:.3f}–{ratio.hi:.3f})" if ratio.lo and ratio.hi else ""
             figures = f"{duration(model.a_s)} to {duration(model.b_s)}, ratio {ratio.value:.3f}{interval}"
             sentences.append(f"{'The rest' if model.untimed else self.subject}: {model.verdict}, {figures}.")
-        changed = [pair for pair in self.operators if pair[0].verdict in ("slower", "faster") and pair[1].change_s]
-        if changed:
-            comparison, contribution = changed[0]
-            change = f"{change_text(contribution.change_s)} a pass"
-            sentences.append(f"The largest clear change is in {contribution.name}: {comparison.verdict}, {change}.")
+        comparison, first = self.operators[0]
+        if comparison.verdict in ("slower", "faster") and first.change_s:  # otherwise it may be first by chance
+            sentences.append(f"The largest change is {change_text(first.change_s)} a pass, in {first.name}.")
         return " ".join(sentences)
 
 
