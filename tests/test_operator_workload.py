@@ -211,16 +211,16 @@ def test_a_sweep_of_calls_is_timed_checked_shown_and_resumed(bench):
     ]
     blocks = [{"workload": "operator", "workload.call": call, "framework": "torch"} for call in calls]
     bench.write("calls.yaml", json.dumps({"blocks": [*blocks, blocks[0] | {"framework": "numpy"}]}))
-    results = bench.sweep("suite=calls.yaml", "dtype=float16", "tracking.enabled=true")
+    results = bench.sweep("suite=calls.yaml", "dtype=float16")
     assert [(result["status"], result["checked"]) for result in results[:3]] == [("ok", True)] * 3
     assert results[0]["metrics"]["flops"] == 2 * 32 * 32 * 24 and results[1]["metrics"]["bytes"] == 2 * 64 * 2
     reasons = ["'CPU' backend", "Did you mean linear?", "no tensor operator", "none of vllm", "Use framework=torch"]
     for result, reason in zip(results[3:], reasons, strict=True):
         assert result["status"] == "skipped" and reason in result["reason"]
     assert "linear 2×16×32 24×32.T" in bench.last.stdout and "size" not in bench.last.stdout
-    (folder,) = (path.parent for path in bench.outputs.glob("*/report.html"))
-    assert "approximate=" in (folder / "report.html").read_text()
-    next(folder.rglob(f"{results[2]['task']['id']}*.json")).unlink()
+    bench.run("report", "-o", "report.html")
+    assert "approximate=" in (bench.path / "report.html").read_text()
+    next(bench.outputs.glob(f"*/results/{results[2]['task']['id']}.json")).unlink()
     bench.run("resume")
     assert [(result["task"], result["status"]) for result in bench.export()] == [
         (result["task"], result["status"]) for result in results

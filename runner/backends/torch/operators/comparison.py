@@ -19,6 +19,7 @@ from runner.backends.torch.operators.backward import Backward
 from runner.backends.torch.operators.binding import Arguments, Operator, mapped, tensors
 from runner.backends.torch.operators.sampling import Sample
 from runner.backends.torch.operators.saved import saved_names
+from runner.backends.torch.operators.values import EXACT_TERMS
 from runner.check.arrays import Chunked, in_memory
 from runner.check.checker import Verdict, judge
 from runner.check.output import Output
@@ -32,6 +33,7 @@ Named = dict[str, Any]  # the tensors and numbers that a call gave, by the names
 
 WINOGRAD_FACTOR = 10  # A float32 convolution may use Winograd's method, whose error is this many times a direct sum's.
 LEAST_TERMS = 8  # A shorter sum is as accurate in a half type as the usual tolerance asks.
+LEAST_EXACT_TERMS = 2048  # Fewer terms of -1 or 1 stay far below 256, up to which bfloat16 counts exactly.
 # torch may add up the terms of these in a half type itself, and not in float32.
 _SUMS_IN_HALF = (
     r".*(norm|pool\dd|pool\dd_with_indices|embedding.*|upsample.*|conv.*|pad.*|index.*|gather)_backward|embedding_bag.*|"
@@ -106,15 +108,17 @@ class Comparison:
             return Verdict(unproven=f"torch rounds the grid's coordinates to {dtype}, so it may pick other pixels")
         terms = max((array.size for array in reference.inputs), default=0)
         terms //= max(1, sum(map(np.count_nonzero, expected.chunks())))
-        if FLOATS[dtype].item_bytes > 2 or terms < LEAST_TERMS or not self._may_sum_in_half:
+        if FLOATS[dtype].item_bytes > 2 or not self._may_round_sums(terms):
             return None
         why = f"{expected.name} is further off than rounding explains, but torch may sum its terms in {dtype} itself"
         if (limit := error_limit(dtype, roundings=4 + math.sqrt(terms))) <= USELESS:
             judge(actual, replace(reference, tolerance=limit))
         return Verdict(unproven=why)
 
-    @property
-    def _may_sum_in_half(self) -> bool:
+    def _may_round_sums(self, terms: int) -> bool:
+        has_exact_terms = self.operator.is_one_of(EXACT_TERMS) and not self.inputs["scale_grad_by_freq"]
+        if terms < (LEAST_EXACT_TERMS if has_exact_terms else LEAST_TERMS):
+            return False
         suffix = "_backward" if isinstance(self.operator, Backward) else ""
         return re.fullmatch(_SUMS_IN_HALF, self.operator.family + suffix) is not None
 

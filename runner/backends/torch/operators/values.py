@@ -39,6 +39,8 @@ _INDICES = ("index", "indices", "target")
 _ASCENDING = ("offsets", "offs", "boundaries", "sorted_sequence")
 # These write to each place that is indexed. If two indices are equal, which of them wins is not defined.
 OVERWRITES = r"scatter|index_copy|(unsafe_)?index_put(_impl)?|put"
+# These may add thousands of rows in a half type. Their terms are -1 or 1, which sum exactly.
+EXACT_TERMS = r"embedding(_dense)?_backward"
 _MASKED_SHARE = 0.1  # of an attention mask
 _TRUE_MASKS_OUT = r"native_multi_head_attention|transformer_encoder_layer_fwd|masked_softmax"
 
@@ -117,8 +119,8 @@ class _Maker:
             tile = np.arange(length) < length * source // max(target, 1)
         elif spec.dtype == "bool":
             tile = draw.random(count) < 0.5
-        elif self._operator.is_one_of("embedding(_dense)?_backward"):
-            tile = draw.choice([-1.0, 1.0], count)  # torch may add thousands of rows in a half type. These sum exactly.
+        elif self._operator.is_one_of(EXACT_TERMS):
+            tile = draw.choice([-1.0, 1.0], count)
         else:
             tile = draw.uniform(*self._range(name), count)
             tile = tile + 1j * draw.uniform(-1, 1, count) if dtype.is_complex else tile
