@@ -56,8 +56,8 @@ def job_of(sweep_of):
 
     def resolve(words):
         expansion = Expansion(sweep.composer, [parse_override(word) for word in words], [])
-        ((_, point),) = expansion.points()
-        (job,) = sweep._jobs(expansion, point)
+        ((_, point, occurrence),) = expansion.points()
+        (job,) = sweep._jobs(expansion, point, occurrence)
         return job
 
     return resolve
