@@ -225,6 +225,14 @@ def test_live_code_supplies_what_a_trace_lacks():
     assert "lacks its indices" in reasons_in(traced.left_out)["aten::index"]
 
 
+def test_code_without_operators_or_that_fails_writes_no_suite(bench):
+    bench.write("ops.py", "def idle():\n    return lambda: 1\n\ndef broken():\n    raise ValueError('no weights')")
+    for name, status, said in (("idle", 2, "calls none of torch's operators"), ("broken", 1, "no weights (ops.py")):
+        task = ["workload=custom", f"workload.function=ops.py:{name}", "threads=1", "measure.time=0.001"]
+        assert said in bench.run("record", *task, status=status).stderr
+    assert not (bench.path / "recorded.yaml").exists()
+
+
 def test_an_optimizers_steps_are_merged_although_their_factors_change():
     parameters = [torch.randn(3, requires_grad=True) for _ in range(31)]
     for parameter in parameters:

@@ -63,9 +63,9 @@ class Recorder:
             with locks.holding([job], "record", say):
                 report: RoundReport = _answer(pool, RunRound(job, ".", first=True, for_recording=True))
                 pool.settle()
-            if "aten::" not in (trace := report.trace or ""):
+            tree = read_call_tree(TraceFile.of_text("the profile of your code", report.trace or ""))
+            if not tree.steps:  # a step counts only if it has operators
                 raise UsageError("nothing was recorded, because the code calls none of torch's operators.")
-            tree = read_call_tree(TraceFile.of_text("the profile of your code", trace))
             tree.pass_s, tree.device = report.round.median_s, report.environment["device"].get("name", "")
             if job.task.device != "cpu" and not tree.is_kernel_time:
                 warn("torch's profiler saw no kernel by the device's clock, so the recorded times are the host's.")

@@ -46,7 +46,7 @@ class Occurrence:
             fixed.append("measure.sync")  # its default depends on the workload
         part = {
             "pass": self.model.name,
-            "operator": job.label if "label" in own and job.label else _operator_name(job),
+            "operator": job.label if "label" in own and job.label else _operator_name(job, own),
             "times": self._read("calls", tree),
             "of": self.model.entries,
             "block": f"{self.number} {job.task.workload}",
@@ -96,10 +96,13 @@ def _may_change_work(axis: Axis, job: Job) -> bool:
     return axis.key == "size" or (axis.key.partition(".")[0] not in all_keys() and not is_under(axis.key, LATER_KEYS))
 
 
-def _operator_name(job: Job) -> str:
+def _operator_name(job: Job, own: dict[str, Axis]) -> str:
+    """A setting is named only if the block fixes it, since two blocks of one model may differ in nothing else."""
     task, declared = job.task, job.declared
+    fixed = {key.removeprefix("workload.") for key, axis in own.items() if axis.count == 1}
+    prefix = "backward of " if "passes" in fixed and task.passes == "backward" else ""
     if isinstance(call := task.options.get("call"), str):
-        return call
-    shown = [name for name in declared.chosen if name in task.options and name not in declared.settings]
+        return prefix + call
+    shown = [name for name in declared.chosen if name in task.options.keys() - (set(declared.settings) - fixed)]
     shown = [name for name in shown if name not in declared.sized or task.options[name] != task.size]
-    return " ".join([task.workload, f"size={task.size}", *(f"{name}={task.options[name]}" for name in shown)])
+    return " ".join([prefix + task.workload, f"size={task.size}", *(f"{name}={task.options[name]}" for name in shown)])

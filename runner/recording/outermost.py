@@ -7,6 +7,7 @@ is recorded as the `bmm` that it calls.
 from __future__ import annotations
 
 import math
+import re
 from collections import defaultdict
 from collections.abc import Callable
 from dataclasses import dataclass, field, replace
@@ -18,6 +19,8 @@ from runner.core.grouping import grouped
 from runner.recording import reasons
 from runner.recording.call_tree import CallTree, Node, Share
 from runner.recording.events import TENSOR_TYPES, Signature
+
+_PRODUCT = re.compile(r"aten::(b?mm|addmm|baddbmm|convolution)$")
 
 
 class CannotRebuild(Exception):
@@ -89,14 +92,19 @@ def added_up(shares: list[Share]) -> list[Share]:
 
 
 def main_dtype(tree: CallTree) -> str:
-    """Returns the dtype that the model spends the most time in."""
-    times_s: dict[str, float] = defaultdict(float)
+    """Returns the dtype that the model's matrix products read most of, or without those, that all its operators do.
+
+    It goes by elements and not by time, so that recording a model twice gives the same calls.
+    """
+    in_products, in_all = defaultdict[str, float](float), defaultdict[str, float](float)
     for node in tree.nodes:
-        if node.own_s:
-            dtypes = (TENSOR_TYPES.get(given.type) for given in Signature.from_text(node.signature).inputs)
-            if dtype := next((dtype for dtype in dtypes if dtype in FLOATS), None):
-                times_s[dtype] += node.own_s
-    return max(times_s, key=lambda dtype: times_s[dtype], default="float32")
+        signature = Signature.from_text(node.signature)
+        for given in signature.inputs:
+            if given.dims and (dtype := TENSOR_TYPES.get(given.type) or "") in FLOATS:
+                (in_products if _PRODUCT.match(signature.name) else in_all)[dtype] += node.calls * math.prod(given.dims)
+    elements = in_products or in_all
+    # Under autocast, a product appears once with its wide inputs and again with narrow ones.
+    return max(elements, key=lambda dtype: (elements[dtype], -FLOATS[dtype].item_bytes), default="float32")
 
 
 def _totals(tree: CallTree, is_view: Callable[[str], bool]) -> tuple[list[float], list[bool]]:
