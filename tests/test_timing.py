@@ -228,5 +228,6 @@ def test_the_bound_follows_the_evidence_of_who_sets_the_pace(flops, traffic, tim
 @pytest.mark.parametrize(("kernel_s", "share", "bound"), [(0.07, 0.98, "compute"), (0.002, 0.02, "launch")])
 def test_a_long_cpu_kernel_is_not_launch_bound_because_one_call_was_faster_than_the_mean(kernel_s, share, bound):
     report = RoundReport(Round([0.119], readings={"cpu_kernel_s": kernel_s, "cpu_kernel_share": share}))
+    report.work.flops = 2e9
     job, metrics = Job(Task("mm", "tinygrad", "cpu", 1024), "", ""), {"time_s": 0.119, "flops": 2e9, "bytes": 1e7}
     assert place_under_roof(Roof(170, 20, 2**25, 1e-3), job, report, metrics)[0] == bound

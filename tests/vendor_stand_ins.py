@@ -223,7 +223,8 @@ def observe(framework, workload, device, rocm=False, **fields):
         job, report = Job(task, "", "", measure=Measure(iters=1, warmup=0, time=0)), RoundReport()
         try:
             work = load(f"runner.workloads.{WORKLOADS[workload]}")(**task.options).resolved(task.size)
-            runner = RoundRunner(Trial(RunRound(job, first=True), work, backend_class(task), report), Context(), None)
+            trial = Trial(RunRound(job, first=True), work, backend_class(task), report)
+            runner = RoundRunner(trial, Context(), parent=mock.Mock())
             runner.set_up()
         except Skip as error:
             return {"skipped": str(error)}

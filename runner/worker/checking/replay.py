@@ -19,7 +19,7 @@ from runner.workloads.user.inputs import Inputs
 
 ENOUGH_DRAWS, USUAL_DRAWS, MOST_DRAWS = 3, 7, 21  # to show a difference; if there seems none; while one is in doubt
 BUDGET_S = 0.5
-SLOW_CALL_S = 0.1  # for so slow a call, the first draw is compared with the round's own time, which saves two calls
+SLOW_CALL_S = 0.1  # for so slow a call, the first draw is compared with the round's own time, to save three calls
 RECORDED_DRAWS = 3
 SETTLING_CALLS, SETTLING_S = 100, 0.01  # at most, for a function to be as used to its values as it was when timed
 SLOWER = 1.1  # than the control, between their quartiles
@@ -32,7 +32,8 @@ def is_slower_on_new_values(recorder: OutputRecorder, timer: Timer, timed_s: flo
     inputs, seed = recorder.inputs, recorder.operation.seed
     assert inputs is not None
     began, own_checksums = time.perf_counter(), recorder.checksums
-    settling = max(1, min(SETTLING_CALLS, int(SETTLING_S / max(timed_s, 1e-9))))
+    is_slow = timed_s >= SLOW_CALL_S
+    settling = 1 if is_slow else max(1, min(SETTLING_CALLS, int(SETTLING_S / max(timer.block(1).timed_s, 1e-9))))
     fresh, control, steady = list[float](), list[float](), list[float]()
 
     def time_a_draw(offset: int, times: list[float]) -> bool:
@@ -40,7 +41,7 @@ def is_slower_on_new_values(recorder: OutputRecorder, timer: Timer, timed_s: flo
         if (values := inputs.draw(offset)) is None:
             return False
         seed()
-        if steady or timed_s < SLOW_CALL_S:
+        if steady or not is_slow:
             timer.block(settling)
             steady.append(timer.block(1).timed_s)  # the three kinds take turns, so that a busy spell slows all alike
         else:
