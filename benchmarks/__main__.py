@@ -31,6 +31,7 @@ PARTS = {
     "conv2d": rates.conv2d,
     "llm": llm.prefill,
     "models": models.published,
+    "model_time": models.reported_time,
     "model_cost": models.cost,
     "record": recording.record,
     "clock": clock.against_known_times,

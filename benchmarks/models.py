@@ -3,8 +3,10 @@
 from __future__ import annotations
 
 import json
+import os
 import sys
 from collections.abc import Iterator
+from concurrent.futures import ThreadPoolExecutor
 from functools import partial
 from pathlib import Path
 from statistics import median
@@ -20,6 +22,7 @@ MODULE = ("workload=module", f"workload.module={PUBLISHED}:model", f"workload.in
 QUIET = ("framework=torch", "roofline=false", "tracking.enabled=false")
 ALL = "minilm,distilgpt2,t5,smollm2,resnet18,vit,whisper"
 BATCH = 8
+TIMED_S = 8
 
 
 def published(bench: Bench) -> Iterator[Row]:
@@ -48,29 +51,39 @@ def _fault(result: dict[str, Any]) -> str:
     return f"{name} is {result['status']}: {result['reason'] or result['warnings']}"
 
 
+def reported_time(bench: Bench) -> Iterator[Row]:
+    for what, task, script in _cases(bench):
+        cores = sorted(os.sched_getaffinity(0))[:2]
+        errors = [_time_ratio(bench, task, script, order) - 1 for order in 3 * [cores, cores[::-1]]]
+        measured = f"{median(errors):+.1%} ({min(errors):+.1%} to {max(errors):+.1%} in {len(errors)} pairs)"
+        yield Row(f"{what}: reported time, beside a plain script's", measured, "within 5%", abs(median(errors)) <= 0.05)
+
+
 def cost(bench: Bench) -> Iterator[Row]:
+    for what, task, script in _cases(bench):
+        for check, rounds, most in (("none", 1, 1.3), ("standard", 3, 2.5)):
+            overrides = f"check={check}", f"measure.rounds={rounds}"
+            ours = partial(bench.wall_s, TENSORBENCH, *task, *overrides)
+            plain = partial(bench.wall_s, *script, rounds, Measure.time)
+            yield ratio_row(f"{what}: wall time with `{' '.join(overrides)}`", *in_turns(3, ours, plain), most)
+
+
+def _cases(bench: Bench) -> Iterator[tuple[str, tuple[str, ...], tuple[object, ...]]]:
+    """Yields each case's name, its overrides, and the start of the plain script's command."""
     # Both sides get the allocator settings of a worker, which change a model's time by themselves.
     bench.env |= worker_variables(Task("module", "torch", "cpu", BATCH, threads=usable_cores()))
-    yield from _cost_of(bench, "MiniLM forward", "minilm", "forward")
-    yield from _cost_of(bench, "a ResNet-18 training step", "resnet18", "train")
+    for what, name, passes in (("MiniLM forward", "minilm", "forward"), ("ResNet-18 training", "resnet18", "train")):
+        task = (*MODULE, f"workload.args.name={name}", f"passes={passes}", f"size={BATCH}", "device=cpu", *QUIET)
+        script = (sys.executable, PEERS / "plain_model.py", PUBLISHED.parent, name, passes, BATCH)
+        bench.run(*script, 1, 0)  # this downloads the weights
+        yield what, task, script
 
 
-def _cost_of(bench: Bench, what: str, name: str, passes: str) -> Iterator[Row]:
-    task = (*MODULE, f"workload.args.name={name}", f"passes={passes}", f"size={BATCH}", "device=cpu", *QUIET)
-    script = (sys.executable, PEERS / "plain_model.py", PUBLISHED.parent, name, passes, BATCH)
-    bench.run(*script, 1, 0)  # this downloads the weights
-
-    def our_time_s() -> float:
-        bench.run(TENSORBENCH, *task, "check=none", "measure.rounds=1", "measure.time=2")
-        return json.loads(bench.run(TENSORBENCH, "export"))[0]["metrics"]["time_s"]
-
-    ours, theirs = in_turns(5, our_time_s, lambda: float(bench.run(*script, 1, 2)))
-    ratios = [a / b for a, b in zip(ours, theirs, strict=True)]
-    measured = f"{median(ratios) - 1:+.1%} ({min(ratios) - 1:+.1%} to {max(ratios) - 1:+.1%} in {len(ratios)} pairs)"
-    yield Row(f"{what}: reported time, beside a plain script's", measured, "within 5%", abs(median(ratios) - 1) <= 0.05)
-    for check, rounds, most in (("none", 1, 1.3), ("standard", 3, 2.5)):
-        ours = partial(bench.wall_s, TENSORBENCH, *task, f"check={check}", f"measure.rounds={rounds}")
-        plain = partial(bench.wall_s, *script, rounds, Measure.time)
-        yield ratio_row(
-            f"{what}: wall time with `check={check} measure.rounds={rounds}`", *in_turns(3, ours, plain), most
-        )
+def _time_ratio(bench: Bench, task: tuple[str, ...], script: tuple[object, ...], cores: list[int]) -> float:
+    """Runs both sides at the same moment, on one core each. If they took turns, the machine's speed would drift by
+    more than the target in the seconds that each takes to load."""
+    ours, theirs = (("taskset", "-c", core, "env", "OMP_NUM_THREADS=1", "MKL_NUM_THREADS=1") for core in cores)
+    with ThreadPoolExecutor() as pool:
+        printed = pool.submit(bench.run, *theirs, *script, 1, TIMED_S)
+        bench.run(*ours, TENSORBENCH, *task, "threads=1", "check=none", "measure.rounds=1", f"measure.time={TIMED_S}")
+    return json.loads(bench.run(TENSORBENCH, "export"))[0]["metrics"]["time_s"] / float(printed.result())
