@@ -48,9 +48,6 @@ class Autograd(ABC):
         """Maps a parameter's name to the row that the framework gives no gradient on purpose, such as a padding row."""
         return {}
 
-    def probe_backward(self, outputs: Arrays, arrays: Arrays, cotangents: Arrays) -> None:  # noqa: B027
-        """Runs the backward pass of these eager outputs once, if the framework lets it write to the cotangents."""
-
     def track(self, arrays: Arrays) -> None:  # noqa: B027
         """Marks the wanted inputs as needing gradients, if the framework requires that. It is called once."""
 
@@ -103,9 +100,6 @@ class Tape(Autograd):
     def both(self, arrays: Arrays, cotangents: Arrays) -> tuple[Arrays, Arrays]:
         outputs = self.call(self._step, arrays)
         return outputs, self.gradients(outputs, self.variables(arrays), cotangents, keep=False)()
-
-    def probe_backward(self, outputs: Arrays, arrays: Arrays, cotangents: Arrays) -> None:
-        self.gradients(outputs, self.variables(arrays), cotangents, keep=False)()
 
     def gradients(self, outputs: Arrays, variables: Arrays, cotangents: Arrays, keep: bool) -> Callable[[], Arrays]:
         """Returns a function that computes the variables' gradients, with zeros for a variable that the step ignores.

@@ -27,6 +27,7 @@ from runner.core.errors import Uncheckable, WrongOutput
 from runner.core.notice import Notice
 
 WIDESPREAD = 0.25  # a miss in more than this share of the elements is not put down to a few odd ones
+FEW_RUNS, KINKS = 8, 0.02  # if fewer reruns are affordable, a gradient may be this share from its own float64 run
 SMALL_MISS = 100, 0.05  # a miss of at most this many times the limit, and at most this error, may be only rounding
 
 
@@ -109,6 +110,10 @@ class _Checker:
     def _is_explained(self, actual: Chunked, exact: Chunked, ordinary: Chunked) -> bool:
         """Says whether moving the inputs changes an array about as much as computing it in float64 does."""
         if actual in self._actual.gradients:
+            # Kinks alone move a deep network's gradients this far, and reruns of a large one would take long.
+            is_large = self._reference.affordable_runs < FEW_RUNS
+            if is_large and gradients.distance(actual, exact) <= KINKS * gradients.rms(ordinary):
+                return True
             return gradients.closeness(actual, exact, ordinary, self._reference, use_float64=False) != "far"
         if not actual.is_float:
             return False

@@ -59,6 +59,7 @@ class FiniteDifferences:
     dtype: str  # that the gradients were computed in
     limit: float
     fixed_rows: dict[str, int] = field(default_factory=dict)  # by name: a row that is meant to get no gradient
+    outputs: Arrays | None = None  # what `forward` gives for `values`, if that is known already
 
     def check(self) -> float:
         """Returns the largest error of a slope, relative to a typical slope. Raises WrongOutput or Uncheckable."""
@@ -67,7 +68,7 @@ class FiniteDifferences:
                 raise WrongOutput(f"the gradient of {name} has shape {gradient.shape}, for {values.shape}")
             if not np.isfinite(gradient).all():
                 raise WrongOutput(f"the gradient of {name} is not finite")
-        self._draw, self._terms = generator(0, "directions"), self._weighted(self.values)
+        self._draw, self._terms = generator(0, "directions"), self._weighted(self.values, self.outputs)
         self._fixed = [self._fixed_elements(x, name) for x, name in zip(self.values, self.names, strict=True)]
         self._sizes = [rms(_others(x, fixed)) or 1.0 for x, fixed in zip(self.values, self._fixed, strict=True)]
         self._lengths = [norm(_others(g, fixed)) for g, fixed in zip(self.gradients, self._fixed, strict=True)]
@@ -177,7 +178,7 @@ class FiniteDifferences:
         left_domain = np.any(np.isfinite(self._terms) & ~np.isfinite(slopes))
         return np.where(np.isfinite(slopes), slopes, 0), math.inf if left_domain else norm(bends)
 
-    def _weighted(self, values: Arrays) -> np.ndarray:
+    def _weighted(self, values: Arrays, outputs: Arrays | None = None) -> np.ndarray:
         with np.errstate(all="ignore"):
-            pairs = zip(self.forward(values), self.cotangents, strict=True)
+            pairs = zip(outputs or self.forward(values), self.cotangents, strict=True)
             return np.concatenate([np.ravel(np.asarray(output, np.float64) * weights) for output, weights in pairs])

@@ -26,11 +26,11 @@ def closeness(
     errors are so large that a gradient which is half as long again would pass.
     """
     dtype, size = reference.dtype_for(expected), rms(expected)
-    limit, largest = error_limit(dtype, tf32=reference.tf32), max(map(rms, reference.output.gradients))
+    limit = error_limit(dtype, tf32=reference.tf32)
     # Reruns to either side show the kinks nearby, and the rounding errors with them.
     ahead, behind = (reference.rerun_of(expected, Change(reach=sign * rounding_reach(dtype))) for sign in (1, -1))
     doubt = distance(ahead, expected, behind) if ahead and behind else 0.0
-    if doubt >= size / 2 and size <= math.sqrt(limit) * largest:
+    if doubt >= size / 2 and size <= math.sqrt(limit) * (largest := max(map(rms, reference.output.gradients))):
         return "cancels" if distance(actual, target) <= math.sqrt(limit) * largest else "far"
     is_rough = not doubt <= ROUGH * size
     # The limit of a half type is for its worst element, and far too wide for the gradient as a whole.

@@ -59,6 +59,13 @@ def end_with_parent(number: int, parent: int | None = None) -> None:
         os.kill(os.getpid(), number)
 
 
+def keep_freed_memory() -> None:
+    """Has glibc reuse large blocks, where it would give them back to the kernel and then fault every page in again."""
+    if mallopt := getattr(ctypes.CDLL(None), "mallopt", None):
+        mallopt(-4, 0)  # M_MMAP_MAX
+        mallopt(-1, -1)  # M_TRIM_THRESHOLD
+
+
 class _Stream(io.FileIO):
     """A standard stream whose writes never raise: a closed terminal or a full log is no reason to lose a sweep."""
 

@@ -48,15 +48,22 @@ class Timer:
         """With `wait_each`, it waits for the device after every iteration, and otherwise once at the end of a block."""
         self.operation = operation
         self.clock = clock
-        self.untimed = [step for step in (operation.prepare, evict) if step is not None]
-        self.wait_each = wait_each or bool(
-            evict or operation.phases or (self.untimed and not operation.calls_per_prepare)
-        )
+        self._evict, self._is_told_to_wait = evict, wait_each
         self.output: Any = None  # what the last iteration returned
         self.calls = 0  # the iterations so far, whether they were timed or not
         self.after_block: Callable[[Block], None] = lambda block: None
         self.on_finding: Callable[[], None] = lambda: None
         self._untimed_usage = [0.0, 0.0, 0.0]
+
+    @property
+    def untimed(self) -> list[Callable[[], None]]:
+        return [step for step in (self.operation.prepare, self._evict) if step is not None]
+
+    @property
+    def wait_each(self) -> bool:
+        operation = self.operation
+        prepares_each = operation.prepare and not operation.calls_per_prepare
+        return bool(self._is_told_to_wait or self._evict or operation.phases or prepares_each)
 
     def run(self, step: Step) -> list[Block]:
         if step.wake:
@@ -93,7 +100,7 @@ class Timer:
 
     def prepare(self) -> None:
         """Does the untimed work that comes before an iteration, such as evicting the cache."""
-        if self.untimed:
+        if self.operation.prepare or self._evict:
             before = self.usage()
             for step in self.untimed:
                 step()

@@ -29,15 +29,7 @@ class Passes:
     """
 
     def __init__(
-        self,
-        backend: Backend,
-        step: Step,
-        call: CallStep,
-        arrays: Arrays,
-        compiled: bool,
-        renews: bool,
-        module: Any,
-        is_timed: bool = True,
+        self, backend: Backend, step: Step, call: CallStep, arrays: Arrays, compiled: bool, renews: bool, module: Any
     ) -> None:
         task, live = backend.task, backend.live
         if backend.autograd is None:
@@ -63,8 +55,14 @@ class Passes:
             if not self.autograd.parameters:
                 raise Skip("it has no parameters to train. Use passes=both.")
             self._update, self.run = self.autograd.optimizer(), self._train
+        # A user's backward pass may overwrite its incoming gradient. So `prepare` restores that too, and whoever
+        # times it can go back to `plain_prepare` once a call has shown that `keeps_cotangents`.
+        self.plain_prepare, self._originals = self.prepare, list(map(live.clone, self.cotangents)) if renews else []
         if renews:
-            self._guard_cotangents(outputs if is_timed else None)
+            self.prepare = self._restore
+
+    def keeps_cotangents(self) -> bool:
+        return all(map(self.backend.live.equal, self.cotangents, self._originals))
 
     def gradients_for(self, cotangents: Arrays) -> Arrays:
         """Runs one more iteration with these cotangents in place of the usual ones, and returns its gradients."""
@@ -74,25 +72,11 @@ class Passes:
             self.prepare()
         return self.autograd.backward(cotangents)
 
-    def _guard_cotangents(self, outputs: Arrays | None) -> None:
-        """A user's backward pass may overwrite its incoming gradient. If this one does, `prepare` restores that.
-
-        Finding out takes a backward pass from the `outputs`. Without them, the gradient is always restored.
-        """
-        live, prepare = self.backend.live, self.prepare
-        if outputs is not None:
-            written = list(map(live.clone, self.cotangents))
-            self.autograd.probe_backward(outputs, self.arrays, written)
-            if all(map(live.equal, written, self.cotangents)):
-                return
-        originals = list(map(live.clone, self.cotangents))
-
-        def restore() -> None:
-            for array, original in zip(self.cotangents, originals, strict=True):
-                live.write(array, original)
-            (prepare or self.backend.wait)()
-
-        self.prepare = restore
+    def _restore(self) -> None:
+        if not self.keeps_cotangents():
+            for array, original in zip(self.cotangents, self._originals, strict=True):
+                self.backend.live.write(array, original)
+        (self.plain_prepare or self.backend.wait)()
 
     def _forward(self) -> None:
         self._outputs = self.autograd.forward(self.arrays)

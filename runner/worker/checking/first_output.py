@@ -27,6 +27,8 @@ def inspect_first_output(trial: Trial, operation: UserOperation, output: object)
             Notice.of("other_framework", message, "If it computes there, use framework={name}.", name=name)
             for name in sorted(other_frameworks(backend.name) & sys.modules.keys())
         ]
+    if (passes := operation.passes) and operation.prepare == passes.prepare and passes.keeps_cotangents():
+        operation.prepare = passes.plain_prepare
     if inputs is None:
         return
     written = [inputs.arrays[index] for index in inputs.writable]

@@ -11,9 +11,17 @@ from runner.workloads.user.base import UserOperation
 
 
 def check_slopes(
-    operation: UserOperation, given: list[Chunked], gradients: list[Chunked], dtype: str, limit: float
+    operation: UserOperation,
+    given: list[Chunked],
+    gradients: list[Chunked],
+    dtype: str,
+    limit: float,
+    outputs: list[Chunked],
 ) -> float:
-    """`operation` gets the `given` inputs, and is spoilt. `dtype` is the one that the gradients were computed in."""
+    """`operation` gets the `given` inputs, and is spoilt. `dtype` is the one that the gradients were computed in.
+
+    `outputs` are those of the operation on these inputs, or are empty if they are not known.
+    """
     inputs, passes = operation.inputs, operation.passes
     assert inputs and passes
     autograd, live, count = passes.autograd, passes.backend.live, len(passes.autograd.wanted)
@@ -37,4 +45,4 @@ def check_slopes(
     current = read(autograd.variables(passes.arrays))
     cotangents, claimed = [values.exact() for values in passes.cotangent_values], [g.whole() for g in gradients]
     known = (current.copy(), cotangents, claimed, operation.variable_names, dtype, limit, autograd.fixed_rows())
-    return FiniteDifferences(forward, *known).check()
+    return FiniteDifferences(forward, *known, [output.whole() for output in outputs]).check()

@@ -22,6 +22,7 @@ from runner.core.dtypes import FLOATS
 from runner.core.errors import NoRoom, Uncheckable, WrongOutput
 from runner.core.units import byte_size
 from runner.host import machine
+from runner.host.process import keep_freed_memory
 from runner.worker.channel import Channel
 from runner.worker.checking.gradients import check_slopes
 from runner.worker.checking.outputs import read_output
@@ -38,6 +39,7 @@ def check_outputs(
 ) -> CheckReport:
     """Compares the recordings with the job's reference, or under `ab` with the job's own function."""
     job, file, report = request.job, ArrayFile(parent.descriptors[0]), CheckReport()
+    keep_freed_memory()
     set_up = SetUp(job.task, backend, context, workload.args)
     make = functools.partial(workload.candidate_operation if request.is_side else workload.reference_operation, set_up)
     runner, recordings = ReferenceRunner(make, backend, file, request), [r.read_from(file) for r in request.recordings]
@@ -139,7 +141,9 @@ class ReferenceRunner:
         dtype = narrowest_float([array.dtype for array in (*first.inputs, *gradients)]) or "float32"
         exact = self._first.kept(FLOAT64)
         is_sound = bool(exact and all(map(roughly_agree, exact.returned, expected.returned)))
+        outputs: list[Chunked] = []
         if exact and is_sound and self.is_own:
+            outputs = [] if self.kind == "stateful" else exact.returned
             # These were compared with the timed code's above, and they are free of its dtype's rounding.
             gradients, dtype = exact.gradients, "float32"
         self._require_room(8 * 8 * sum(array.size for array in (*expected.returned, *gradients)), Uncheckable)
@@ -148,7 +152,7 @@ class ReferenceRunner:
             del operation
             operation = self._make(is_sound)
         limit = self._request.tolerance or error_limit(dtype, tf32=self._first.tf32)
-        return check_slopes(operation, first.inputs, gradients, dtype, limit)
+        return check_slopes(operation, first.inputs, gradients, dtype, limit, outputs)
 
     def _reference(self, output: Output, recording: Recording) -> Reference:
         task, inputs = self._backend.task, self.operation.inputs

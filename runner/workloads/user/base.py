@@ -108,7 +108,7 @@ class SetUp:
         backend, compiled = self.backend, self.task.mode == "compiled" and not eager
         backend.settle()
         if inputs and self.task.passes != "forward":
-            return self._with_gradients(step, compiled, inputs, module, is_timed=not eager)
+            return self._with_gradients(step, compiled, inputs, module)
         step = backend.compiled(step) if compiled else backend.eager(step)
         if inputs is None:
             return UserOperation(step, backend.wait)
@@ -123,7 +123,7 @@ class SetUp:
         inputs.on_replaced = bind
         return operation
 
-    def _with_gradients(self, step: Step, compiled: bool, inputs: Inputs, module: Any, is_timed: bool) -> UserOperation:
+    def _with_gradients(self, step: Step, compiled: bool, inputs: Inputs, module: Any) -> UserOperation:
         """Returns an operation that includes a backward pass from all the step's float outputs."""
         backend = self.backend
 
@@ -139,7 +139,7 @@ class SetUp:
             return floats
 
         first_values: list[Any] = []
-        passes = Passes(backend, step, call, inputs.arrays, compiled, UserWorkload.renews_forward, module, is_timed)
+        passes = Passes(backend, step, call, inputs.arrays, compiled, UserWorkload.renews_forward, module)
         (value, count), first_values[0] = first_values[0], None
         whole = Output.of(value, lambda leaf: backend.live.chunked(leaf) if backend.is_array(leaf) else None)
         self.seed()
