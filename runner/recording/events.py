@@ -14,6 +14,7 @@ Event = dict[str, Any]
 Shape = tuple[int, ...]
 
 STEP = "ProfilerStep#"
+_DEVICE_CATEGORIES = ("kernel", "gpu_memcpy", "gpu_memset")
 # With record_shapes=True, an operator's "args" hold these four lists, which have an entry for each of its arguments.
 TYPES, DIMS, STRIDES, VALUES = "Input type", "Input Dims", "Input Strides", "Concrete Inputs"
 # A trace names a tensor's dtype as C++ does. These are in the order of torch's ScalarType, in which the position
@@ -53,7 +54,7 @@ def is_operator(event: Event) -> bool:
 
 def is_kernel(event: Event) -> bool:
     """Says whether the event is a kernel, a copy or a fill, timed by an accelerator's own clock."""
-    return event.get("cat") in ("kernel", "gpu_memcpy", "gpu_memset")
+    return event.get("cat") in _DEVICE_CATEGORIES
 
 
 def is_launch(event: Event) -> bool:
