@@ -24,6 +24,8 @@ STEP = "def step(): return lambda: 1\n"
         ("from mine.net import Net\nimport last\n", ["first", "second:Layer", "last"]),
         ("import patches, one\n", ["first"]),
         ("import one\ndef (", []),
+        ("import transformers", ["transformers", "transformers.modeling_utils", "transformers.generation.utils"]),
+        ("import os, transformers\nos.environ['A'] = '1'", ["transformers"]),
     ],
 )
 def test_only_the_imports_before_any_of_the_users_code_has_run_are_found(bench, text, found):
@@ -53,9 +55,10 @@ def test_a_library_is_imported_once_unless_that_is_unsafe(bench, library, code, 
 
 
 def test_a_library_of_the_timed_code_cannot_change_the_reference(bench):
-    bench.env["PYTHONPATH"] = str(bench.write("site-packages/faster.py", "import math; math.sqrt = abs").parent)
-    step = "import math\ndef step(): return lambda: math.sqrt(2.0)\n"
-    bench.write("ops.py", f"import faster\n{step}")
+    bench.env["PYTHONPATH"] = str(bench.write("site-packages/fast/__init__.py", "").parents[1])
+    bench.write("site-packages/fast/patch.py", "import math; math.sqrt = abs")
+    step = "import fast, math\ndef step(): return lambda: math.sqrt(2.0)\n"
+    bench.write("ops.py", f"import fast.patch\n{step}")
     bench.write("plain.py", step)
     args = ["workload=custom", "workload.function=ops.py:step", "workload.reference=plain.py:step", "framework=numpy"]
     assert bench.sweep(*args, status=1)[0]["status"] == "wrong"

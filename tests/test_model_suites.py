@@ -18,7 +18,7 @@ from runner.render import table
 from runner.storage.folder import Manifest, SweepFolder
 
 SUITE = """\
-recorded: {pass_s: 0.1, operators_s: 40ms, device: Some <b>GPU</b>}
+recorded: {pass_s: 0.1, operators_s: 34ms, device: Some <b>GPU</b>}
 blocks:
   - {workload: mm, size: 1, dtype: float32, calls: 2, recorded_s: 5.0e-3}
   - {workload: mm, size: 2, dtype: float16, calls: 10, recorded_s: 2ms}
@@ -91,8 +91,8 @@ def test_the_breakdown_adds_up_equal_blocks_and_shows_the_recorded_times(stored,
     text = printed(folder := stored("one"))
     assert "net: an estimated 25.0 ms a pass" in text  # the blocks' own dtypes do not split the model
     assert "mm size=2 10 20.0 ms 20.0 ms 80% 42% memory mm size=1 5 5.00 ms 13.0 ms 20% 42% memory" in text
-    assert "took 33.0 ms, all of the model's operators took 40.0 ms and a whole pass took 100 ms" in text
-    assert "So 60.0 ms (60%) of that pass was outside the operators" in text
+    assert "took 33.0 ms, all of the model's operators took 34.0 ms and a whole pass took 100 ms" in text
+    assert "So 66.0 ms (66%) of that pass was outside the operators" in text
     cli("report")
     page = (folder.path / "report.html").read_text()
     assert "an estimated 25.0 ms a pass" in page and "Some &lt;b&gt;GPU" in page
@@ -240,3 +240,14 @@ def test_an_ab_that_was_stopped_gets_its_verdicts_from_resume(bench):
     (bench.path / "a net.yaml").unlink()
     assert "a net, the whole model: " in bench.run("resume").stdout
     assert [result["comparison"]["threshold"] for result in bench.export()[1::2]] == [99, 99]
+
+
+def test_a_suite_that_held_little_of_the_time_is_not_called_the_whole_model(stored, cli):
+    suite = "recorded: {pass_s: 0.5, operators_s: 330ms, times_of: kernels}\n" + SUITE.partition("\n")[2]
+    for name in ("a", "b"):
+        stored(name, "dtype=float64", suite=suite.replace("float16", "float32"))
+    stdout = " ".join(cli("compare", "a", "b")[1].split())
+    assert "net, the operators that had 10.0% of the model's time: same" in stdout and "whole model" not in stdout
+    assert json.loads(cli("compare", "a", "b", "--format", "json")[1])[0]["model"]["covered"] == pytest.approx(0.1)
+    text = cli("export", "a", "--format", "markdown")[1]
+    assert "in float32," in text and "none was running during 170 ms" in text

@@ -21,7 +21,7 @@ BF16 = "c10::BFloat16"
 
 def suite_of(events, portable=False, cover=1.0):
     tree = read_call_tree(TraceFile.of_text("trace.json", json.dumps({"traceEvents": events})))
-    return RecordedSuite.covering(cover, rebuild(tree, portable), tree.pass_s, tree.device)
+    return RecordedSuite.covering(cover, rebuild(tree, portable), tree)
 
 
 def live(run, portable=False, steps=1):
@@ -115,7 +115,12 @@ def test_a_gpus_trace_becomes_one_pass_and_what_cannot_be_replayed_has_its_share
         (reasons.NO_OPERATOR, 1),
     ]
     written = (bench.path / "out/prod.yaml").read_text()
-    assert yaml.safe_load(written)["recorded"] == {"pass_s": 900e-6, "operators_s": 100e-6, "device": "H100"}
+    assert yaml.safe_load(written)["recorded"] == {
+        "pass_s": 900e-6,
+        "operators_s": 100e-6,
+        "device": "H100",
+        "times_of": "kernels",
+    }
     assert yaml.safe_load(written)["blocks"][0] == {
         "workload": "operator",
         "workload.call": "aten.linear(float[4,8], float[16,8], float[16])",

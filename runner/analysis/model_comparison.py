@@ -7,7 +7,7 @@ from collections.abc import Callable, Iterator, Sequence
 from dataclasses import dataclass, field, replace
 from typing import Any, NamedTuple
 
-from runner.analysis.shares import operator_names
+from runner.analysis.shares import Breakdown, operator_names
 from runner.core.model_pass import ModelPass, model_passes
 from runner.core.result import Result
 from runner.core.statistics import Estimate
@@ -47,7 +47,8 @@ class ModelComparison:
     def to_json(self) -> dict[str, Any]:
         ratio = (self.ratio.value, self.ratio.lo, self.ratio.hi) if self.ratio else (None, None, None)
         figures = dict(zip(("ratio", "ratio_lo", "ratio_hi"), ratio, strict=True))
-        return {"name": self.name, "verdict": self.verdict, **figures, "operators": self.size, "untimed": self.untimed}
+        counts = {"operators": self.size, "untimed": self.untimed, "covered": Breakdown.of(self.passes[0]).covered}
+        return {"name": self.name, "verdict": self.verdict, **figures, **counts}
 
 
 class Contribution(NamedTuple):

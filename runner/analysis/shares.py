@@ -9,6 +9,8 @@ from runner.core.grouping import grouped
 from runner.core.model_pass import ModelPass, Use
 from runner.core.result import Result
 
+NEARLY_ALL = 0.95  # operators that have less of a model's time than this do not stand for the whole model
+
 
 class Share(NamedTuple):
     """What one task contributes to a pass."""
@@ -42,6 +44,22 @@ class Breakdown(NamedTuple):
     shares: list[Share]  # those without a time come first, and then the longest
     untimed: int  # how many of the model's operators have no time, whether or not they have a task
     recorded: dict[str, Any]  # the suite's `recorded:` mapping, unless the shapes here are not the recorded ones
+
+    @property
+    def recorded_s(self) -> float | None:
+        """What the suite's operators took where they were recorded."""
+        times_s = [share.recorded_s for share in self.shares]
+        return None if None in times_s else sum(filter(None, times_s))
+
+    @property
+    def covered(self) -> float | None:
+        """The share of the model's operators' time that these operators had where they were recorded."""
+        suite_s, operators_s = self.recorded_s, self.recorded.get("operators_s")
+        return min(1.0, suite_s / operators_s) if suite_s and operators_s else None
+
+    @property
+    def is_partial(self) -> bool:
+        return (self.covered or 1) < NEARLY_ALL
 
     @classmethod
     def of(cls, model_pass: ModelPass[Result]) -> Breakdown:

@@ -28,6 +28,7 @@ from runner.worker.protocol import RebuildOperators, Request, RoundReport, RunRo
 
 # The user's overrides come after these. The time is longer than a sweep's, because there is only one round.
 _DEFAULTS = ("framework=torch", "measure.time=0.3")
+_DISTURBED = 1.5  # a profile that adds up to this many passes does not describe one
 _EXAMPLE = "workload=module workload.module=FILE.py:NAME workload.inputs=FILE.py:NAME"
 
 
@@ -69,7 +70,14 @@ class Recorder:
             tree.pass_s, tree.device = report.round.median_s, report.environment["device"].get("name", "")
             if job.task.device != "cpu" and not tree.is_kernel_time:
                 warn("torch's profiler saw no kernel by the device's clock, so the recorded times are the host's.")
-            return self._suite(tree, job, pool)
+            suite, _ = self._suite(tree, job, pool)
+        if suite.operators_s > max(_DISTURBED * tree.pass_s, tree.pass_s + 0.005):
+            warn(
+                f"the profiled operators took {suite.operators_s / tree.pass_s:.1f} times as long as a whole pass, so "
+                "the recorded times and the choice of blocks are doubtful. If the machine was busy, record again. "
+                "Otherwise the operators are so short that the profiler slows them: keep them all with --cover 100%."
+            )
+        return suite, tree
 
     def _job(self, pool: Pool, *more: str) -> Job:
         sweep = Sweep(self.sources, [*_DEFAULTS, *more, *self.overrides])
@@ -95,7 +103,7 @@ class Recorder:
             raise UsageError(
                 f"no operator can be replayed, so no suite was written.{causes or ' There are only views.'}"
             )
-        return RecordedSuite.covering(self.cover, operators, tree.pass_s, tree.device), tree
+        return RecordedSuite.covering(self.cover, operators, tree), tree
 
 
 def suite_path(given: Path) -> Path:

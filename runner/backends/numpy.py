@@ -62,7 +62,7 @@ class NumpyBackend(Backend):
     def __init__(self, task: Task) -> None:
         super().__init__(task)
         if task.dtype in ("bfloat16", "float8_e4m3"):
-            raise Skip(f"numpy has no {task.dtype}. Use dtype=float16, or another framework.")
+            raise Skip(f"numpy has no {task.dtype}. Use dtype=float32, or another framework.")
         self.dtype = np.dtype(task.dtype)
 
     @classmethod

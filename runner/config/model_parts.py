@@ -56,7 +56,10 @@ class Occurrence:
         if any(is_under(axis.key, ("size", "workload")) for axis, _ in outside):
             return part  # the recorded times are those of the block's own shapes
         recorded_s = self._read("recorded_s", tree) if "recorded_s" in self.axes else None
-        return part | {"recorded_s": recorded_s, "recorded": self.model.recorded}
+        recorded = self.model.recorded
+        if "dtype" in self.axes and "dtype" not in own:  # the command line has replaced the dtype that was recorded
+            recorded = recorded | {"dtype": str(self.axes["dtype"].values()[0])}
+        return part | {"recorded_s": recorded_s, "recorded": recorded}
 
     def _has(self, axis: Axis) -> bool:
         """Says whether the axis is the block's, and not one that replaced it."""

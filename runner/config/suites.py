@@ -16,7 +16,7 @@ from runner.config.values.yaml_file import duplicate_key_error, entries, locatio
 from runner.core.errors import UsageError
 
 _FORMAT = "A suite is `blocks:` and under it a list, each entry like `- workload: mm`. `include:` adds other suites."
-_RECORDED_FORMAT = "`recorded:` is a mapping that may have pass_s, operators_s and device."
+_RECORDED_FORMAT = "`recorded:` is a mapping that may have pass_s, operators_s, device and times_of."
 
 
 class Block(NamedTuple):
@@ -95,12 +95,12 @@ def _read_recorded(path: Path, node: yaml.Node) -> dict[str, Any]:
     recorded = {}
     for key, value in entries(path, node):
         name, origin = key.value.lower(), location(path, key)
-        if name not in ("pass_s", "operators_s", "device") or not isinstance(value, yaml.ScalarNode):
+        if name not in ("pass_s", "operators_s", "device", "times_of") or not isinstance(value, yaml.ScalarNode):
             raise UsageError(f"{origin}: cannot read {key.value}. {_RECORDED_FORMAT}")
         if not value.style and value.value.lower() in ("", "~", "null"):
             continue
         try:
-            recorded[name] = value.value if name == "device" else seconds(name, value.value)
+            recorded[name] = seconds(name, value.value) if name.endswith("_s") else value.value
         except UsageError as error:
             raise UsageError(f"{origin}: {error}") from None
     return recorded

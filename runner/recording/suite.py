@@ -10,7 +10,7 @@ from typing import Any
 import yaml
 
 from runner.core.units import counted
-from runner.recording.call_tree import Share
+from runner.recording.call_tree import CallTree, Share
 from runner.recording.outermost import Block, Operators, added_up
 
 
@@ -21,9 +21,10 @@ class RecordedSuite:
     operators_s: float  # of one pass, including what is left out
     pass_s: float | None
     device: str
+    is_kernel_time: bool  # the times are those of an accelerator's kernels
 
     @classmethod
-    def covering(cls, cover: float, operators: Operators, pass_s: float | None, device: str) -> RecordedSuite:
+    def covering(cls, cover: float, operators: Operators, tree: CallTree) -> RecordedSuite:
         """Keeps the longest blocks, until they have the share `cover` of the operators' time."""
         blocks = operators.blocks
         total_s = math.fsum(part.time_s for parts in (blocks, operators.left_out) for part in parts)
@@ -32,7 +33,9 @@ class RecordedSuite:
         dropped = blocks[len(kept) :]
         why = f"the longer blocks reach --cover {cover * 100:g}%"
         shortest = Share(counted(len(dropped), "short block"), why, sum(block.time_s for block in dropped))
-        return cls(kept, added_up([*operators.left_out, shortest]), total_s, pass_s, device)
+        return cls(
+            kept, added_up([*operators.left_out, shortest]), total_s, tree.pass_s, tree.device, tree.is_kernel_time
+        )
 
     @property
     def covered(self) -> float:
@@ -45,9 +48,10 @@ class RecordedSuite:
     def text(self) -> str:
         """Returns the YAML. It names nothing that was left out, since those names may be the user's own."""
         recorded = {"pass_s": self.pass_s and _rounded(self.pass_s), "operators_s": _rounded(self.operators_s)}
+        where = {"device": self.device, "times_of": "kernels" if self.is_kernel_time else None}
         head = {
             "description": f"The operators of one pass of a model. They are {self.covered:.1%} of its operators' time.",
-            "recorded": {key: value for key, value in (recorded | {"device": self.device}).items() if value},
+            "recorded": {key: value for key, value in (recorded | where).items() if value},
         }
         lines = [*_yaml_lines(head), "blocks:"]
         for block in self.blocks:

@@ -44,6 +44,8 @@ def findings(suite: RecordedSuite, tree: CallTree, path: Path, portable: bool) -
         Column("operator", [_cut(_described(block), WIDEST) for block in longest]),
     ]
     command = ["tensorbench", f"suite={path}", *(["framework=installed"] if portable else [])]
+    if portable and any(block.keys.get("dtype") == "bfloat16" for block in suite.blocks):
+        command.append("dtype=bfloat16,float32")  # not every framework has bfloat16
     return [
         Finding(_summary(suite, tree, path), columns),
         *_reasons("Left out", suite.left_out, suite),

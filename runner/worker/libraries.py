@@ -4,10 +4,6 @@ from __future__ import annotations
 
 import importlib.util
 import os
-import sys
-
-# These libraries put off most of their imports until a model is loaded, which would be in every worker.
-_PUT_OFF = {"transformers": ["transformers.modeling_utils", "transformers.generation.utils"]}
 
 
 def import_for_workers(imports: list[str]) -> bool:
@@ -23,9 +19,6 @@ def import_for_workers(imports: list[str]) -> bool:
             if not _is_installed(module.partition(".")[0]):
                 break  # this is the user's own code, and what follows may depend on it
             __import__(module, fromlist=[name] if name else [])
-        for library in _PUT_OFF.keys() & sys.modules.keys():
-            for module in _PUT_OFF[library]:
-                importlib.import_module(module)
     except (Exception, SystemExit):  # the worker will meet the same error, and report it
         return False
     return _threads_and_files() <= before

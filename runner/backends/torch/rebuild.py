@@ -23,6 +23,7 @@ from runner.recording.outermost import Block, CannotRebuild, Operators, main_dty
 from runner.recording.portable import portable_block
 
 # Like a view, these touch no elements unless they call an operator that does. Their schemas do not say so.
+_SELECTS_BY_MASK = re.compile(r"_?index(_put(_impl)?)?_?|masked_select|masked_scatter_?|nonzero")
 _LIKE_A_VIEW = re.compile(
     r"(new_)?empty(_like|_strided|_permuted)?|(feature_|alpha_)*dropout_?|_?unsafe_(view|split|chunk)\w*|type_as"
     r"|(as_strided|detach|(un)?squeeze|t|transpose|resize|resize_as|set|requires_grad)_|broadcast_tensors|meshgrid"
@@ -66,6 +67,8 @@ def _operator_block(named: NamedCall, model_dtype: str) -> Block:
     # An optimizer's factors change with every step, and its steps must still be merged.
     same_work = _mapped(written, _without_value) if ARITHMETIC.fullmatch(named.name) else written
     caveats = [Share(f"aten::{named.name}", why, 0) for why in dict.fromkeys(named.caveats)]
+    if _SELECTS_BY_MASK.fullmatch(named.name) and any(tensor.dtype == "bool" for tensor in call.tensors()):
+        caveats.append(Share(f"aten::{named.name}", "its time depends on its mask, which is replayed half true", 0))
     return Block(keys, f"{same_work} {keys['dtype']} {named.passes}", caveats)
 
 

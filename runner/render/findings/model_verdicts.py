@@ -7,6 +7,7 @@ from dataclasses import dataclass
 
 from runner.analysis.comparison import Comparison
 from runner.analysis.model_comparison import Contribution, ModelComparison
+from runner.analysis.shares import Breakdown
 from runner.core.grouping import grouped
 from runner.core.units import counted, duration
 from runner.render.findings.shares import titles
@@ -20,9 +21,11 @@ class ModelVerdict:
 
     @property
     def subject(self) -> str:
-        """Says what the verdict is about, which is not the whole model if some operators have no time."""
+        """Says what the verdict is about, which is not the whole model if operators are missing or have no time."""
         model = self.model
         whole = f"{model.size - model.untimed} of its {model.size} operators" if model.untimed else "the whole model"
+        if not model.untimed and (breakdown := Breakdown.of(model.passes[0])).is_partial:
+            whole = f"the operators that had {breakdown.covered:.1%} of the model's time"
         return f"{self.title}, {whole}"
 
     @property

@@ -54,6 +54,8 @@ def estimate_sentence(title: str, model_pass: ModelPass[Result], breakdown: Brea
         sentence += f". The rest take {time}" if breakdown.timed_s else ""
     elif tokens := model_pass.uses[0].part.get("tokens"):
         sentence = f"{title}: an estimated {figure(tokens / breakdown.timed_s)} tokens/s, {time} a pass"
+    elif breakdown.is_partial:
+        sentence = f"{title}: {time} for the {counted(size, 'operator')} that had {breakdown.covered:.1%} of the time"
     else:
         sentence = f"{title}: an estimated {time} a pass, in {counted(size, 'operator')}"
     return f"{sentence}. {recorded}" if (recorded := _recorded_sentence(model_pass, breakdown)) else sentence
@@ -76,8 +78,7 @@ def _finding(title: str, model_pass: ModelPass[Result]) -> Finding:
 
 def _recorded_sentence(model_pass: ModelPass[Result], breakdown: Breakdown) -> str:
     """Says what the suite's operators, all operators and the whole pass took where the model was recorded."""
-    recorded, times_s = breakdown.recorded, [share.recorded_s for share in breakdown.shares]
-    suite_s = None if model_pass.absent or None in times_s else sum(filter(None, times_s))
+    recorded, suite_s = breakdown.recorded, None if model_pass.absent else breakdown.recorded_s
     operators_s, pass_s = recorded.get("operators_s"), recorded.get("pass_s")
     figures = [f"the suite's operators took {duration(suite_s)}"] if suite_s else []
     if operators_s and duration(operators_s) != duration(suite_s or 0):
@@ -86,13 +87,16 @@ def _recorded_sentence(model_pass: ModelPass[Result], breakdown: Breakdown) -> s
         figures.append(f"a whole pass took {duration(pass_s)}")
     if not figures:
         return ""
-    where = f"Where it was recorded, on {recorded['device']}," if recorded.get("device") else "Where it was recorded,"
+    place = " ".join(f"{word} {recorded[key]}" for word, key in (("on", "device"), ("in", "dtype")) if key in recorded)
+    where = f"Where it was recorded, {place}," if place else "Where it was recorded,"
     sentence = f"{where} {' and '.join(filter(None, [', '.join(figures[:-1]), figures[-1]]))}."
     if not pass_s or not (inside_s := operators_s or suite_s):
         return sentence
     if inside_s > pass_s:
         return f"{sentence} Operators add up to more than a pass if they overlap, or if the profiler slows them."
     outside = f"{duration(pass_s - inside_s)} ({_percent(100 * (1 - inside_s / pass_s))})"
+    if recorded.get("times_of") == "kernels":
+        return f"{sentence} Those are the times of kernels, so none was running during {outside} of that pass."
     return f"{sentence} So {outside} of that pass was outside {'the' if operators_s else 'these'} operators."
 
 

@@ -33,7 +33,7 @@ from runner.core.operation import Operation
 from runner.core.task import Declaration, Task
 from runner.workloads.base import BaseWorkload, Context
 from runner.workloads.passes import Passes
-from runner.workloads.user.imports import leading_imports, package_of
+from runner.workloads.user.imports import leading_imports
 from runner.workloads.user.inputs import Inputs
 from runner.workloads.user.items import stated_items, unit_name
 from runner.workloads.user.signatures import HARNESS_ARGUMENTS, check_arguments, definition, taken_by
@@ -257,8 +257,8 @@ class UserWorkload(BaseWorkload):
         imports = leading_imports(self.targets()[first]) if first in self.targets() else []
         if not self.reference or first == "inputs":  # both processes begin with `inputs`
             return imports
-        shared = set(map(package_of, leading_imports(self.reference)))
-        return list(takewhile(lambda entry: package_of(entry) in shared, imports))
+        shared = leading_imports(self.reference)
+        return list(takewhile(lambda entry: entry in shared, imports))
 
     def has_matmul(self, n: int) -> bool:
         return True  # The user's code may contain one.

@@ -11,6 +11,7 @@ import ast
 import contextlib
 import importlib.util
 import os
+import re
 import sys
 from collections.abc import Iterator
 from pathlib import Path
@@ -18,6 +19,8 @@ from pathlib import Path
 from runner.backends.catalog import other_frameworks
 from runner.core.loading import file_of
 
+# These libraries put off most of their imports until a model is loaded, which would be in every worker.
+_PUT_OFF = {"transformers": ["transformers.modeling_utils", "transformers.generation.utils"]}
 _NEVER_TRUE_ON_IMPORT = ("__name__ == '__main__'", "TYPE_CHECKING", "typing.TYPE_CHECKING")
 
 
@@ -39,6 +42,8 @@ def leading_imports(target: str) -> list[str]:
         for node in ast.parse(path.read_bytes()).body if path else ():
             if isinstance(node, ast.FunctionDef) and node.name == name:
                 found.extend(reader.of_statements(node.body, where.rpartition(".")[0]))
+    if not reader.mentions_environment:  # what is put off may read a variable that the user's code sets
+        found += [module for entry in found for module in _PUT_OFF.get(package_of(entry), ())]
     not_libraries = {*sys.stdlib_module_names, *other_frameworks(""), "numpy", "runner", "tensorbench"}
     return [entry for entry in dict.fromkeys(found) if package_of(entry) not in not_libraries]
 
@@ -51,6 +56,7 @@ class _Reader:
     def __init__(self, folder: Path) -> None:
         """The user's own modules are those that are found in `folder`."""
         self._folder, self._seen = folder, set[Path]()
+        self.mentions_environment = False  # in any file that has been read
 
     def file_of(self, module: str) -> Path | None:
         path = self._folder.joinpath(*module.split("."))
@@ -59,7 +65,9 @@ class _Reader:
     def of_file(self, path: Path, package: str) -> Iterator[str]:
         if path not in self._seen:
             self._seen.add(path)
-            yield from self.of_statements(ast.parse(path.read_bytes()).body, package)
+            text = path.read_bytes()
+            self.mentions_environment |= bool(re.search(rb"environ|putenv|dotenv", text))
+            yield from self.of_statements(ast.parse(text).body, package)
 
     def of_statements(self, statements: list[ast.stmt], package: str) -> Iterator[str]:
         for node in statements:
