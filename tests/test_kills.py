@@ -52,10 +52,13 @@ def test_a_kill_at_any_moment_loses_nothing(bench, cli, monkeypatch, seed):
     assert (
         len(finished) >= len(re.findall(r"(?m)^\[.*(it|B)/s$", log.read_text())) and "Traceback" not in log.read_text()
     )
+    # A side of `ab` whose other side is unfinished is measured again with it, since a verdict needs them in turns.
+    open_pairs = {result.pair for result in stored(bench).values() if result.side and result.status != "ok"}
     monkeypatch.setattr(os, "environ", dict(bench.env))  # within this process, which has MLflow loaded
     assert cli("resume", "tracking.uri=sqlite:///outputs/mlflow.db")[0] == 0
     results = stored(bench)
-    assert all(results[key] == each for key, each in finished.items())
+    for key, before in finished.items():
+        assert results[key].status == "ok" if before.pair in open_pairs else results[key] == before
     with contextlib.closing(sqlite3.connect(bench.outputs / "mlflow.db")) as store:
         query = "select value, status from runs join tags using (run_uuid) where key = ? and lifecycle_stage = 'active'"
         assert sorted(store.execute(query, ["mlflow.tensorbench.key"])) == [
