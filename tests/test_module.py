@@ -199,4 +199,4 @@ def test_a_float64_run_that_proves_nothing_accuses_no_module(bench):
     chaotic, by_pointer = bench.sweep(*MODULE, *args)
     assert [(result["status"], result["checked"]) for result in (chaotic, by_pointer)] == [("ok", False)] * 2
     assert warned(chaotic, "one rounding of the inputs changes the output entirely")
-    assert warned(by_pointer, "has no likeness")
+    assert warned(by_pointer, "does not resemble")

@@ -27,7 +27,8 @@ from runner.core.errors import Uncheckable, WrongOutput
 from runner.core.notice import Notice
 
 WIDESPREAD = 0.25  # a miss in more than this share of the elements is not put down to a few odd ones
-FEW_RUNS, KINKS = 8, 0.02  # if fewer reruns are affordable, a gradient may be this share from its own float64 run
+FEW_RUNS = 8  # a task counts as large if it can afford fewer reruns than this
+KINKS = 0.02  # a large task's gradient may differ from its own float64 run by this share, with no rerun to explain it
 SMALL_MISS = 100, 0.05  # a miss of at most this many times the limit, and at most this error, may be only rounding
 
 
@@ -104,7 +105,7 @@ class _Checker:
         if self._is_chaotic(ordinary, self._noise(ordinary)):
             return f"one rounding of the inputs changes {name} entirely, so a difference proves nothing"
         if is_unrelated(difference.expected, ordinary):
-            return f"{name} has no likeness to that, as when a C kernel reads float64 as float32. Give it a reference"
+            return f"{name} does not resemble that, as when a C kernel reads float64 as float32. Give it a reference"
         raise self._wrong(difference)
 
     def _is_explained(self, actual: Chunked, exact: Chunked, ordinary: Chunked) -> bool:

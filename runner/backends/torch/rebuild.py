@@ -68,7 +68,8 @@ def _operator_block(named: NamedCall, model_dtype: str) -> Block:
     same_work = _mapped(written, _without_value) if ARITHMETIC.fullmatch(named.name) else written
     caveats = [Share(f"aten::{named.name}", why, 0) for why in dict.fromkeys(named.caveats)]
     if _SELECTS_BY_MASK.fullmatch(named.name) and any(tensor.dtype == "bool" for tensor in call.tensors()):
-        caveats.append(Share(f"aten::{named.name}", "its time depends on its mask, which is replayed half true", 0))
+        why = "its time depends on how much of its mask is true, and in the replay that is half"
+        caveats.append(Share(f"aten::{named.name}", why, 0))
     return Block(keys, f"{same_work} {keys['dtype']} {named.passes}", caveats)
 
 

@@ -132,7 +132,7 @@ def _tensor_list(call: NamedCall, parameter: Any, given: Input) -> tuple[TensorS
         raise CannotRebuild(f"the trace lacks its list `{parameter.name}`, as it does any list of over 30 tensors")
     kinds = given.value
     if isinstance(kinds, str):
-        call.caveats.append("the profiler omits the dtype of a list of tensors, so earlier calls had to tell it")
+        call.caveats.append("the profiler omits the dtype of a list of tensors, so it is inferred from earlier calls")
         kinds = [kinds] * len(given.dims)
     tensors = zip(kinds, given.dims, given.strides or [None] * len(kinds), strict=True)
     return tuple(_tensor(kind, dims, strides) if kind else None for kind, dims, strides in tensors)
